@@ -1,0 +1,1 @@
+"""Runs commands and test suites in QEMU guests that have a Soft-RoCE device."""

@@ -1,0 +1,47 @@
+"""The command line behind `./dev vm`."""
+
+import argparse
+import signal
+import sys
+
+from vmtest import kernel, matrix, vm
+from vmtest.errors import VmError
+
+RUNNER_FAILED = 125
+
+
+def seconds(text: str) -> float:
+    value = float(text)
+    if not value > 0:
+        raise ValueError(text)
+    return value
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="./dev vm", usage="%(prog)s [--kernel VERSION] [--timeout SECONDS] -- CMD...",
+        description="Run CMD as root in a guest, in the checkout, with rxe0 up.")
+    parser.add_argument("--kernel", choices=[target.version for target in matrix.TARGETS],
+                        default=matrix.DEFAULT_VERSION, help="default: %(default)s")
+    parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help="boot included; default: none")
+    # REMAINDER keeps every later "--", which verbstat's own command lines are full of.
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="CMD")
+    options = parser.parse_args()
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command:
+        parser.error("no command given")
+
+    # Dying at once is safe: QEMU follows, and there is nothing to clean up.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        image = kernel.fetch(matrix.find(options.kernel))
+        with open(1, "wb", closefd=False) as stdout, open(2, "wb", closefd=False) as stderr:
+            return vm.run(image, command, stdout, stderr, options.timeout)
+    except (VmError, OSError) as error:
+        print(f"vmtest: {error}", file=sys.stderr)
+        return RUNNER_FAILED
+
+
+if __name__ == "__main__":
+    sys.exit(main())

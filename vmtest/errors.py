@@ -1,0 +1,5 @@
+"""The runner's one error type."""
+
+
+class VmError(Exception):
+    """The guest or its set-up failed, as opposed to the command inside it."""

@@ -1,0 +1,27 @@
+"""Where the checkout, the build tree and the download cache are."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+def build_dir() -> Path:
+    return (CHECKOUT / (os.environ.get("VERBSTAT_BUILD_DIR") or "build")).resolve()
+
+
+def cache_dir() -> Path:
+    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "verbstat"
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@contextlib.contextmanager
+def locked(entry: Path) -> Iterator[None]:
+    """Keeps other runs away from a cache entry. The kernel drops the lock if its holder is killed."""
+    with open(f"{entry}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
