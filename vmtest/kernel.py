@@ -66,7 +66,7 @@ def _download(target: Target, work: Path) -> Path:
 
 def _unpack(package: Path, root: Path) -> None:
     _run("dpkg", "-x", package, root)
-    # Once here is cheaper than at every modprobe under emulation, and depmod would decompress them all anyway.
+    # Once here is cheaper than at every modprobe under emulation, and depmod would unpack them all anyway.
     compressed = "\0".join(str(module) for module in root.rglob("*.ko.xz"))
     _run("xargs", "-0", "-r", "-n", "200", "-P", "4", "xz", "-d", stdin=compressed)
     _run("/sbin/depmod", "-b", root, _release(root))

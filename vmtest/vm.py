@@ -52,8 +52,9 @@ def run(kernel: Kernel, command: Sequence[str], stdout: IO[bytes], stderr: IO[by
             pass_fds=[file.fileno() for file in files.values()]))
         stack.callback(guest.kill)
         ended = _wait(guest, timeout, forward)
-        return verdict.exit_status(verdict.Records(
-            text("status"), text("console") + text("qemu"), text("log"), None if ended else timeout))
+        records = verdict.Records(text("status"), text("console") + text("qemu"), text("log"),
+                                  None if ended else timeout)
+    return verdict.exit_status(records)
 
 
 def _environment(build: Path) -> dict[str, str]:

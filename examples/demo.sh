@@ -1,0 +1,36 @@
+#!/bin/bash
+# Shows what an unmodified ib_write_bw client does with verbs, with its server on the same machine.
+#
+#     examples/demo.sh [ADDRESS [PERFTEST_OPTION...]]
+#
+# ADDRESS is one of this machine's own, 127.0.0.1 by default. verbstat must be on PATH.
+set -euo pipefail
+
+address=${1:-127.0.0.1}
+port=18515
+benchmark=(ib_write_bw -F -p "$port" -s 4096 -n 5000 "${@:2}")
+
+listening() { [[ -n $(ss -Hltn "sport = :$port") ]]; }
+
+if listening; then
+    echo "demo: TCP port $port is taken, perhaps by another perftest server" >&2
+    exit 1
+fi
+
+log=$(mktemp)
+"${benchmark[@]}" >"$log" 2>&1 &
+server=$!
+trap 'kill "$server" 2>/dev/null || true; rm -f "$log"' EXIT
+
+until listening; do
+    if ! kill -0 "$server" 2>/dev/null; then
+        echo "demo: the server did not start:" >&2
+        cat "$log" >&2
+        exit 1
+    fi
+    sleep 0.1
+done
+
+echo "\$ verbstat stat -- ${benchmark[*]} $address"
+verbstat stat -- "${benchmark[@]}" "$address"
+wait "$server"

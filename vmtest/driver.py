@@ -1,0 +1,102 @@
+"""The stages of `./dev test`, once everything is built, and the line that sums them up."""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from vmtest import kernel, lint, matrix, results, vm
+from vmtest.errors import VmError
+from vmtest.paths import CHECKOUT, build_dir
+from vmtest.results import Tally
+
+_PYTEST = ("/usr/bin/python3", "-m", "pytest")
+# Only there to turn a hang into a failure; a loaded machine must not reach it.
+_SUITE_SECONDS = 1800
+_TIMED_OUT = 124
+
+
+def unit() -> Tally:
+    tally = Tally()
+    for suite, tree in (("unit", build_dir()), ("unit-sanitize", build_dir() / "sanitize")):
+        report = _fresh(f"{suite}.xml")
+        status = _run(tree / "tests/unit_tests", "--gtest_brief=1", f"--gtest_output=xml:{report}")
+        tally.add(results.read(suite, report, status))
+    return tally
+
+
+def host() -> Tally:
+    tally = Tally()
+    # Apart, so that one folder's tests cannot hide that the other has none.
+    for suite in ("host", "vmtest"):
+        report = _fresh(f"{suite}.xml")
+        tally.add(results.read(suite, report, _run(*_PYTEST, f"tests/{suite}", f"--junitxml={report}")))
+    return tally
+
+
+def guest() -> Tally:
+    tally = Tally()
+    with ThreadPoolExecutor(len(matrix.TARGETS)) as pool:
+        for log, result in pool.map(_guest_suite, matrix.TARGETS):
+            print(f"-- {log.stem}: {result}\n{log.read_text(errors='replace')}")
+            tally.add(result)
+    return tally
+
+
+def _guest_suite(target: matrix.Target) -> tuple[Path, Tally]:
+    suite = f"guest-{target.version}"
+    report, log = _fresh(f"{suite}.xml"), _fresh(f"{suite}.log")
+    sys.stdout.write(f"{suite}: running; to watch, tail -f {log}\n")
+    # With -v, the log of a guest that crashed ends in the name of the test that did it.
+    command = [*_PYTEST, "tests/guest", "-v", "--color=no", "--durations=10", f"--junitxml={report}"]
+    allow_skips = os.environ.get("CI") != "true"
+    with log.open("wb") as output:
+        try:
+            status = vm.run(kernel.fetch(target), command, output, output, _SUITE_SECONDS)
+        except VmError as error:
+            output.write(f"\nvmtest: {error}\n".encode())
+            tally = results.read(suite, report, 0, allow_skips) if report.exists() else Tally()
+            tally.failures.append(f"{suite}: {str(error).splitlines()[0]}")
+            return log, tally
+    return log, results.read(suite, report, status, allow_skips)
+
+
+def _fresh(name: str) -> Path:
+    """A result file's path, cleared so that an earlier run's results cannot be counted again."""
+    path = build_dir() / "test-results" / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    return path
+
+
+def _run(*command: str | Path) -> int:
+    environment = dict(os.environ, VERBSTAT_BUILD_DIR=str(build_dir()), PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    try:
+        return subprocess.run(command, cwd=CHECKOUT, env=environment, timeout=_SUITE_SECONDS).returncode
+    except subprocess.TimeoutExpired as error:
+        print(error)
+        return _TIMED_OUT
+    except OSError as error:
+        print(error)
+        return 127
+
+
+def main(names: list[str]) -> int:
+    stages = {"lint": lint.run, "unit": unit, "host": host, "guest": guest}
+    total = Tally()
+    for name in dict.fromkeys(names or stages):
+        print(f"== {name}")
+        start = time.monotonic()
+        tally = stages[name]()
+        print(f"== {name} {'FAILED' if tally.failures else 'ok'} after {time.monotonic() - start:.0f} s")
+        total.add(tally)
+    for failure in total.failures:
+        print(f"FAILED {failure}")
+    print(total)
+    return 1 if total.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

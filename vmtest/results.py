@@ -1,0 +1,46 @@
+"""Counts test results, from the JUnit XML that both pytest and GoogleTest write."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    skipped: int = 0
+    failures: list[str] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.passed += other.passed
+        self.skipped += other.skipped
+        self.failures += other.failures
+
+    def __str__(self) -> str:
+        skipped = f", {self.skipped} skipped" if self.skipped else ""
+        return f"{self.passed} passed, {len(self.failures)} failed{skipped}"
+
+
+def read(suite: str, report: Path, status: int, allow_skips: bool = True) -> Tally:
+    """Tallies a suite's report. A suite that proves nothing, or dies outside any test, is one failure."""
+    try:
+        cases = list(ElementTree.parse(report).iter("testcase"))
+    except (OSError, ElementTree.ParseError):
+        return Tally(failures=[f"{suite}: left no readable report (exit status {status})"])
+
+    tally = Tally()
+    for case in cases:
+        name = f"{suite}: {case.get('classname')}.{case.get('name')}"
+        if case.find("failure") is not None or case.find("error") is not None:
+            tally.failures.append(name)
+        elif case.find("skipped") is None and case.get("status") != "notrun":
+            tally.passed += 1
+        elif allow_skips:
+            tally.skipped += 1
+        else:
+            tally.failures.append(f"{name} was skipped")
+    if not tally.failures and not tally.passed:
+        tally.failures.append(f"{suite}: ran no test")
+    if not tally.failures and status:
+        tally.failures.append(f"{suite}: exit status {status}, though no test failed")
+    return tally
