@@ -1,0 +1,35 @@
+# The cost of counting a post and a poll, measured natively on a provider that does nothing.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/bench)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/bench)
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# It bears libibverbs' SONAME, so it sits in a folder where only bench_child's RPATH leads.
+add_library(bench_null_verbs SHARED null_verbs.cpp)
+set_target_properties(bench_null_verbs PROPERTIES
+    OUTPUT_NAME ibverbs
+    SOVERSION 1
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/null
+    CXX_VISIBILITY_PRESET default
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/null_verbs.map)
+target_link_options(bench_null_verbs PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/null_verbs.map)
+
+add_executable(bench_child child.cpp)
+target_link_libraries(bench_child PRIVATE bench_null_verbs)
+
+add_library(bench_wrapper MODULE wrapper.cpp)
+set_target_properties(bench_wrapper PROPERTIES CXX_VISIBILITY_PRESET default)
+target_link_libraries(bench_wrapper PRIVATE ${CMAKE_DL_LIBS})
+
+verbstat_bpf_skeleton(uprobe_pair ${CMAKE_CURRENT_SOURCE_DIR}/uprobe_pair.bpf.c)
+
+add_executable(bench main.cpp process.cpp variants.cpp)
+target_link_libraries(bench PRIVATE uprobe_pair_skel CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_definitions(bench PRIVATE
+    BENCH_CHILD="$<TARGET_FILE:bench_child>"
+    BENCH_NULL_VERBS="$<TARGET_FILE:bench_null_verbs>"
+    BENCH_WRAPPER="$<TARGET_FILE:bench_wrapper>"
+    BENCH_VERBSTAT="${CMAKE_BINARY_DIR}/verbstat")
+add_dependencies(bench bench_child bench_wrapper)
