@@ -1,0 +1,43 @@
+// The kernel functions that verbstat probes. These lists make both the BPF stubs and the loader's plan.
+#pragma once
+
+// clang-format off
+// A driver's data path. The functions are read from each device's ops table.
+#define VS_DRIVER_OPS(X) X(post_send) X(post_recv) X(post_srq_recv) X(poll_cq) X(req_notify_cq)
+
+// A fentry program is bound to one function, so each op has a copy of its programs for each driver.
+#define VS_DRIVER_SLOTS(X, op) X(op, 0) X(op, 1) X(op, 2) X(op, 3)
+enum { VS_MAX_DRIVERS = 4 };
+
+// Kernel consumers' verbs that return a new object: function, verb, object, type of the first argument.
+#define VS_KERNEL_CREATES(X) \
+    X(__ib_alloc_pd, alloc_pd, pd, ib_device) \
+    X(__ib_alloc_cq, alloc_cq, cq, ib_device) \
+    X(__ib_create_cq, create_cq, cq, ib_device) \
+    X(ib_create_qp_kernel, create_qp, qp, ib_pd) \
+    X(ib_create_srq_user, create_srq, srq, ib_pd) \
+    X(ib_alloc_mr, alloc_mr, mr, ib_pd) \
+    X(ib_alloc_mr_integrity, alloc_mr_integrity, mr, ib_pd) \
+    X(ib_reg_user_mr, reg_user_mr, mr, ib_pd) \
+    X(rdma_create_ah, create_ah, ah, ib_pd)
+
+// Those that act on the object in their first argument, and destroy it unless the object is `none`.
+#define VS_KERNEL_USES(X) \
+    X(ib_dealloc_pd_user, dealloc_pd, pd, ib_pd) \
+    X(ib_free_cq, free_cq, cq, ib_cq) \
+    X(ib_destroy_cq_user, destroy_cq, cq, ib_cq) \
+    X(ib_destroy_qp_user, destroy_qp, qp, ib_qp) \
+    X(ib_destroy_srq_user, destroy_srq, srq, ib_srq) \
+    X(ib_dereg_mr_user, dereg_mr, mr, ib_mr) \
+    X(rdma_destroy_ah_user, destroy_ah, ah, ib_ah) \
+    X(ib_modify_qp, modify_qp, none, ib_qp)
+// clang-format on
+
+// Sizes of the tables that turn a user's command into a verb. The loader fills them.
+enum { VS_WRITE_COMMANDS = 64, VS_IOCTL_OBJECTS = 32, VS_IOCTL_METHODS = 8 };
+
+struct vs_uverbs_tables {
+    unsigned char write_verbs[VS_WRITE_COMMANDS];
+    unsigned char ioctl_verbs[VS_IOCTL_OBJECTS * VS_IOCTL_METHODS];
+    unsigned char objects[VS_IOCTL_OBJECTS];
+};

@@ -1,0 +1,211 @@
+// The kernel structures that the programs read, reduced to the fields they use. CO-RE finds the offsets.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+// libbpf's tracing macros use the user-space names of the registers unless this is set.
+#define __VMLINUX_H__
+typedef __u64 u64;
+
+#if defined(__TARGET_ARCH_x86)
+struct pt_regs {
+    unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags,
+        sp, ss;
+};
+#elif defined(__TARGET_ARCH_arm64)
+struct pt_regs;
+struct user_pt_regs {
+    __u64 regs[31], sp, pc, pstate;
+};
+#endif
+
+#include <bpf/bpf_helpers.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_tracing.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct upid {
+    int nr;
+    struct pid_namespace* ns;
+};
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+struct kernfs_node {
+    void* priv;
+};
+struct inode {
+    void* i_private;
+};
+struct file {
+    struct inode* f_inode;
+    void* private_data;
+};
+struct fdtable {
+    struct file** fd;
+};
+struct files_struct {
+    struct fdtable* fdt;
+};
+struct task_struct {
+    unsigned int flags;
+    int pid;
+    int tgid;
+    struct task_struct* group_leader;
+    struct pid* thread_pid;
+    struct files_struct* files;
+    __u64 start_time;
+    __u64 self_exec_id;
+    char comm[16];
+};
+
+struct kprobe {
+    unsigned long nmissed;
+};
+struct kretprobe {
+    struct kprobe kp;
+    int nmissed;
+};
+struct trace_event_call {
+    int flags;
+};
+struct trace_probe_event {
+    struct trace_event_call call;
+    struct list_head {
+        struct list_head* next;
+    } probes;
+};
+struct trace_probe {
+    struct list_head list;
+};
+struct trace_kprobe {
+    struct kretprobe rp;
+    struct trace_probe tp;
+};
+struct perf_event {
+    struct trace_event_call* tp_event;
+};
+
+struct ib_device_ops {
+    void* post_send;
+    void* post_recv;
+    void* post_srq_recv;
+    void* poll_cq;
+    void* req_notify_cq;
+};
+struct ib_device {
+    struct ib_device_ops ops;
+    __u32 index;
+};
+struct ib_core_device {
+    struct ib_device* owner;
+};
+enum rdma_restrack_type { RDMA_RESTRACK_CM_ID, RDMA_RESTRACK_CTX };
+struct rdma_restrack_entry {
+    bool valid;
+    struct task_struct* task;
+    enum rdma_restrack_type type;
+    bool user;
+};
+struct ib_ucontext {
+    struct ib_device* device;
+    struct rdma_restrack_entry res;
+};
+struct rdma_cm_id {
+    struct ib_device* device;
+};
+struct rdma_id_private {
+    struct rdma_cm_id id;
+    struct rdma_restrack_entry res;
+};
+struct ib_pd {
+    struct ib_device* device;
+    void* uobject;
+};
+struct ib_cq {
+    struct ib_device* device;
+    void* uobject;
+};
+enum ib_qp_type { IB_QPT_SMI, IB_QPT_GSI };
+struct ib_qp {
+    struct ib_device* device;
+    void* uobject;
+    __u32 qp_num;
+    enum ib_qp_type qp_type;
+};
+struct ib_srq {
+    struct ib_device* device;
+    void* uobject;
+};
+struct ib_mr {
+    struct ib_device* device;
+    void* uobject;
+    __u64 length;
+};
+struct ib_ah {
+    struct ib_device* device;
+    void* uobject;
+};
+struct ib_sge {
+    __u32 length;
+};
+enum ib_wr_opcode { IB_WR_RDMA_WRITE };
+struct ib_send_wr {
+    struct ib_send_wr* next;
+    struct ib_sge* sg_list;
+    int num_sge;
+    enum ib_wr_opcode opcode;
+    int send_flags;
+};
+struct ib_recv_wr {
+    struct ib_recv_wr* next;
+    struct ib_sge* sg_list;
+    int num_sge;
+};
+enum ib_wc_status { IB_WC_SUCCESS };
+enum ib_wc_opcode { IB_WC_REG_MR };
+struct ib_wc {
+    enum ib_wc_status status;
+    enum ib_wc_opcode opcode;
+    __u32 byte_len;
+    struct ib_qp* qp;
+};
+
+struct uverbs_api_object {
+    __u32 id;
+};
+struct ib_uverbs_device {
+    struct ib_device* ib_dev;
+};
+struct ib_uverbs_file {
+    struct ib_uverbs_device* device;
+};
+enum rdma_remove_reason { RDMA_REMOVE_DESTROY, RDMA_REMOVE_ABORT };
+struct ib_uobject {
+    struct ib_ucontext* context;
+    void* object;
+    struct uverbs_api_object* uapi_object;
+};
+
+#pragma clang attribute pop
+
+enum { PF_EXITING = 0x4, PF_KTHREAD = 0x200000, IB_SEND_SIGNALED = 2, MAX_ERRNO = 4095 };
+
+// The structure that holds `field` at `address`.
+#define CONTAINER(address, type, field) ((type*)((__u64)(address)-bpf_core_field_offset(type, field)))
+
+// A pointer as a plain number, which the verifier lets a program hash or hand to a global function.
+// It forgets that a register is a pointer once it is negated.
+static __always_inline __u64 as_number(__u64 value) {
+    asm volatile("%0 = -%0; %0 = -%0" : "+r"(value));
+    return value;
+}
+
+static __always_inline struct task_struct* current_task(void) {
+    return (struct task_struct*)bpf_get_current_task();
+}
