@@ -1,0 +1,53 @@
+# Programs for verbstat to observe. They link with the real libibverbs, and run on the fake one when
+# LD_LIBRARY_PATH names its folder.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/workloads)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/workloads)
+set(CMAKE_CXX_VISIBILITY_PRESET default)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(WORKLOAD_MPI REQUIRED IMPORTED_TARGET ompi-c)
+
+add_library(fake_verbs SHARED fake/abi_1_0.cpp fake/batch.cpp fake/completion_queue.cpp fake/control.cpp
+    fake/device.cpp fake/optional_ops.cpp fake/queue_pair.cpp)
+set_target_properties(fake_verbs PROPERTIES
+    OUTPUT_NAME ibverbs
+    SOVERSION 1
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/fake
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/fake/libibverbs.map)
+target_link_options(fake_verbs PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/fake/libibverbs.map)
+
+add_library(workload_books STATIC common/books.cpp)
+add_library(workload_common STATIC common/batch.cpp common/booked.cpp common/link.cpp)
+target_link_libraries(workload_common PUBLIC workload_books ibverbs Threads::Threads)
+
+add_executable(random_verbs random/main.cpp random/traffic.cpp random/worker.cpp)
+target_link_libraries(random_verbs PRIVATE workload_common)
+
+foreach(name errno_check every_verb failures old_abi write_loop)
+    add_executable(${name} ${name}.cpp)
+    target_link_libraries(${name} PRIVATE workload_common)
+endforeach()
+
+add_executable(write_loop_asan write_loop.cpp)
+target_link_libraries(write_loop_asan PRIVATE workload_common)
+target_compile_options(write_loop_asan PRIVATE -fsanitize=address)
+target_link_options(write_loop_asan PRIVATE -fsanitize=address)
+
+add_executable(late_binding late_binding.cpp)
+target_link_libraries(late_binding PRIVATE workload_books ${CMAKE_DL_LIBS})
+
+add_library(user_shim MODULE user_shim.cpp)
+target_link_libraries(user_shim PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(close_and_run close_and_run.cpp)
+
+# The sanitizers need the dynamic loader.
+add_executable(static_program static_program.cpp)
+target_compile_options(static_program PRIVATE -fno-sanitize=all)
+target_link_options(static_program PRIVATE -static -fno-sanitize=all)
+
+add_executable(mpi_pingpong mpi_pingpong.cpp)
+target_compile_definitions(mpi_pingpong PRIVATE OMPI_SKIP_MPICXX)
+target_link_libraries(mpi_pingpong PRIVATE PkgConfig::WORKLOAD_MPI)
