@@ -1,5 +1,8 @@
-// Linked statically, so that no preloaded library can reach it.
+// Linked statically, so that no preloaded library can reach it. It fails if it is given an argument.
 
 #include <cstdio>
 
-int main() { std::puts("static"); }
+int main(int argc, char** /*argv*/) {
+    std::puts("static");
+    return argc > 1 ? 1 : 0;
+}

@@ -1,0 +1,119 @@
+"""Both sources together against the workloads' books, on the real library and Soft-RoCE."""
+
+import signal
+
+import pytest
+
+from support import books
+from support.network import SEND_OPCODES, port_sends, resources
+from support.paths import workload
+from support.process import AS_NOBODY
+
+# The verbs that send the kernel exactly one command.
+COMMANDS = ("alloc_pd", "dealloc_pd", "reg_mr", "dereg_mr", "create_cq", "destroy_cq", "create_qp",
+            "modify_qp", "destroy_qp", "create_ah", "destroy_ah", "alloc_mw", "dealloc_mw", "create_srq",
+            "destroy_srq")
+
+
+def random_verbs(*options):
+    return workload("random_verbs", "--threads", 2, "--children", 4, "--steps", 120, *options)
+
+
+def test_books_agree_with_the_port(launch):
+    before = port_sends()
+    kept = launch.command(*random_verbs()).finish().books()
+    assert kept.sum("send_wrs", opcode=SEND_OPCODES) == kept.sum("completions", opcode="recv") > 0
+    assert kept.sum("send_wrs", opcode=SEND_OPCODES) == port_sends() - before
+
+
+@pytest.mark.parametrize("attach, seed, end, status", [
+    ("auto", 1, "close", 0), ("fentry", 2, "kill", 137), ("kprobe", 3, "leak", 0)])
+def test_random_workload(launch, attach, seed, end, status):
+    command = random_verbs("--seed", seed, "--end", end)
+    run = launch.stat("--attach", attach, "--by", "thread", command=command)
+    report = run.finish(status).total()
+    assert (report.sources["kernel"], report.sources["preload"]) == ("on", "on")
+    books.assert_agrees(report, run.books(), "pid", "tid")
+
+
+def test_live_objects_agree_with_iproute2(launch):
+    before = resources()
+    run = launch.stat("--by", "process", command=random_verbs("--seed", 4, "--hold"))
+    run.expect("done")
+    program, = set(run.members()) - {run.pid}
+    run.signal(signal.SIGTERM)
+    run.wait()
+    report, now = run.total(), resources()
+    books.assert_agrees(report, run.books(running=[program]), "pid")
+    for kind in ("ctx", "pd", "cq", "qp", "mr", "srq"):
+        assert report.sum("live", object=kind) == now[kind] - before[kind] > 0, kind
+
+
+@pytest.mark.parametrize("attach", ["fentry", "kprobe"])
+def test_doorbells_are_not_kernel_posts(launch, attach):
+    run = launch.stat("-a", "--attach", attach, command=random_verbs("--seed", 5)).finish()
+    assert run.total().select("calls", origin="kernel", verb=books.DATA_PATH_VERBS) == []
+    books.assert_agrees(run.total(), run.books())
+
+
+@pytest.mark.parametrize("attach", ["fentry", "kprobe"])
+def test_kernel_alone_supplies_objects_and_control_calls(launch, attach):
+    run = launch.stat("--data-path", "off", "--attach", attach, "--by", "thread",
+                      command=random_verbs("--seed", 6)).finish()
+    report, kept = run.total(), run.books()
+    assert (report.sources["kernel"], report.sources["preload"], report.lost) == ("on", "off", {})
+    books.assert_same(report, kept, books.OBJECTS, "device", "origin", "pid", "tid")
+    books.assert_same(report, kept, {"calls": ("verb",), "failures": ("verb", "errno")}, "device", "origin",
+                      "pid", "tid", verb=COMMANDS)
+    books.assert_timed(report)
+    assert report.sum("send_wrs") == report.sum("calls", verb="post_send") == 0
+    assert {"send_wrs", "completions"} <= report.unobserved
+
+
+def test_machine_wide_sees_a_program_that_it_did_not_start(launch):
+    observer = launch.stat("-a", "--by", "process", command=["sh", "-c", "echo ready; cat"])
+    observer.expect("ready")
+    program = launch.command(*random_verbs("--seed", 7, "--end", "leak")).finish()
+    report = observer.finish().total()
+    books.assert_same(report, program.books(), books.OBJECTS, "device", "origin", "pid")
+    assert "send_wrs" in report.unobserved
+
+
+def test_other_programs_are_left_out(launch):
+    run = launch.stat(command=workload("write_loop"))
+    run.expect(r"ready \d+")
+    launch.command(*workload("random_verbs", "--steps", 30, "--end", "leak")).finish()
+    run.tell(10)
+    books.assert_agrees(run.finish().total(), run.books())
+
+
+def test_without_privilege(launch):
+    run = launch.stat("--by", "thread", prefix=AS_NOBODY, command=random_verbs("--seed", 8, "--end", "kill"))
+    report = run.finish(137).total()
+    assert (report.sources["kernel"], report.sources["preload"]) == ("unavailable", "on")
+    books.assert_agrees(report, run.books(), "pid", "tid")
+
+
+def test_awkward_programs(launch):
+    script = 'cd "$0" && ./late_binding dlvsym && ./late_binding dlsym && ./old_abi && ./write_loop_asan 10'
+    run = launch.stat("--by", "process", command=["sh", "-c", script, *workload(".")]).finish()
+    books.assert_agrees(run.total(), run.books(), "pid")
+
+
+def test_every_verb(launch):
+    run = launch.stat(command=workload("every_verb")).finish()
+    books.assert_same(run.total(), run.books(), books.CALLS | books.OBJECTS)
+    books.assert_timed(run.total())
+
+
+def test_full_object_table_is_reported(launch):
+    run = launch.stat("--max-objects", 4, "--strict", command=workload("random_verbs", "--steps", 30))
+    assert run.finish(4).total().lost["objects_full"] > 0
+    books.assert_same(run.total(), run.books(), {"created": ("object",)} | books.CALLS)
+
+
+def test_full_row_table_keeps_totals_exact_or_says_so(launch):
+    run = launch.stat("--max-rows", 2, "--by", "thread", command=random_verbs("--steps", 20)).finish()
+    report, kept = run.total(), run.books()
+    books.assert_same(report, kept, books.OBJECTS)
+    assert report.lost or report.by("created", "tid") == kept.by("created", "tid")

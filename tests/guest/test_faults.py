@@ -1,0 +1,79 @@
+"""Bad input, missing privilege, a missing device and verbstat's own death, on a real kernel."""
+
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+from support import books
+from support.paths import workload
+from support.process import AS_NOBODY, wait_until
+
+
+def assert_one_sentence(run, *words):
+    lines = run.stderr.splitlines()
+    assert len(lines) == 1, run.stderr
+    assert any(word in lines[0] for word in words), run.stderr
+    assert run.stdout == ""
+
+
+def test_unknown_device_lists_the_real_ones(launch):
+    assert_one_sentence(launch.table("-d", "mlx5_0", command=["true"]).finish(2), "rxe0")
+
+
+def test_machine_wide_needs_privilege(launch):
+    assert_one_sentence(launch.table("-a", "--duration", 1, prefix=AS_NOBODY).finish(125), "root", "sudo")
+
+
+def test_machine_wide_needs_a_device(launch):
+    subprocess.run("rdma link delete rxe0".split(), check=True)
+    try:
+        assert_one_sentence(launch.table("-a", "--duration", 1).finish(125), "device")
+    finally:
+        subprocess.run("rdma link add rxe0 type rxe netdev d0 && chmod 0666 /dev/infiniband/*", shell=True,
+                       check=True)
+
+
+def test_machine_wide_ends_after_its_duration(launch):
+    report = launch.stat("--duration", 0.5, "-d", "rxe0/1").finish().total()
+    assert report.json["elapsed_ns"] >= 500_000_000
+    assert (report.sources["kernel"], report.sum("send_wrs"), report.lost) == ("on", 0, {})
+
+
+def test_command_runs_as_the_user_who_called_sudo(launch):
+    sudo = {"SUDO_USER": "nobody", "SUDO_UID": 65534, "SUDO_GID": 65534}
+    run = launch.stat(command=["sh", "-c", 'echo "ids $(id -u) $(id -G)"; "$0" 10', *workload("write_loop")],
+                      env=sudo).finish()
+    run.expect("ids 65534 65534")
+    report = run.total()
+    assert report.sources["kernel"] == "on"
+    books.assert_agrees(report, run.books())
+
+
+def traces():
+    """Everything that a tracer could leave in the kernel or in shared folders."""
+    found = {(kind, entry["id"]) for kind in ("prog", "map", "link")
+             for entry in json.loads(subprocess.check_output(["bpftool", "-j", kind, "show"]))
+             # bpftool's own probes of the kernel come and go.
+             if not entry.get("name", "").startswith(("libbpf_", "pid_iter"))}
+    for events in ("kprobe_events", "uprobe_events"):
+        found |= {(events, line) for line in Path("/sys/kernel/tracing", events).read_text().splitlines()}
+    for folder in ("/sys/fs/bpf", "/dev/shm", "/run/verbstat", "/tmp"):
+        found |= {("file", path) for path in Path(folder).glob("*")}
+    return found
+
+
+def test_killing_verbstat_leaves_nothing_behind(launch):
+    before = traces()
+    run = launch.stat(command=workload("write_loop"))
+    run.tell(10)
+    run.expect("round 1")
+    assert {"prog", "map"} <= {kind for kind, _ in traces() - before}
+    run.signal(signal.SIGKILL)
+    run.wait()
+    wait_until(lambda: not traces() - before, "verbstat's programs, maps and files to go", seconds=60)
+
+    run.tell(20)
+    run.end_input()
+    run.expect("finished", outlives=True)
+    assert run.books().by("completions", "status") == {"success": 30}

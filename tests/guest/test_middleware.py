@@ -1,0 +1,71 @@
+"""UCX and Open MPI against the port's own counters, and rdma-core's test suite against itself."""
+
+import gzip
+import re
+import shutil
+from pathlib import Path
+
+from support.network import SEND_OPCODES, port_sends, run_pair, tcp_listener
+from support.paths import workload
+
+# UCX hangs on rxe unless its check of a datagram's destination GID is off.
+UCX = {"UCX_NET_DEVICES": "rxe0:1", "UCX_TLS": "rc_verbs,ud_verbs", "UCX_UD_VERBS_ETH_DGID_CHECK": "n",
+       "UCX_IB_GID_INDEX": "1"}
+MPIRUN = ("mpirun --allow-run-as-root --oversubscribe -np 2 --mca plm isolated --mca mpi_yield_when_idle 1 "
+          "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self "
+          "--mca osc ^ucx").split()
+PYVERBS_TESTS = Path("/usr/share/doc/rdma-core/tests")
+
+
+def test_ucx_put(launch):
+    command = "ucx_perftest -d rxe0:1 -x rc_verbs -t put_bw -D short -n 1000 -w 0 -s 8".split()
+    report, _, client = run_pair(launch, tcp_listener(13337), command)
+    assert report.sum("send_wrs", opcode="rdma_write", pid=client) == 1001
+    assert report.lost == {}
+
+
+def test_ucx_tagged_messages(launch):
+    before = port_sends()
+    command = "ucx_perftest -t tag_bw -n 1000 -w 1 -s 64".split()
+    report, _, client = run_pair(launch, tcp_listener(13337), command, env=UCX)
+    assert report.sum("send_wrs", opcode=SEND_OPCODES) == port_sends() - before
+    assert report.sum("send_wrs", opcode=SEND_OPCODES, pid=client) > 1000
+    assert report.lost == {}
+
+
+def test_open_mpi(launch):
+    before = port_sends()
+    run = launch.stat("--by", "process", command=[*MPIRUN, *workload("mpi_pingpong")], env=UCX)
+    report = run.finish().total()
+    ranks = report.by("send_wrs", "pid", opcode=SEND_OPCODES)
+    assert sum(ranks.values()) == port_sends() - before
+    assert len(ranks) == 2 and min(ranks.values()) > 1000
+    assert report.lost == {}
+
+
+def verdicts(run):
+    """What unittest said of each test. A docstring puts the verdict on a later line."""
+    run.wait()
+    found = dict(re.findall(r"^test\w+ \((\S+)\).*?(?:\.\.\. |^)(ok|FAIL|ERROR|skipped)\b",
+                            run.stderr.partition("\n" + "=" * 70)[0], re.MULTILINE | re.DOTALL))
+    assert len(found) == int(re.search(r"^Ran (\d+) tests", run.stderr, re.MULTILINE)[1])
+    return found
+
+
+def test_pyverbs_suite_is_unaffected(launch, folder):
+    tests = Path(shutil.copytree(PYVERBS_TESTS, folder / "tests"))
+    for packed in tests.glob("*.gz"):
+        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+    command = ["/usr/bin/python3", tests / "run_tests.py", "--dev", "rxe0", "--gid", "1", "-v"]
+    # Compiled once, for both runs.
+    env = {"PYTHONDONTWRITEBYTECODE": None}
+
+    bare = launch.command(*command, env=env)
+    expected = verdicts(bare)
+    assert list(expected.values()).count("ok") > 80
+    observed = launch.stat(command=command, env=env)
+    assert verdicts(observed) == expected
+    assert observed.wait() == bare.wait()
+    report = observed.total()
+    assert report.sum("send_wrs") > 0 and report.sum("failures") > 0
+    assert report.lost == {}

@@ -1,0 +1,147 @@
+"""A kernel consumer: NVMe over Fabrics, with host and target on the same port."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support.network import ADDRESS, port_sends, resources
+from support.process import wait_until
+
+DISK = Path("/dev/nvme0n1")
+CONNECT = f"transport=rdma,traddr={ADDRESS},trsvcid=4420,nqn=test,nr_io_queues=1,keep_alive_tmo=3600"
+READS = f"dd if={DISK} of=/dev/null bs=4k count=1000 iflag=direct"
+WRITES = f"dd if=/dev/zero of={DISK} bs=4k count=1000 oflag=direct"
+COMMAND_BYTES, RESPONSE_BYTES, BLOCK_BYTES = 64, 16, 4096
+
+BOTH_WAYS = {
+    ("calls", "post_send"): 2000, ("calls", "post_recv"): 2000, ("recv_wrs", None): 2000,
+    ("completions", "send"): 2000, ("completions", "recv"): 2000,
+}
+TRUTH = {
+    READS: BOTH_WAYS | {
+        **{("send_wrs", opcode): 1000 for opcode in ("reg_mr", "send", "rdma_write", "send_with_inv")},
+        ("send_bytes", "send"): 1000 * COMMAND_BYTES, ("send_bytes", "rdma_write"): 1000 * BLOCK_BYTES,
+        ("send_bytes", "send_with_inv"): 1000 * RESPONSE_BYTES,
+        ("recv_bytes", None): 1000 * (COMMAND_BYTES + RESPONSE_BYTES),
+    },
+    # A block this small travels with its command.
+    WRITES: BOTH_WAYS | {
+        ("send_wrs", "send"): 2000,
+        ("send_bytes", "send"): 1000 * (COMMAND_BYTES + BLOCK_BYTES + RESPONSE_BYTES),
+        ("recv_bytes", None): 1000 * (COMMAND_BYTES + BLOCK_BYTES + RESPONSE_BYTES),
+    },
+}
+# From 6.12 on, rxe's work runs where an interrupt can meet a probe that is already active.
+MAY_SKIP_PROBES = not os.uname().release.startswith("6.1.")
+
+
+@pytest.fixture(scope="module")
+def target():
+    subprocess.run(["sh", "-ec", f"""
+        modprobe -a nvmet-rdma nvme-rdma
+        modprobe brd rd_nr=1 rd_size=16384
+        mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
+        cd /sys/kernel/config/nvmet
+        mkdir -p subsystems/test/namespaces/1 ports/1
+        echo 1 >subsystems/test/attr_allow_any_host
+        printf /dev/ram0 >subsystems/test/namespaces/1/device_path
+        echo 1 >subsystems/test/namespaces/1/enable
+        echo rdma >ports/1/addr_trtype
+        echo ipv4 >ports/1/addr_adrfam
+        echo {ADDRESS} >ports/1/addr_traddr
+        echo 4420 >ports/1/addr_trsvcid
+        ln -s "$PWD/subsystems/test" ports/1/subsystems/test"""], check=True)
+    yield
+    Path("/sys/kernel/config/nvmet/ports/1/subsystems/test").unlink()
+
+
+def connect():
+    Path("/dev/nvme-fabrics").write_text(CONNECT)
+    wait_until(DISK.exists, "the disk")
+
+    # Nothing announces the end of the partition scan.
+    def quiet():
+        before = port_sends()
+        time.sleep(0.5)
+        return port_sends() == before
+
+    wait_until(quiet, "the port to fall quiet")
+
+
+def disconnect(idle):
+    Path("/sys/class/nvme/nvme0/delete_controller").write_text("1")
+    wait_until(lambda: all(resources()[kind] == idle[kind] for kind in ("qp", "pd")), "the queues to go")
+
+
+def observe(launch, script, *options):
+    """The whole machine's total for the script, and for the completions that trail it."""
+    run = launch.stat("-a", "-I", 250, *options, command=["sh", "-c", f"{script} && echo done && cat"])
+    run.expect("done")
+    while run.await_report("interval", after=len(run.reports()) + 1).sum("completions"):
+        pass
+    return run.finish().total()
+
+
+def counts(report):
+    found = {("calls", verb): report.sum("calls", verb=verb) for verb in ("post_send", "post_recv")}
+    for name in ("send_wrs", "send_bytes", "recv_wrs", "recv_bytes", "completions"):
+        found |= {(name, opcode): value for opcode, value in report.by(name, "opcode").items()}
+    return found
+
+
+def assert_none_exceeds(found, truth):
+    assert {key: value for key, value in found.items() if value > truth.get(key, 0)} == {}
+
+
+@pytest.mark.parametrize("attach", ["fentry", "kprobe"])
+def test_consumers_objects_agree_with_iproute2(launch, target, attach):
+    idle = resources()
+    run = launch.stat("-a", "--attach", attach, command=["sh", "-c", "echo ready; cat"])
+    run.expect("ready")
+    connect()
+    connected = resources()
+    disconnect(idle)
+    report, after = run.finish().total(), resources()
+    # Shared CQs stay in the device's pool.
+    for kind in ("qp", "pd", "cq"):
+        assert report.sum("created", object=kind, origin="kernel") == connected[kind] - idle[kind], kind
+        assert report.sum("destroyed", object=kind, origin="kernel") == connected[kind] - after[kind], kind
+    assert report.sum("created", object="qp") == 4
+    assert report.sum("reaped") == 0
+
+
+class TestTraffic:
+    @pytest.fixture(scope="class", autouse=True)
+    def disk(self, target):
+        idle = resources()
+        connect()
+        yield
+        disconnect(idle)
+
+    @pytest.mark.parametrize("attach", ["fentry", "kprobe"])
+    @pytest.mark.parametrize("script", [READS, WRITES], ids=["reads", "writes"])
+    def test_counts(self, launch, attach, script):
+        before = port_sends()
+        report = observe(launch, script, "--attach", attach, "--by", "process")
+        assert port_sends() - before == 2000
+        assert set(report.by("calls", "device", "origin")) == {("rxe0", "kernel")}
+        assert report.select("send_wrs", comm="dd") == [], "traffic is not the running task's"
+        assert (report.sum("failures"), set(report.by("completions", "status"))) == (0, {"success"})
+        if MAY_SKIP_PROBES and report.lost:
+            assert set(counts(report)) == set(TRUTH[script])
+            assert_none_exceeds(counts(report), TRUTH[script])
+        else:
+            assert (counts(report), report.lost) == (TRUTH[script], {})
+
+    def test_cut_chains_are_reported(self, launch):
+        report = observe(launch, READS, "--max-chain", 1)
+        assert report.lost["cut_chains"] > 0
+        assert 0 < report.sum("send_wrs") < 4000
+        assert_none_exceeds(counts(report), TRUTH[READS])
+
+    def test_kernel_traffic_is_not_a_commands(self, launch):
+        report = launch.stat(command=READS.split()).finish().total()
+        assert (report.sum("calls"), report.sum("send_wrs"), report.lost) == (0, 0, {})

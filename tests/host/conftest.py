@@ -1,0 +1,17 @@
+import pytest
+
+from support.paths import FAKE_PROVIDER
+
+
+@pytest.fixture
+def environment(folder):
+    """The fake provider, and a sysfs without devices, whatever this machine has."""
+    (folder / "sys/class/infiniband").mkdir(parents=True)
+    return {"LD_LIBRARY_PATH": FAKE_PROVIDER, "SYSFS_PATH": folder / "sys", "NO_COLOR": None, "TERM": "xterm"}
+
+
+@pytest.fixture
+def fake_devices(folder, environment):
+    """Puts the fake provider's devices in that sysfs."""
+    for name in ("fake0", "fake1"):
+        (folder / "sys/class/infiniband" / name / "ports/1").mkdir(parents=True)

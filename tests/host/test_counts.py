@@ -1,0 +1,86 @@
+"""The preload library against the workloads' books, on the fake provider."""
+
+import signal
+
+import pytest
+
+from support import books
+from support.paths import workload
+
+
+def random_verbs(*options):
+    return workload("random_verbs", "--threads", 3, "--children", 4, "--steps", 300, *options)
+
+
+@pytest.mark.parametrize("seed, end, status", [(1, "close", 0), (2, "leak", 0), (3, "kill", 137)])
+@pytest.mark.parametrize("by, rows", [(None, ()), ("process", ("pid",)), ("thread", ("pid", "tid"))])
+def test_random_workload(launch, seed, end, status, by, rows):
+    options = ("--by", by) if by else ()
+    run = launch.stat(*options, command=random_verbs("--seed", seed, "--end", end)).finish(status)
+    books.assert_agrees(run.total(), run.books(), *rows)
+    assert not run.total().unobserved & set(books.EVERY_SERIES)
+
+
+def test_hundreds_of_threads(launch):
+    run = launch.stat("--by", "thread", command=random_verbs("--threads", 100, "--steps", 5)).finish()
+    books.assert_agrees(run.total(), run.books(), "tid")
+
+
+def test_program_does_the_same_when_observed(launch):
+    for command in (random_verbs(), workload("every_verb")):
+        bare, observed = launch.command(*command).finish(), launch.stat(command=command).finish()
+        books.assert_same(observed.books(), bare.books(), books.EVERY_SERIES, "device")
+
+
+def test_live_objects_of_a_running_program(launch):
+    run = launch.stat("--by", "thread", command=random_verbs("--hold"))
+    run.expect("done")
+    program, = set(run.members()) - {run.pid}
+    run.signal(signal.SIGTERM)
+    run.wait()
+    kept = run.books(running=[program])
+    assert kept.sum("live", object="ah") > 0 and kept.sum("registered_bytes") > 0 and kept.sum("reaped") > 0
+    books.assert_agrees(run.total(), kept, "pid", "tid")
+
+
+def test_every_verb(launch):
+    run = launch.stat(command=workload("every_verb")).finish()
+    report, kept = run.total(), run.books()
+    assert report.lost == {}
+    books.assert_same(report, kept, books.CALLS)
+    books.assert_timed(report)
+    # Whether a parent domain or an imported handle is an object is a matter of taste; these are not.
+    books.assert_same(report, kept, books.OBJECTS, "device", object=(
+        "cq", "srq", "mw", "ah", "flow", "wq", "xrcd", "dm", "rwq_ind_table", "flow_action", "counters"))
+    assert report.by("created", "object") == report.by("destroyed", "object")
+    assert (report.sum("reaped"), report.sum("live"), report.sum("registered_bytes")) == (0, 0, 0)
+
+
+def test_lengths_that_cannot_be_read_are_unobserved(launch):
+    run = launch.stat(command=workload("random_verbs", "--no-lengths")).finish()
+    assert run.books().sum("completions", opcode="recv") > 0
+    assert "recv_bytes" in run.total().unobserved
+    books.assert_agrees(run.total(), run.books())
+
+
+def test_data_path_latency_is_sampled(launch):
+    report = launch.stat(command=workload("write_loop", 100_000)).finish().total()
+    for verb in ("post_send", "poll_cq"):
+        assert report.sum("calls", verb=verb) == 100_000
+        assert 0 < report.sum("call_ns", verb=verb) < 100_000
+
+
+def test_one_device(launch, fake_devices):
+    run = launch.stat("-d", "fake1", command=random_verbs()).finish()
+    assert set(run.total().by("calls", "device")) == {"fake1"}
+    books.assert_agrees(run.total(), run.books(), device="fake1")
+
+
+def test_only_descendants_are_counted(launch):
+    other = launch.stat(command=workload("write_loop"))
+    other.expect(r"ready \d+")
+    ours = launch.stat(command=workload("write_loop"))
+    for run, count in ((other, 30), (ours, 7)):
+        run.tell(count)
+        run.expect("round 1")
+    assert [run.finish().total().sum("send_wrs") for run in (other, ours)] == [30, 7]

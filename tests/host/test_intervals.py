@@ -1,0 +1,69 @@
+"""-I, -D and --duration. The workload does its rounds when told, so each falls in a known period."""
+
+import time
+
+from support import books
+from support.paths import workload
+from support.series import Series
+
+# Long enough for a loaded machine to start a program and do one round.
+PERIOD_SECONDS = 1.5
+
+
+def do_round(run, number, count):
+    run.tell(count)
+    run.expect(f"round {number}")
+
+
+def await_fresh_interval(run):
+    """The next one may have been read before now; the one after it cannot have been."""
+    return run.await_report("interval", after=len(run.reports()) + 1)
+
+
+def test_intervals_add_up_to_the_total(launch):
+    command = workload("random_verbs", "--threads", 2, "--children", 4, "--steps", 500, "--gate")
+    run = launch.stat("-I", 20, "--by", "process", command=command)
+    run.expect("ready")
+    await_fresh_interval(run)
+    *intervals, total = run.finish().reports()
+    books.assert_agrees(total, run.books(), "pid")
+
+    deltas = Series(entry for interval in intervals for entry in interval.entries)
+    counters = {name: keys for name, keys in books.EVERY_SERIES.items()
+                if name not in ("live", "registered_bytes")}
+    books.assert_same(deltas, total, counters, "device", "pid")
+    for name in ("send_size", "call_ns"):
+        assert deltas.histograms(name, "pid", "verb") == total.histograms(name, "pid", "verb")
+
+
+def test_intervals_hold_deltas_of_counters_and_levels_of_gauges(launch):
+    run = launch.stat("-I", 20, command=workload("write_loop"))
+    for number, count in enumerate((11, 22), start=1):
+        first = len(run.reports())
+        do_round(run, number, count)
+        await_fresh_interval(run)
+        assert sum(report.sum("send_wrs") for report in run.reports()[first:]) == count
+    idle = await_fresh_interval(run)
+    assert (idle.sum("calls"), idle.sum("created")) == (0, 0)
+    assert idle.by("live", "object") == {"ctx": 1, "pd": 1, "mr": 1, "cq": 2, "qp": 2}
+    assert idle.sum("registered_bytes") == 65536
+
+
+def test_delay_skips_the_warm_up(launch):
+    run = launch.stat("-D", int(PERIOD_SECONDS * 1000), "-I", 20, command=workload("write_loop"))
+    do_round(run, 1, 1000)
+    time.sleep(PERIOD_SECONDS)
+    assert await_fresh_interval(run).sum("live", object="qp") == 2
+    do_round(run, 2, 7)
+    report = run.finish().total()
+    assert (report.sum("send_wrs"), report.sum("send_size"), report.sum("created")) == (7, 7, 0)
+
+
+def test_duration_prints_the_total_and_waits_for_the_command(launch):
+    run = launch.stat("--duration", PERIOD_SECONDS,
+                      command=["sh", "-c", '"$0"; exit 5', *workload("write_loop")])
+    do_round(run, 1, 12)
+    assert run.await_report("total").json["elapsed_ns"] >= PERIOD_SECONDS * 1e9
+    do_round(run, 2, 100)
+    assert run.running
+    assert run.finish(5).total().sum("send_wrs") == 12

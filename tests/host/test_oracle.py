@@ -1,0 +1,80 @@
+"""The workloads and the fake provider, without verbstat: a judge that is wrong or blind proves nothing."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import books
+from support.paths import FAKE_PROVIDER, WORKLOADS, workload
+from support.series import Series, bucket_edge
+from vmtest.paths import CHECKOUT
+
+BUSY = workload("random_verbs", "--threads", 2, "--children", 4, "--steps", 600)
+
+
+def exports(library):
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    return {line.split()[-1] for line in listing.splitlines() if "@" in line}
+
+
+def test_fake_provider_has_the_real_symbol_versions():
+    libraries = subprocess.check_output(["ldd", WORKLOADS / "write_loop"], text=True)
+    real = Path(re.search(r"libibverbs\.so\.1 => (\S+)", libraries)[1])
+    assert real.parent != FAKE_PROVIDER
+    private = {name for name in exports(FAKE_PROVIDER / real.name) if "PRIVATE" in name}
+    assert exports(FAKE_PROVIDER / real.name) - private < exports(real)
+
+
+def test_random_workload_reaches_every_case(launch):
+    kept = launch.command(*BUSY).finish().books()
+    assert set(kept.by("calls", "device")) == {"fake0", "fake1"}
+    assert len(kept.by("send_wrs", "opcode")) == 10
+    assert len(kept.by("completions", "opcode", status="success")) == 9
+    assert set(kept.by("completions", "status")) == {"success", "rem_access_err", "wr_flush_err"}
+    assert set(kept.by("reaped", "object")) == {"ctx", "pd", "cq", "qp", "mr", "mw", "srq", "ah"}
+    assert set(kept.by("failures", "verb", "api")) >= {
+        ("post_send", None), ("post_send", "extended"), ("post_recv", None), ("post_srq_recv", None),
+        ("create_cq", None), ("create_ah", None), ("reg_mr", None), ("modify_qp", None), ("dealloc_pd", None)}
+    assert set(kept.by("empty_polls", "api")) == {None, "extended"}
+    assert (len(kept.by("calls", "pid")), len(kept.by("calls", "tid"))) == (5, 11)
+
+
+def test_random_workload_depends_on_its_seed_alone(launch):
+    first, again, other = (launch.command(*BUSY, "--seed", seed).finish().books() for seed in (7, 7, 8))
+    books.assert_same(first, again, books.EVERY_SERIES, "device")
+    with pytest.raises(AssertionError, match="booked"):
+        books.assert_same(first, other, books.EVERY_SERIES, "device")
+
+
+def test_gate_divides_the_books(launch):
+    run = launch.command(*workload("random_verbs", "--gate"))
+    run.expect("ready")
+    at_gate = run.books()
+    assert at_gate.sum("created", object="ah") > 0
+    assert at_gate.sum("send_wrs") == 0
+    run.finish()
+    books.assert_same(run.books(phase="before"), at_gate, books.EVERY_SERIES)
+    assert run.books(phase="after").sum("send_wrs") == run.books().sum("send_wrs") > 0
+
+
+def test_every_verb_means_every_verb(launch):
+    table = (CHECKOUT / "bpf/cells.h").read_text().partition("#define VS_VERBS(X)")[2].partition("\n\n")[0]
+    kernel_only = {"alloc_cq", "free_cq", "alloc_mr", "alloc_mr_integrity", "reg_user_mr"}
+    newer_than_the_headers = {"alloc_dmah", "dealloc_dmah", "query_port_speed"}
+    called = set(launch.command(*workload("every_verb")).finish().books().by("calls", "verb"))
+    # The random workload makes the one call that is left.
+    called.add("post_srq_recv")
+    assert called == set(re.findall(r"X\((\w+)\)", table)) - kernel_only - newer_than_the_headers
+
+
+def test_bucket_edges():
+    assert sorted({bucket_edge(size) for size in range(65)}) == [
+        *range(9), 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 56, 64]
+    assert [bucket_edge(size) for size in (4095, 4096, 4097)] == [4096, 4096, 5120]
+
+
+def test_empty_books_judge_nothing():
+    with pytest.raises(AssertionError, match="nothing to compare"):
+        books.assert_same(Series([]), Series([]), books.EVERY_SERIES)

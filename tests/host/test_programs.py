@@ -1,0 +1,107 @@
+"""Awkward kinds of program are counted exactly, or reported as out of reach, and none is harmed."""
+
+import re
+import signal
+import subprocess
+
+import pytest
+
+from support import books
+from support.paths import PRELOAD, WORKLOADS, workload
+from support.process import wait_until
+
+
+@pytest.mark.parametrize("command", [
+    workload("late_binding", "dlvsym"),
+    workload("late_binding", "dlsym"),
+    workload("old_abi"),
+    workload("write_loop_asan", 100),
+    workload("close_and_run", *workload("write_loop", 100)),
+    workload("failures", "orphan"),
+], ids=["dlvsym", "dlsym", "old_abi", "asan", "closed_descriptors", "orphan"])
+def test_counted_exactly(launch, command):
+    run = launch.stat("--by", "process", command=command).finish()
+    books.assert_agrees(run.total(), run.books(), "pid")
+
+
+def test_users_asan_options_still_apply(launch):
+    run = launch.stat(command=workload("write_loop_asan", 1), env={"ASAN_OPTIONS": "atexit=1"}).finish()
+    assert "AddressSanitizer exit stats" in run.stderr
+    assert run.total().sum("send_wrs") == 1
+
+
+def test_users_own_preload_still_wraps(launch):
+    run = launch.stat(command=workload("random_verbs"), env={"LD_PRELOAD": WORKLOADS / "libuser_shim.so"})
+    run.finish()
+    books.assert_agrees(run.total(), run.books())
+    assert run.stderr.count("shim: alloc_pd\n") == run.books().sum("calls", verb="alloc_pd")
+
+
+def test_errno_is_preserved(launch):
+    launch.command(*workload("errno_check")).finish()
+    report = launch.stat(command=workload("errno_check")).finish().total()
+    assert report.sum("empty_polls") == 30_000
+
+
+def test_static_program_is_reported_as_unreached(launch):
+    run = launch.stat(command=workload("static_program")).finish()
+    assert "static\n" in run.stderr
+    assert run.total().lost == {"unreached_processes": 1}
+
+
+def test_program_without_verbs(launch):
+    report = launch.stat(command=["true"]).finish().total()
+    assert (report.sum("calls"), report.lost) == (0, {})
+
+
+def test_no_system_call_on_the_data_path(launch, folder):
+    trace = folder / "trace"
+    run = launch.stat(command=["strace", "-o", trace, *workload("write_loop")])
+    # The first round may have memory to set up.
+    for count in (100, 100_000):
+        run.tell(count)
+    assert run.finish().total().sum("send_wrs") == 100_100
+    calls = [line.partition("(")[0] for line in trace.read_text().splitlines()]
+    *_, start, end = (index for index, call in enumerate(calls) if call == "getppid")
+    assert calls[start + 1:end] == []
+
+
+def test_library_needs_only_an_old_libc():
+    headers = subprocess.check_output(["objdump", "-p", PRELOAD], text=True)
+    needed = set(re.findall(r"NEEDED\s+(\S+)", headers))
+    assert "libc.so.6" in needed
+    assert {name for name in needed if not name.startswith("ld-linux")} <= {
+        "libc.so.6", "libdl.so.2", "libpthread.so.0"}
+    versions = re.findall(r"\sGLIBC_(\S+)", headers.partition("Version References")[2])
+    assert max(tuple(map(int, version.split("."))) for version in versions) <= (2, 28)
+
+
+def test_killing_verbstat_harms_nothing(launch, folder):
+    command = workload("random_verbs", "--gate", "--threads", 2, "--children", 4)
+    scratch = folder / "scratch"
+    scratch.mkdir()
+    run = launch.stat(command=["sh", "-c", '"$@"; echo "status $?"', "sh", *command], cwd=scratch,
+                      env={"TMPDIR": scratch, "XDG_RUNTIME_DIR": scratch, "HOME": scratch})
+    run.expect("ready")
+    run.signal(signal.SIGKILL)
+    run.wait()
+    assert len(run.members()) == 2, "only the shell and the workload are left"
+
+    # From here the workload forks, execs and opens devices with nobody listening.
+    run.tell()
+    assert run.expect(r"status (\d+)", outlives=True)[1] == "0"
+    books.assert_same(run.books(), launch.command(*command).finish().books(), books.EVERY_SERIES, "device")
+    wait_until(lambda: not run.members(), "every process to end")
+    assert list(scratch.iterdir()) == []
+
+
+def test_stopped_verbstat_blocks_nothing(launch):
+    script = 'echo ready; read -r go; for i in $(seq 400); do "$@" >/dev/null || exit; done; echo done'
+    run = launch.stat(command=["sh", "-c", script, "sh", *workload("write_loop", 1)])
+    run.expect("ready")
+    run.signal(signal.SIGSTOP)
+    run.tell()
+    run.expect("done")
+    run.signal(signal.SIGCONT)
+    report = run.finish().total()
+    assert report.sum("send_wrs") == 400 or (report.sum("send_wrs") < 400 and report.lost)

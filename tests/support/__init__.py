@@ -1,0 +1,1 @@
+"""What the host and guest suites share: running verbstat, reading its reports and judging them."""

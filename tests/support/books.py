@@ -1,0 +1,78 @@
+"""A workload's books (see workloads/common/books.h), and the comparison of a report with them."""
+
+import json
+
+from support.series import Series, bucket_edge
+
+# Each series that the books hold, with the labels by which it must agree.
+CALLS = {"calls": ("verb", "api"), "failures": ("verb", "errno")}
+DATA_PATH = {
+    "send_wrs": ("opcode",), "send_bytes": ("opcode",), "recv_wrs": (), "recv_buffer_bytes": (),
+    "recv_bytes": (), "empty_polls": (), "completions": ("status", "opcode"),
+}
+OBJECTS = {
+    "created": ("object",), "destroyed": ("object",), "reaped": ("object",), "live": ("object",),
+    "registered_bytes": (),
+}
+EVERY_SERIES = CALLS | DATA_PATH | OBJECTS
+
+DATA_PATH_VERBS = ("post_send", "post_recv", "post_srq_recv", "poll_cq", "req_notify_cq", "post_wq_recv",
+                   "post_srq_ops")
+
+
+def read(path, running=(), phase=None):
+    """The series that the books imply. Whatever is left open is reaped, unless its process is `running`."""
+    entries = []
+    for line in path.read_text().splitlines():
+        entry = json.loads(line)
+        if phase in (None, entry["phase"]):
+            entries += _implied(entry, alive=int(entry["labels"]["pid"]) in running)
+    return Series(entries)
+
+
+def _implied(entry, alive):
+    name, value = entry["name"], entry["value"]
+    if name == "send_size":
+        size = int(entry["labels"].pop("size"))
+        return [entry | {"count": value, "sum": size * value, "buckets": [[bucket_edge(size), value]]}]
+    if name == "registered_bytes" and not alive:
+        return []
+    if name not in ("created", "destroyed"):
+        return [entry]
+    left_open = value if name == "created" else -value
+    fates = ("live",) if alive else ("reaped", "destroyed")
+    return [entry, *(entry | {"name": fate, "value": left_open} for fate in fates)]
+
+
+def assert_same(report, books, series, *rows, **labels):
+    """The named series agree, split by `rows` as well as their own labels."""
+    def table(source):
+        return {(name, row): value for name, keys in series.items()
+                for row, value in source.by(name, *rows, *keys, **labels).items()}
+
+    reported, booked = table(report), table(books)
+    assert booked, "the books hold nothing to compare"
+    differences = [f"{key}: reported {reported.get(key, 0)}, booked {booked.get(key, 0)}"
+                   for key in reported | booked if reported.get(key) != booked.get(key)]
+    assert not differences, "\n".join(differences[:40])
+
+
+def assert_agrees(report, books, *rows, **labels):
+    """The report is complete, and equals the books in every series."""
+    rows = ("device", "origin", *rows)
+    assert report.lost == {}
+    assert_same(report, books, EVERY_SERIES, *rows, **labels)
+    assert report.histograms("send_size", *rows, **labels) == books.histograms("send_size", *rows, **labels)
+    assert_timed(report, *rows, **labels)
+
+
+def assert_timed(report, *rows, **labels):
+    """Every control call is timed; data-path calls are sampled, and marked so."""
+    calls, timed = (report.by(name, "verb", "api", *rows, **labels) for name in ("calls", "call_ns"))
+    for row in calls | timed:
+        if row[0] in DATA_PATH_VERBS:
+            assert timed.get(row, 0) <= calls.get(row, 0), row
+        else:
+            assert timed.get(row) == calls.get(row), row
+    for entry in report.select("call_ns", **labels):
+        assert entry["sampled"] is (entry["labels"]["verb"] in DATA_PATH_VERBS), entry

@@ -1,0 +1,158 @@
+"""Starts verbstat and other commands, talks to them, and leaves none running."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from support import books
+from support.paths import VERBSTAT
+from support.series import Report
+
+# Only there to turn a hang into a failure, even under emulation on a loaded machine.
+PATIENCE_SECONDS = 180
+AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+
+
+def wait_until(condition, what, seconds=PATIENCE_SECONDS):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    pause = 0.002
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(pause)
+        pause = min(2 * pause, 0.05)
+    return value
+
+
+class Process:
+    """A command in a session of its own. Its output goes to files, so it never waits for a reader."""
+
+    def __init__(self, command, folder, environment, **popen):
+        folder.mkdir()
+        folder.chmod(0o777)
+        self._stdout, self._stderr, self._books = (folder / name for name in ("stdout", "stderr", "books"))
+        self._books.touch()
+        self._books.chmod(0o666)
+        variables = {**os.environ, "BOOKS": self._books, **environment}
+        with self._stdout.open("ab") as stdout, self._stderr.open("ab") as stderr:
+            self._popen = subprocess.Popen(
+                [word if isinstance(word, bytes) else str(word) for word in command],
+                env={name: str(value) for name, value in variables.items() if value is not None},
+                stdin=subprocess.PIPE, bufsize=0, start_new_session=True,
+                **{"stdout": stdout, "stderr": stderr, "cwd": folder, **popen})
+        self.pid = self._popen.pid
+
+    @property
+    def stdout(self):
+        """Strictly decoded: a report must be valid UTF-8."""
+        return self._stdout.read_bytes().decode()
+
+    @property
+    def stderr(self):
+        return self._stderr.read_bytes().decode(errors="surrogateescape")
+
+    @property
+    def running(self):
+        # Left unreaped, so that its number cannot pass to a stranger before close() uses it.
+        return self._ending() is None
+
+    def _ending(self):
+        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+
+    def members(self):
+        """The live processes of this one's session, itself included."""
+        found = []
+        for entry in Path("/proc").iterdir():
+            with contextlib.suppress(OSError):
+                if entry.name.isdigit() and os.getsid(int(entry.name)) == self.pid:
+                    if (entry / "stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z":
+                        found.append(int(entry.name))
+        return found
+
+    def tell(self, line=""):
+        self._popen.stdin.write(f"{line}\n".encode())
+
+    def expect(self, pattern, outlives=False):
+        """Waits for a whole line of output. `outlives` allows for a command that verbstat has left behind."""
+        def find():
+            alive = outlives or self.running
+            match = re.search(f"^{pattern}\n", self.stdout + self.stderr, re.MULTILINE)
+            assert match or alive, f"ended without printing {pattern!r}:\n{self.stderr}"
+            return match
+
+        return wait_until(find, repr(pattern))
+
+    def signal(self, number):
+        os.kill(self.pid, number)
+
+    def wait(self):
+        """The exit status, or minus the fatal signal. The command's input stays open."""
+        ending = wait_until(self._ending, "the command to end")
+        return ending.si_status if ending.si_code == os.CLD_EXITED else -ending.si_status
+
+    def end_input(self):
+        self._popen.stdin.close()
+
+    def finish(self, status=0):
+        self.end_input()
+        assert self.wait() == status, self.stderr
+        return self
+
+    def reports(self):
+        """Those printed so far."""
+        return [Report(line) for line in self.stdout.split("\n")[:-1]]
+
+    def await_report(self, kind, after=0):
+        """Waits for a report of this type among those that follow the first `after`."""
+        def find():
+            alive = self.running
+            found = [report for report in self.reports()[after:] if report.type == kind]
+            assert found or alive, f"ended without a report of type {kind}:\n{self.stderr}"
+            return found
+
+        return wait_until(find, f"a report of type {kind}")[0]
+
+    def total(self):
+        reports = self.reports()
+        assert [report.type for report in reports] == ["interval"] * (len(reports) - 1) + ["total"]
+        return reports[-1]
+
+    def books(self, running=(), phase=None):
+        return books.read(self._books, running, phase)
+
+    def close(self):
+        for pid in self.members():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self.end_input()
+        self._popen.wait()
+
+
+class Launcher:
+    def __init__(self, folder, environment):
+        self._folder = folder
+        self._environment = environment
+        self._started = []
+
+    def command(self, *command, env=None, **popen):
+        """A value of None in `env` unsets the variable."""
+        folder = self._folder / f"process{len(self._started)}"
+        self._started.append(Process(command, folder, self._environment | (env or {}), **popen))
+        return self._started[-1]
+
+    def table(self, *options, command=(), prefix=(), verbstat=VERBSTAT, **settings):
+        """Starts `verbstat stat`, itself run by `prefix`."""
+        return self.command(*prefix, verbstat, "stat", *options, *(("--", *command) if command else ()),
+                            **settings)
+
+    def stat(self, *options, **settings):
+        """The same, with JSON on stdout."""
+        return self.table("-j", *options, **settings)
+
+    def close(self):
+        for process in self._started:
+            process.close()
