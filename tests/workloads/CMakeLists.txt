@@ -43,10 +43,8 @@ target_link_libraries(user_shim PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(close_and_run close_and_run.cpp)
 
-# The sanitizers need the dynamic loader.
 add_executable(static_program static_program.cpp)
-target_compile_options(static_program PRIVATE -fno-sanitize=all)
-target_link_options(static_program PRIVATE -static -fno-sanitize=all)
+target_link_options(static_program PRIVATE -static)
 
 add_executable(mpi_pingpong mpi_pingpong.cpp)
 target_compile_definitions(mpi_pingpong PRIVATE OMPI_SKIP_MPICXX)

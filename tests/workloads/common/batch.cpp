@@ -12,29 +12,22 @@ void build(ibv_qp_ex* qp, const ibv_send_wr& request) {
     const auto& rdma = request.wr.rdma;
     const auto& atomic = request.wr.atomic;
     switch (request.opcode) {
-        case IBV_WR_RDMA_WRITE:
-            return ibv_wr_rdma_write(qp, rdma.rkey, rdma.remote_addr);
+        case IBV_WR_RDMA_WRITE: return ibv_wr_rdma_write(qp, rdma.rkey, rdma.remote_addr);
         case IBV_WR_RDMA_WRITE_WITH_IMM:
             return ibv_wr_rdma_write_imm(qp, rdma.rkey, rdma.remote_addr, request.imm_data);
-        case IBV_WR_SEND:
-            return ibv_wr_send(qp);
-        case IBV_WR_SEND_WITH_IMM:
-            return ibv_wr_send_imm(qp, request.imm_data);
-        case IBV_WR_SEND_WITH_INV:
-            return ibv_wr_send_inv(qp, request.invalidate_rkey);
-        case IBV_WR_RDMA_READ:
-            return ibv_wr_rdma_read(qp, rdma.rkey, rdma.remote_addr);
+        case IBV_WR_SEND: return ibv_wr_send(qp);
+        case IBV_WR_SEND_WITH_IMM: return ibv_wr_send_imm(qp, request.imm_data);
+        case IBV_WR_SEND_WITH_INV: return ibv_wr_send_inv(qp, request.invalidate_rkey);
+        case IBV_WR_RDMA_READ: return ibv_wr_rdma_read(qp, rdma.rkey, rdma.remote_addr);
         case IBV_WR_ATOMIC_CMP_AND_SWP:
             return ibv_wr_atomic_cmp_swp(qp, atomic.rkey, atomic.remote_addr, atomic.compare_add,
                                          atomic.swap);
         case IBV_WR_ATOMIC_FETCH_AND_ADD:
             return ibv_wr_atomic_fetch_add(qp, atomic.rkey, atomic.remote_addr, atomic.compare_add);
-        case IBV_WR_LOCAL_INV:
-            return ibv_wr_local_inv(qp, request.invalidate_rkey);
+        case IBV_WR_LOCAL_INV: return ibv_wr_local_inv(qp, request.invalidate_rkey);
         case IBV_WR_BIND_MW:
             return ibv_wr_bind_mw(qp, request.bind_mw.mw, request.bind_mw.rkey, &request.bind_mw.bind_info);
-        default:
-            give_up("building a request");
+        default: give_up("building a request");
     }
 }
 

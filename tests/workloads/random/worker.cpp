@@ -94,10 +94,8 @@ void Worker::make_object(Site& site, uint32_t kind) {
     };
     const uint32_t length = dice_.size(Link::buffer_size);
     switch (kind) {
-        case pd:
-            return keep("dealloc_pd", ibv_dealloc_pd, booked::alloc_pd(context));
-        case cq:
-            return keep("destroy_cq", ibv_destroy_cq, CompletionQueue(context, link.options).cq);
+        case pd: return keep("dealloc_pd", ibv_dealloc_pd, booked::alloc_pd(context));
+        case cq: return keep("destroy_cq", ibv_destroy_cq, CompletionQueue(context, link.options).cq);
         case mr:
             return keep("dereg_mr", ibv_dereg_mr, booked::reg_mr(link.pd, link.buffer.data(), length, 0));
         case mr_at_iova: {
@@ -137,12 +135,8 @@ void Worker::fail_control_verb(const Link& link) {
             failed = !booked::created(context, "create_cq", "cq",
                                       ibv_create_cq(context, INT_MAX, nullptr, nullptr, 0));
             break;
-        case 1:
-            failed = !booked::reg_mr(link.pd, link.mr->addr, 4096, IBV_ACCESS_REMOTE_WRITE);
-            break;
-        case 2:
-            failed = booked::destroy("dealloc_pd", ibv_dealloc_pd, link.pd) == EBUSY;
-            break;
+        case 1: failed = !booked::reg_mr(link.pd, link.mr->addr, 4096, IBV_ACCESS_REMOTE_WRITE); break;
+        case 2: failed = booked::destroy("dealloc_pd", ibv_dealloc_pd, link.pd) == EBUSY; break;
         case 3: {
             ibv_ah_attr no_such_port = own_address(context);
             no_such_port.port_num = 9;
@@ -173,14 +167,11 @@ void Worker::query(const Link& link) {
             error = booked::call(context, "query_device", ibv_query_device_ex(context, nullptr, &device),
                                  Api::extended);
             break;
-        case 2:
-            error = booked::call(context, "query_port", ibv_query_port(context, 1, &port));
-            break;
+        case 2: error = booked::call(context, "query_port", ibv_query_port(context, 1, &port)); break;
         case 3:
             error = booked::call(context, "query_qp", ibv_query_qp(link.sender, &qp, IBV_QP_STATE, &initial));
             break;
-        default:
-            error = booked::call(context, "req_notify_cq", ibv_req_notify_cq(link.sends.cq, 0));
+        default: error = booked::call(context, "req_notify_cq", ibv_req_notify_cq(link.sends.cq, 0));
     }
     require(error == 0, "a query");
 }
