@@ -58,12 +58,16 @@ def test_no_system_call_on_the_data_path(launch, folder):
     trace = folder / "trace"
     run = launch.stat(command=["strace", "-o", trace, *workload("write_loop")])
     # The first round may have memory to set up.
-    for count in (100, 100_000):
+    for count in (100, 300_000):
         run.tell(count)
-    assert run.finish().total().sum("send_wrs") == 100_100
+    report = run.finish().total()
+    assert report.sum("send_wrs") == 300_100
     calls = [line.partition("(")[0] for line in trace.read_text().splitlines()]
     *_, start, end = (index for index, call in enumerate(calls) if call == "getppid")
-    assert calls[start + 1:end] == []
+    # Only a sampled call may enter the kernel, and only to set up a latency bucket that it is first to use.
+    buckets = sum(len(entry["buckets"]) for entry in report.select("call_ns", verb=books.DATA_PATH_VERBS))
+    assert 3 * buckets < report.sum("call_ns", verb=books.DATA_PATH_VERBS), "too few samples to tell"
+    assert len(calls[start + 1:end]) <= 3 * buckets
 
 
 def test_library_needs_only_an_old_libc():

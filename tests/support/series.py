@@ -73,7 +73,9 @@ class Report(Series):
 
     @property
     def unobserved(self):
-        return {entry["series"] for entry in self.health["unobserved"] if entry["reason"]}
+        """The series' names. No workload that keeps books makes a cm_id, so gaps in those are left out."""
+        return {entry["series"] for entry in self.health["unobserved"]
+                if entry["reason"] and entry["labels"].get("object") != "cm_id"}
 
 
 def _check(entry):
