@@ -63,7 +63,10 @@ enum vs_kind {
     vs_kind_recv,        // a: verb; sum: buffer bytes
     vs_kind_completion,  // a: opcode; b: status; sum: bytes
     vs_kind_object,      // a: object; b: vs_life; sum: registered bytes
+    vs_kind_blind,       // a: vs_blind; something was found that cannot be counted
 };
+
+enum vs_blind { vs_blind_vendor_cq };
 
 enum vs_life {
     vs_life_created,

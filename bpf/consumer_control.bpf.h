@@ -39,18 +39,20 @@ static __noinline void on_use_return(const struct call* call) {
     end_frame(&open);
 }
 
-#define FIRST_ARGUMENT(type) ((struct type*)call.args[0])
+// A function, because CO-RE would try to relocate a field of ours that stood inside BPF_CORE_READ.
+static __always_inline __u64 first_argument(const struct call* call) { return call->args[0]; }
+
+#define FIRST_ARGUMENT(type) ((struct type*)first_argument(&call))
 #define DEVICE_OF_ib_device FIRST_ARGUMENT(ib_device)
 #define DEVICE_OF_ib_pd BPF_CORE_READ(FIRST_ARGUMENT(ib_pd), device)
 
-#define CREATE_STUBS(function, verb, object, type)                                     \
-    CALL_STUBS(function, vs_verb_##verb, vs_verb_##verb == vs_verb_create_srq ? 3 : 1, \
-               on_create_entry(&call, vs_verb_##verb, DEVICE_OF_##type),               \
+#define CREATE_STUBS(function, verb, object, type)                                                 \
+    CALL_STUBS(function, vs_verb_##verb, on_create_entry(&call, vs_verb_##verb, DEVICE_OF_##type), \
                on_create_return(&call, vs_object_##object))
 
 #define USE_STUBS(function, verb, object, type)                                                              \
     CALL_STUBS(                                                                                              \
-        function, vs_verb_##verb, 1,                                                                         \
+        function, vs_verb_##verb,                                                                            \
         on_use_entry(&call, vs_verb_##verb, vs_object_##object, BPF_CORE_READ(FIRST_ARGUMENT(type), device), \
                      BPF_CORE_READ(FIRST_ARGUMENT(type), uobject)),                                          \
         on_use_return(&call))

@@ -117,11 +117,10 @@ static __noinline void on_data_fexit(const struct call* call, __u32 verb) {
     open.frame->state = vs_frame_done;
 }
 
-#define ARGUMENTS(op) (vs_verb_##op == vs_verb_req_notify_cq ? 1 : 3)
-#define DRIVER_STUBS(op, slot)                                                                       \
-    ENTRY_STUBS(op##_##slot, vs_verb_##op, ARGUMENTS(op), on_data_entry(&call, vs_verb_##op))        \
-    FEXIT_STUB(op##_##slot##_fexit, vs_verb_##op, ARGUMENTS(op), on_data_fexit(&call, vs_verb_##op)) \
-    FEXIT_STUB(op##_##slot##_twin, vs_verb_##op, ARGUMENTS(op), on_data_fexit(&call, vs_verb_##op))  \
+#define DRIVER_STUBS(op, slot)                                                        \
+    ENTRY_STUBS(op##_##slot, vs_verb_##op, on_data_entry(&call, vs_verb_##op))        \
+    FEXIT_STUB(op##_##slot##_fexit, vs_verb_##op, on_data_fexit(&call, vs_verb_##op)) \
+    FEXIT_STUB(op##_##slot##_twin, vs_verb_##op, on_data_fexit(&call, vs_verb_##op))  \
     KRETPROBE_STUB(op##_##slot##_kretprobe, vs_verb_##op, on_data_kretprobe(&call, vs_verb_##op))
 #define OP_STUBS(op) VS_DRIVER_SLOTS(DRIVER_STUBS, op)
 

@@ -16,45 +16,49 @@
 // A tail call shares its caller's stack address, so the hook's own number goes into the key too.
 #define FRAME_KEY(address, hook) (as_number(address) ^ (__u64)(hook) << 56)
 
-// The verifier refuses to read past a function's last argument, so stubs say how many they want.
-#define TRAMPOLINE_CALL(ctx, hook, count)                                    \
-    {                                                                        \
-        .key = FRAME_KEY((__u64)(ctx), hook),                                \
-        .args = {as_number((ctx)[0]), (count) > 1 ? as_number((ctx)[1]) : 0, \
-                 (count) > 2 ? as_number((ctx)[2]) : 0},                     \
-    }
+// The helper is inlined. Unlike a plain load, it can fetch a pointer to a pointer, such as `bad_wr`.
+static __always_inline void read_trampoline(void* ctx, __u32 hook, struct call* call) {
+    call->key = FRAME_KEY((__u64)ctx, hook);
+    bpf_get_func_arg(ctx, 0, &call->args[0]);
+    bpf_get_func_arg(ctx, 1, &call->args[1]);
+    bpf_get_func_arg(ctx, 2, &call->args[2]);
+}
 
-#define ENTRY_STUBS(name, hook, count, handler)                                   \
-    SEC("fentry") int name##_fentry(__u64* ctx) {                                 \
-        struct call call = TRAMPOLINE_CALL(ctx, hook, count);                     \
-        handler;                                                                  \
-        return 0;                                                                 \
-    }                                                                             \
-    SEC("kprobe") int name##_kprobe(struct pt_regs* ctx) {                        \
-        struct call call = {                                                      \
-            .key = FRAME_KEY(PT_REGS_SP(ctx) + RETURN_ADDRESS_SIZE, hook),        \
+// clang-format off
+#define ENTRY_STUBS(name, hook, handler) \
+    SEC("fentry") int name##_fentry(void* ctx) { \
+        struct call call = {}; \
+        read_trampoline(ctx, hook, &call); \
+        handler; \
+        return 0; \
+    } \
+    SEC("kprobe") int name##_kprobe(struct pt_regs* ctx) { \
+        struct call call = { \
+            .key = FRAME_KEY(PT_REGS_SP(ctx) + RETURN_ADDRESS_SIZE, hook), \
             .args = {PT_REGS_PARM1(ctx), PT_REGS_PARM2(ctx), PT_REGS_PARM3(ctx)}, \
-        };                                                                        \
-        handler;                                                                  \
-        return 0;                                                                 \
+        }; \
+        handler; \
+        return 0; \
     }
 
-#define FEXIT_STUB(program, hook, count, handler)             \
-    SEC("fexit") int program(__u64* ctx) {                    \
-        struct call call = TRAMPOLINE_CALL(ctx, hook, count); \
-        bpf_get_func_ret(ctx, &call.result);                  \
-        handler;                                              \
-        return 0;                                             \
+#define FEXIT_STUB(program, hook, handler) \
+    SEC("fexit") int program(void* ctx) { \
+        struct call call = {}; \
+        read_trampoline(ctx, hook, &call); \
+        bpf_get_func_ret(ctx, &call.result); \
+        handler; \
+        return 0; \
     }
 
-#define KRETPROBE_STUB(program, hook, handler)                                                   \
-    SEC("kretprobe") int program(struct pt_regs* ctx) {                                          \
+#define KRETPROBE_STUB(program, hook, handler) \
+    SEC("kretprobe") int program(struct pt_regs* ctx) { \
         struct call call = {.key = FRAME_KEY(PT_REGS_SP(ctx), hook), .result = PT_REGS_RC(ctx)}; \
-        handler;                                                                                 \
-        return 0;                                                                                \
+        handler; \
+        return 0; \
     }
 
-#define CALL_STUBS(name, hook, count, on_entry, on_return) \
-    ENTRY_STUBS(name, hook, count, on_entry)               \
-    FEXIT_STUB(name##_fexit, hook, 1, on_return)           \
+#define CALL_STUBS(name, hook, on_entry, on_return) \
+    ENTRY_STUBS(name, hook, on_entry) \
+    FEXIT_STUB(name##_fexit, hook, on_return) \
     KRETPROBE_STUB(name##_kretprobe, hook, on_return)
+// clang-format on

@@ -72,5 +72,5 @@ static __noinline void on_command_return(const struct call* call) {
     end_frame(&open);
 }
 
-CALL_STUBS(ib_uverbs_ioctl, vs_verb_none, 3, on_ioctl(&call), on_command_return(&call))
-CALL_STUBS(ib_uverbs_write, vs_verb_none, 2, on_write(&call), on_command_return(&call))
+CALL_STUBS(ib_uverbs_ioctl, vs_verb_none, on_ioctl(&call), on_command_return(&call))
+CALL_STUBS(ib_uverbs_write, vs_verb_none, on_write(&call), on_command_return(&call))

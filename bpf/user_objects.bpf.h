@@ -110,7 +110,7 @@ static __noinline void on_untrack(const struct call* call) {
     count_end(&object, (reaped ? vs_life_reaped : vs_life_destroyed) | untracked);
 }
 
-ENTRY_STUBS(rdma_alloc_commit_uobject, 0, 1, on_commit(&call))
-CALL_STUBS(uverbs_destroy_uobject, vs_verb_none, 2, on_destroy_entry(&call), on_destroy_return(&call))
-ENTRY_STUBS(rdma_restrack_add, 0, 1, on_track(&call))
-ENTRY_STUBS(rdma_restrack_del, 0, 1, on_untrack(&call))
+ENTRY_STUBS(rdma_alloc_commit_uobject, 0, on_commit(&call))
+CALL_STUBS(uverbs_destroy_uobject, vs_verb_none, on_destroy_entry(&call), on_destroy_return(&call))
+ENTRY_STUBS(rdma_restrack_add, 0, on_track(&call))
+ENTRY_STUBS(rdma_restrack_del, 0, on_untrack(&call))

@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(verbstat VERSION 0.1.0 DESCRIPTION "perf stat for RDMA" LANGUAGES C CXX)
+
+option(VERBSTAT_TESTS "Build the tests, their workloads and the benchmark" OFF)
+option(VERBSTAT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(VERBSTAT_WERROR "Treat warnings as errors" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+# Line numbers are enough for a backtrace, and full debug information doubles the build time.
+set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-O2 -g1")
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${VERBSTAT_WERROR}>:-Werror>)
+# GCC 12 sees overlapping copies inside std::string that are not there.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+include_directories(${PROJECT_SOURCE_DIR})
+if(VERBSTAT_SANITIZE)
+  add_compile_options(-O0 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf>=1.1)
+pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
+pkg_check_modules(libmnl REQUIRED IMPORTED_TARGET libmnl)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+include(cmake/Bpf.cmake)
+
+add_subdirectory(loader)
+add_subdirectory(cli)
+
+if(VERBSTAT_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+  if(NOT VERBSTAT_SANITIZE)
+    add_subdirectory(tests/bench)
+    add_subdirectory(tests/workloads)
+  endif()
+endif()

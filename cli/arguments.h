@@ -1,0 +1,19 @@
+// The command line.
+#pragma once
+
+#include <variant>
+
+#include "cli/stat.h"
+
+namespace verbstat {
+
+// Help or the version, to be printed.
+struct Answer {
+    std::string text;
+};
+
+using Request = std::variant<Answer, StatRequest>;
+
+Request parse_arguments(std::vector<std::string> arguments);
+
+}  // namespace verbstat

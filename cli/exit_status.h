@@ -1,0 +1,12 @@
+// Exit statuses other than the command's own.
+#pragma once
+
+namespace verbstat::exit_status {
+
+constexpr int kBadUsage = 2;
+constexpr int kIncomplete = 4;
+constexpr int kFailed = 125;
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+
+}  // namespace verbstat::exit_status

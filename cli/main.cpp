@@ -1,0 +1,47 @@
+#include <fcntl.h>
+
+#include <cstdio>
+#include <exception>
+
+#include "cli/arguments.h"
+#include "cli/exit_status.h"
+#include "cli/output.h"
+#include "cli/render/text.h"
+
+namespace verbstat {
+namespace {
+
+// If a standard stream is closed, one of our own descriptors would take its number and get the report.
+void fill_standard_streams() {
+    for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+        if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+    }
+}
+
+int run(const Request& request) {
+    if (const auto* stat = std::get_if<StatRequest>(&request)) return run_stat(*stat);
+    Output(STDOUT_FILENO).write(std::get<Answer>(request).text);
+    return 0;
+}
+
+int complain(const std::exception& error, int status) {
+    std::fprintf(stderr, "verbstat: %s\n", text::printable(error.what()).c_str());
+    return status;
+}
+
+}  // namespace
+}  // namespace verbstat
+
+int main(int argc, char** argv) {
+    using namespace verbstat;
+    fill_standard_streams();
+    try {
+        return run(parse_arguments({argv + 1, argv + argc}));
+    } catch (const UsageError& error) {
+        return complain(error, exit_status::kBadUsage);
+    } catch (const CommandError& error) {
+        return complain(error, error.not_found ? exit_status::kNotFound : exit_status::kCannotRun);
+    } catch (const std::exception& error) {
+        return complain(error, exit_status::kFailed);
+    }
+}

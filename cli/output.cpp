@@ -1,0 +1,82 @@
+#include "cli/output.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
+#include <string_view>
+
+namespace verbstat {
+
+std::string expand_file_name(const std::string& pattern, const FileNameFacts& facts) {
+    std::string name;
+    for (size_t i = 0; i < pattern.size(); ++i) {
+        if (pattern[i] != '%') {
+            name += pattern[i];
+            continue;
+        }
+        switch (++i < pattern.size() ? pattern[i] : '\0') {
+            case 'h': name += facts.host; break;
+            case 'p': name += std::to_string(facts.pid); break;
+            case 'r': name += std::to_string(facts.rank.value_or(0)); break;
+            case '%': name += '%'; break;
+            default:
+                throw UsageError(
+                    "'" + pattern.substr(i - 1, 2) + "' means nothing in a file name",
+                    "use %h for the host, %p for the PID, %r for the rank or %% for a percent sign");
+        }
+    }
+    return name;
+}
+
+Output::Output(const std::string& path)
+    : path_(path), file_(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+    created_ = static_cast<bool>(file_);
+    if (!file_ && errno == EEXIST)
+        file_ = Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666));
+    if (!file_) {
+        const int error = errno;
+        throw Error(describe_errno("write to '" + path + "'", error),
+                    "give -o a file in a folder that you can write to");
+    }
+    descriptor_ = file_.get();
+}
+
+Output::~Output() {
+    if (created_ && !written_) unlink(path_.c_str());
+}
+
+bool Output::wants_colour() const {
+    const char* terminal = std::getenv("TERM");
+    const char* no_colour = std::getenv("NO_COLOR");
+    return isatty(descriptor_) != 0 && (no_colour == nullptr || *no_colour == '\0') &&
+           (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+bool Output::write(const std::string& text) {
+    const auto fail = [&](int error) {
+        return Error(
+            describe_errno("write the report" + (path_.empty() ? "" : " to '" + path_ + "'"), error));
+    };
+    // Only a regular file can be emptied.
+    if (file_ && !written_ && ftruncate(descriptor_, 0) != 0 && errno != EINVAL) throw fail(errno);
+    written_ = true;
+    for (std::string_view rest = text; !rest.empty();) {
+        const ssize_t done = ::write(descriptor_, rest.data(), rest.size());
+        if (done >= 0) {
+            rest.remove_prefix(done);
+        } else if (errno == EPIPE) {
+            return false;
+        } else if (errno == EAGAIN) {
+            // The command shares the descriptor, and may have made it non-blocking.
+            pollfd writable{descriptor_, POLLOUT, 0};
+            poll(&writable, 1, -1);
+        } else if (errno != EINTR) {
+            throw fail(errno);
+        }
+    }
+    return true;
+}
+
+}  // namespace verbstat

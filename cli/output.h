@@ -1,0 +1,42 @@
+// Where reports go.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "loader/host/fd.h"
+
+namespace verbstat {
+
+struct FileNameFacts {
+    std::string host;
+    int pid = 0;
+    std::optional<int> rank;
+};
+
+// Expands %h, %p, %r and %%.
+std::string expand_file_name(const std::string& pattern, const FileNameFacts& facts);
+
+class Output {
+public:
+    explicit Output(int descriptor) : descriptor_(descriptor) {}
+    // Opens the file now, so that a bad one fails before anything has started. What it holds is kept until
+    // there is a report to replace it with.
+    explicit Output(const std::string& path);
+    Output(const Output&) = delete;
+    Output& operator=(const Output&) = delete;
+    ~Output();
+
+    [[nodiscard]] bool wants_colour() const;
+    // False if the reader has gone away.
+    bool write(const std::string& text);
+
+private:
+    std::string path_;
+    Fd file_;
+    int descriptor_;
+    bool created_ = false;
+    bool written_ = false;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,87 @@
+#include "cli/render/health_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cli/render/text.h"
+
+namespace verbstat {
+namespace {
+
+std::string meaning(const std::string& cause) {
+    static const std::map<std::string, std::string> meanings{
+        {"cells_full", "counts found no free cell; narrow the run with -d"},
+        {"objects_full", "objects did not fit the table, so `live` is short; raise --max-objects"},
+        {"cut_chains", "request chains were too long to walk; raise --max-chain"},
+        {"missed_probes", "probes were skipped by the kernel; --attach fentry loses least"},
+        {"missed_returns", "calls were seen to begin but not to return; --attach fentry loses least"},
+        {"frames_full", "calls began while too many others were in progress"},
+        {"unreached_processes", "processes were out of the preload library's reach"},
+        {"unreadable_segments", "processes' counters could not be read"},
+        {"unprobed_devices", "devices' drivers were not probed; choose one with -d, or start verbstat again"},
+        {"unreadable_memory", "requests or completions could not be read"},
+    };
+    return meanings.contains(cause) ? meanings.at(cause) : "";
+}
+
+std::vector<std::string> unobserved_lines(const Health& health) {
+    constexpr size_t kMostNamed = 8;
+    struct Scope {
+        std::set<std::string> series, pids;
+    };
+    std::map<std::string, Scope> by_reason;
+    for (const Unobserved& entry : health.unobserved) {
+        Scope& scope = by_reason[entry.reason];
+        const auto object = entry.labels.find("object");
+        scope.series.insert(object != entry.labels.end() ? object->second + " objects" : entry.series);
+        if (entry.labels.contains("pid")) scope.pids.insert(entry.labels.at("pid"));
+    }
+    std::vector<std::string> lines;
+    for (const auto& [reason, scope] : by_reason) {
+        std::string what = scope.series.contains("send_wrs")
+                               ? "posts and polls"
+                               : fmt::format("{}", fmt::join(scope.series, ", "));
+        if (scope.pids.size() > kMostNamed) {
+            what += fmt::format(" of {} processes", scope.pids.size());
+        } else if (!scope.pids.empty()) {
+            what += fmt::format(" of pid {}", fmt::join(scope.pids, ", "));
+        }
+        lines.push_back(fmt::format("Not observed: {} ({}).", what, reason));
+    }
+    return lines;
+}
+
+}  // namespace
+
+std::string render_losses(const Health& health, const Painter& paint) {
+    if (health.complete()) return "";
+    std::string result = "\n" + paint(Tone::heading, "Incomplete") + "\n";
+    for (const auto& [cause, count] : health.lost)
+        result +=
+            paint(Tone::warning,
+                  wrapped(fmt::format("{}: at least {} {}", cause, text::count(count), meaning(cause)), 2)) +
+            "\n";
+    return result;
+}
+
+std::string render_remarks(const Report& report, const Painter& paint) {
+    std::vector<std::string> lines;
+    if (std::any_of(report.series.begin(), report.series.end(),
+                    [](const auto& series) { return series.second.histogram.sampled; }))
+        lines.emplace_back("~ marks times from a sample of the calls. Counts are not sampled.");
+    for (const SourceState& source : report.health.sources) {
+        if (source.state == SourceState::unavailable)
+            lines.push_back(fmt::format("The {} source is unavailable: {}.", source.name, source.reason));
+    }
+    for (std::string& line : unobserved_lines(report.health)) lines.push_back(std::move(line));
+    for (const std::string& note : report.health.notes) lines.push_back("Note: " + note + ".");
+
+    std::string result = lines.empty() ? "" : "\n";
+    for (const std::string& line : lines)
+        result += paint(Tone::quiet, wrapped(text::printable(line), 0)) + "\n";
+    return result;
+}
+
+}  // namespace verbstat

@@ -1,0 +1,58 @@
+#include "cli/render/sections.h"
+
+namespace verbstat {
+namespace {
+
+bool succeeded(const SeriesId& id) {
+    return !id.labels.contains("status") || id.labels.at("status") == "success";
+}
+bool failed(const SeriesId& id) { return !succeeded(id); }
+
+}  // namespace
+
+const std::vector<Section>& sections() {
+    static const std::vector<Section> all{
+        {"Failed calls",
+         {{"count", "failures", Show::count}, {"rate", "failures", Show::rate}},
+         nullptr,
+         Tone::bad},
+        {"Failed completions",
+         {{"count", "completions", Show::count}, {"rate", "completions", Show::rate}},
+         failed,
+         Tone::bad},
+        {"Requests sent",
+         {{"count", "send_wrs", Show::count},
+          {"rate", "send_wrs", Show::rate},
+          {"bytes", "send_bytes", Show::bytes},
+          {"throughput", "send_bytes", Show::byte_rate}}},
+        {"Request sizes",
+         {{"mean", "send_size", Show::mean_size},
+          {"p50", "send_size", Show::median_size},
+          {"max", "send_size", Show::largest_size}}},
+        {"Receives",
+         {{"posted", "recv_wrs", Show::count},
+          {"rate", "recv_wrs", Show::rate},
+          {"buffers", "recv_buffer_bytes", Show::bytes},
+          {"received", "recv_bytes", Show::bytes},
+          {"throughput", "recv_bytes", Show::byte_rate}}},
+        {"Completions",
+         {{"count", "completions", Show::count}, {"rate", "completions", Show::rate}},
+         succeeded},
+        {"Empty polls", {{"count", "empty_polls", Show::count}, {"rate", "empty_polls", Show::rate}}},
+        {"Calls",
+         {{"count", "calls", Show::count},
+          {"rate", "calls", Show::rate},
+          {"mean", "call_ns", Show::mean_time},
+          {"p50", "call_ns", Show::median_time},
+          {"p99", "call_ns", Show::tail_time}}},
+        {"Objects",
+         {{"created", "created", Show::count},
+          {"destroyed", "destroyed", Show::count},
+          {"left open", "reaped", Show::count},
+          {"live", "live", Show::count}}},
+        {"Memory", {{"registered", "registered_bytes", Show::bytes}}},
+    };
+    return all;
+}
+
+}  // namespace verbstat

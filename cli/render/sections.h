@@ -1,0 +1,41 @@
+// Which series go where in the table.
+#pragma once
+
+#include <vector>
+
+#include "cli/render/grid.h"
+#include "loader/model/series.h"
+
+namespace verbstat {
+
+enum class Show {
+    count,
+    rate,
+    bytes,
+    byte_rate,
+    duration,
+    mean_time,
+    median_time,
+    tail_time,
+    mean_size,
+    median_size,
+    largest_size
+};
+
+struct Column {
+    const char* header;
+    const char* series;
+    Show show;
+};
+
+struct Section {
+    const char* title;
+    std::vector<Column> columns;               // rows are sorted by the first
+    bool (*takes)(const SeriesId&) = nullptr;  // null for every series that a column names
+    Tone tone = Tone::plain;
+};
+
+// In the order of the page.
+const std::vector<Section>& sections();
+
+}  // namespace verbstat

@@ -1,0 +1,24 @@
+// Numbers and outside text, as a person reads them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace verbstat::text {
+
+std::string count(uint64_t number);        // 1,234,567
+std::string rate(double per_second);       // 1.23M/s
+std::string bytes(double number);          // 1.18 MiB
+std::string duration(double nanoseconds);  // 1.23 ms
+
+// Well-formed UTF-8, with each stray byte written as \xNN, so that names which differ stay different.
+std::string valid_utf8(std::string_view raw);
+
+// The same, and with nothing left that a terminal would act on or that would reorder a line.
+std::string printable(std::string_view raw);
+
+// The columns that printable text takes.
+size_t width(std::string_view text);
+
+}  // namespace verbstat::text

@@ -1,0 +1,61 @@
+#include "loader/host/machine.h"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+
+namespace verbstat {
+namespace {
+
+std::vector<std::string> names_in(const std::filesystem::path& folder) {
+    std::vector<std::string> names;
+    std::error_code absent;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, absent))
+        names.push_back(entry.path().filename());
+    std::sort(names.begin(), names.end());
+    return names;
+}
+
+}  // namespace
+
+std::string host_name() {
+    utsname names{};
+    uname(&names);
+    return names.nodename;
+}
+
+std::optional<int> job_rank() {
+    // Slurm's comes last: under mpirun in an allocation it numbers the daemons, not the ranks.
+    for (const char* name :
+         {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"}) {
+        const char* value = std::getenv(name);
+        const std::string_view text = value != nullptr ? value : "";
+        int rank = 0;
+        const auto [end, error] = std::from_chars(text.begin(), text.end(), rank);
+        if (error == std::errc() && end == text.end() && rank >= 0) return rank;
+    }
+    return std::nullopt;
+}
+
+std::filesystem::path sysfs_root() {
+    const char* root = secure_getenv("SYSFS_PATH");
+    return root != nullptr && *root != '\0' ? root : "/sys";
+}
+
+std::vector<std::string> list_devices(const std::filesystem::path& sysfs) {
+    return names_in(sysfs / "class/infiniband");
+}
+
+std::vector<std::string> list_ports(const std::filesystem::path& sysfs, const std::string& device) {
+    return names_in(sysfs / "class/infiniband" / device / "ports");
+}
+
+bool module_loaded(const std::string& name) {
+    std::error_code absent;
+    return std::filesystem::exists("/sys/module/" + name, absent);
+}
+
+}  // namespace verbstat

@@ -1,0 +1,25 @@
+// Small facts about this machine and this process.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace verbstat {
+
+std::string host_name();
+
+// This process's rank, as MPI or Slurm gives it in the environment.
+std::optional<int> job_rank();
+
+// /sys, unless SYSFS_PATH names another, as it does for libibverbs.
+std::filesystem::path sysfs_root();
+
+// The names of the RDMA devices and of one's ports, sorted.
+std::vector<std::string> list_devices(const std::filesystem::path& sysfs);
+std::vector<std::string> list_ports(const std::filesystem::path& sysfs, const std::string& device);
+
+bool module_loaded(const std::string& name);
+
+}  // namespace verbstat

@@ -1,0 +1,34 @@
+// The one way that the library fails. A message is one sentence: what went wrong, and what to do about it.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+namespace verbstat {
+
+class Error : public std::runtime_error {
+public:
+    explicit Error(const std::string& cause, const std::string& remedy = "")
+        : std::runtime_error(remedy.empty() ? cause : cause + "; " + remedy) {}
+};
+
+// The request itself is wrong, so trying again elsewhere would not help.
+class UsageError : public Error {
+public:
+    using Error::Error;
+};
+
+// The command could not be started.
+class CommandError : public Error {
+public:
+    CommandError(const std::string& cause, const std::string& remedy, bool not_found)
+        : Error(cause, remedy), not_found(not_found) {}
+    bool not_found;
+};
+
+inline std::string describe_errno(const std::string& operation, int error) {
+    return "cannot " + operation + ": " + std::generic_category().message(error);
+}
+
+}  // namespace verbstat

@@ -1,0 +1,20 @@
+# libverbstat.so goes into other people's processes, so it uses libc alone, and little of that.
+add_library(verbstat_preload SHARED
+  announce.cpp classic_data_path.cpp contexts.cpp control.cpp dlsym.cpp effects.cpp exports.cpp
+  extended_poll.cpp extended_post.cpp inline_verbs.cpp objects.cpp queues.cpp segment.cpp symbols.cpp
+  system.cpp thread.cpp)
+set_target_properties(verbstat_preload PROPERTIES
+  OUTPUT_NAME verbstat
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  LINKER_LANGUAGE C
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
+target_compile_options(verbstat_preload PRIVATE
+  -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-sanitize=all -fno-stack-protector
+  -fasynchronous-unwind-tables -ftls-model=initial-exec)
+target_link_options(verbstat_preload PRIVATE
+  -fno-sanitize=all -nodefaultlibs LINKER:-z,defs,-z,now,-z,nodelete,-Bsymbolic
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
+target_link_libraries(verbstat_preload PRIVATE c gcc)
+install(TARGETS verbstat_preload LIBRARY DESTINATION lib/verbstat)

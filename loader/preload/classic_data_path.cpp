@@ -1,0 +1,149 @@
+// ibv_post_send, ibv_post_recv, ibv_poll_cq and their like.
+#include <algorithm>
+#include <type_traits>
+
+#include "loader/preload/queues.h"
+#include "loader/preload/wrappers.h"
+
+namespace verbstat::preload {
+namespace {
+
+template <class Request>
+constexpr bool kIsSend = std::is_same_v<Request, ibv_send_wr>;
+
+template <class Request>
+[[gnu::always_inline]] inline bool has_list(const Request& request) {
+    if constexpr (kIsSend<Request>) return vs_opcode_has_payload(request.opcode) != 0;
+    return true;
+}
+
+template <class Request>
+[[gnu::always_inline]] inline uint64_t shape_of(const Request& request, uint64_t bytes) {
+    if constexpr (kIsSend<Request>) return request_shape(request.opcode, request.send_flags, bytes);
+    return bytes;
+}
+
+template <class Request>
+uint64_t shape_of(const Request& request) {
+    uint64_t bytes = 0;
+    for (int i = 0; has_list(request) && request.sg_list != nullptr && i < request.num_sge; ++i)
+        bytes += request.sg_list[i].length;
+    return shape_of(request, bytes);
+}
+
+template <class Request>
+[[gnu::always_inline]] inline void count_request(Queue& queue, uint64_t shape) {
+    if constexpr (kIsSend<Request>) {
+        count_send(queue, shape);
+    } else {
+        add(queue.last_cell, 1, shape);
+    }
+}
+
+// A provider refuses an overlong list without reading it, so reading it first could crash a program that
+// would have got EINVAL. A list that ends in the page where it starts is safe whatever its length. Any other
+// is read first only if the queue is known to take one as long, and otherwise once it has been accepted.
+template <class Request>
+bool is_safe_to_read(const Queue& queue, const Request& request) {
+    return !has_list(request) || request.num_sge <= queue.longest_list ||
+           ends_in_first_page(request.sg_list, request.num_sge);
+}
+
+// Requests are read before the provider has them: once it does, another thread may see the completion and
+// free them.
+template <class Handle, class Request>
+[[gnu::noinline]] int post_chain(Queue& queue, Handle* handle, Request* chain, Request** bad) {
+    queue.staged_count = 0;
+    Request* unread = chain;
+    while (unread != nullptr && is_safe_to_read(queue, *unread) && stage(queue, shape_of(*unread), unread))
+        unread = unread->next;
+
+    // The caller's variable may hold a stale request, so the provider gets one that shows if it was set.
+    Request* const unset = reinterpret_cast<Request*>(&queue);
+    Request* refused = unset;
+    const int result = call_original(queue, handle, chain, bad != nullptr ? &refused : nullptr);
+    if (refused != unset) *bad = refused;
+    ++queue.calls->count;
+
+    uint32_t accepted = queue.staged_count;
+    if (result != 0) {
+        count_failure(queue, result);
+        accepted = 0;
+        while (accepted < queue.staged_count && queue.staged[accepted].request != refused) ++accepted;
+        // A provider that does not say where it stopped is taken to have refused everything.
+        if (refused == unset || refused == nullptr) return result;
+    }
+    for (uint32_t i = 0; i < accepted; ++i) count_request<Request>(queue, queue.staged[i].shape);
+    if (accepted < queue.staged_count) return result;
+    for (; unread != nullptr && (result == 0 || unread != refused); unread = unread->next) {
+        if (has_list(*unread)) queue.longest_list = std::max(queue.longest_list, unread->num_sge);
+        count_request<Request>(queue, shape_of(*unread));
+    }
+    return result;
+}
+
+template <class Handle, class Request>
+[[gnu::always_inline]] inline int post(Queue& queue, Handle* handle, Request* request, Request** bad) {
+    if (request == nullptr || request->next != nullptr || request->num_sge != 1 || !has_list(*request) ||
+        request->sg_list == nullptr) [[unlikely]]
+        return post_chain(queue, handle, request, bad);
+    const uint64_t shape = shape_of(*request, request->sg_list->length);
+    const int result = call_original(queue, handle, request, bad);
+    ++queue.calls->count;
+    if (result == 0) [[likely]] {
+        count_request<Request>(queue, shape);
+    } else {
+        count_failure(queue, result);
+    }
+    return result;
+}
+
+[[gnu::noinline]] int count_polled(Queue& queue, const ibv_wc* entries, int result) {
+    ++queue.calls->count;
+    if (result < 0) count_failure(queue, result);
+    for (int i = 0; i < result; ++i) {
+        const ibv_wc& entry = entries[i];
+        count_completion(queue, entry.status & 0xff, entry.opcode, vs_qp(entry.qp_num), entry.byte_len);
+    }
+    return result;
+}
+
+[[gnu::always_inline]] inline int poll_cq(Queue& queue, ibv_cq* cq, int capacity, ibv_wc* entries) {
+    const int result = call_original(queue, cq, capacity, entries);
+    if (result != 0) return count_polled(queue, entries, result);
+    add(queue.calls, 1, 1);
+    return 0;
+}
+
+template <class Handle, class... Arguments>
+[[gnu::always_inline]] inline int plain_call(Queue& queue, Handle* handle, Arguments... arguments) {
+    const int result = call_original(queue, handle, arguments...);
+    ++queue.calls->count;
+    if (result != 0) count_failure(queue, result);
+    return result;
+}
+
+}  // namespace
+
+void wrap_classic_data_path(Context& context) {
+    context.wrap(VS_CLASSIC_SLOT(post_send),
+                 entry<Path::send, vs_verb_post_send, post<ibv_qp, ibv_send_wr>>());
+    context.wrap(VS_CLASSIC_SLOT(post_recv),
+                 entry<Path::recv, vs_verb_post_recv, post<ibv_qp, ibv_recv_wr>>());
+    context.wrap(VS_CLASSIC_SLOT(post_srq_recv),
+                 entry<Path::srq_recv, vs_verb_post_srq_recv, post<ibv_srq, ibv_recv_wr>>());
+    context.wrap(VS_CLASSIC_SLOT(poll_cq), entry<Path::poll, vs_verb_poll_cq, poll_cq>());
+    context.wrap(VS_CLASSIC_SLOT(req_notify_cq),
+                 entry<Path::notify, vs_verb_req_notify_cq, plain_call<ibv_cq, int>>());
+    context.wrap(
+        VS_EXTENDED_SLOT(post_srq_ops),
+        entry<Path::srq_ops, vs_verb_post_srq_ops, plain_call<ibv_srq, ibv_ops_wr*, ibv_ops_wr**>>());
+}
+
+void wrap_work_queue(Object& wq) {
+    if (!has_originals(wq)) return;
+    wrap_slot(&static_cast<ibv_wq*>(wq.address)->post_recv, wq.originals->front(),
+              entry<Path::wq_recv, vs_verb_post_wq_recv, post<ibv_wq, ibv_recv_wr>>());
+}
+
+}  // namespace verbstat::preload

@@ -1,0 +1,63 @@
+#include "loader/preload/contexts.h"
+
+#include "loader/preload/objects.h"
+#include "loader/preload/segment.h"
+#include "loader/preload/system.h"
+#include "loader/preload/wrappers.h"
+
+namespace verbstat::preload {
+namespace {
+
+// Records are reused and never freed, so the list can be walked while it changes.
+std::atomic<Context*> contexts;
+
+}  // namespace
+
+void Context::wrap(ptrdiff_t slot, void* wrapper) {
+    ibv_context* context = address;
+    if (slot < 0) {
+        const verbs_context* extended = verbs_get_ctx(context);
+        if (extended == nullptr || extended->sz < sizeof(ibv_context) - slot) return;
+    }
+    wrap_slot(reinterpret_cast<char*>(context) + slot, original(slot), wrapper);
+}
+
+Context* find_context(const ibv_context* address) {
+    Context* context = contexts;
+    while (context != nullptr && context->address != address) context = context->next;
+    return context;
+}
+
+Context* open_context(ibv_context* address) {
+    Context* context = find_context(address);
+    if (context != nullptr) return context;
+    context = find_context(nullptr);
+    if (context == nullptr) {
+        context = allocate<Context>();
+        if (context == nullptr) {
+            segment::lose(vs_loss_objects_full);
+            return nullptr;
+        }
+        context->next = contexts;
+        contexts = context;
+    }
+    context->row = segment::device_row(address->device->name);
+    context->address = address;
+    wrap_classic_data_path(*context);
+    wrap_inline_verbs(*context);
+    return context;
+}
+
+void close_context(Context& context) {
+    reap_objects(context);
+    // The provider may call through its own tables as it closes, when this record is gone.
+    auto* slots = reinterpret_cast<void**>(reinterpret_cast<char*>(context.address.load()) -
+                                           offsetof(verbs_context, context));
+    for (size_t i = 0; i < context.originals.size(); ++i) {
+        if (context.originals[i] != nullptr) slots[i] = context.originals[i];
+    }
+    context.originals = {};
+    context.address = nullptr;
+}
+
+}  // namespace verbstat::preload

@@ -1,0 +1,48 @@
+// The open devices, each with the functions that were in its tables before ours.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace verbstat::preload {
+
+// A function pointer's place in a context. verbs_context grows downwards, so most are negative.
+#define VS_CLASSIC_SLOT(name) static_cast<ptrdiff_t>(offsetof(ibv_context, ops.name))
+#define VS_EXTENDED_SLOT(name)                               \
+    (static_cast<ptrdiff_t>(offsetof(verbs_context, name)) - \
+     static_cast<ptrdiff_t>(offsetof(verbs_context, context)))
+
+struct Context {
+    std::atomic<ibv_context*> address;  // null while the record is free
+    Context* next;
+    uint32_t row;
+    std::array<void*, sizeof(verbs_context) / sizeof(void*)> originals;
+
+    void*& original(ptrdiff_t slot) {
+        return originals[(offsetof(verbs_context, context) + slot) / sizeof(void*)];
+    }
+
+    // Puts a wrapper in the slot, unless this libibverbs is too old to have it or leaves it empty.
+    void wrap(ptrdiff_t slot, void* wrapper);
+};
+
+// Needs no lock. Null if the context's open was not seen.
+Context* find_context(const ibv_context* address);
+
+// Starts counting on a context, if that has not begun. These two need the lock.
+Context* open_context(ibv_context* address);
+void close_context(Context& context);
+
+// Replaces a function pointer that other threads may be calling through.
+inline void wrap_slot(void* place, void*& original, void* wrapper) {
+    auto* slot = static_cast<void**>(place);
+    if (*slot == nullptr || *slot == wrapper) return;
+    __atomic_store_n(&original, *slot, __ATOMIC_RELAXED);
+    __atomic_store_n(slot, wrapper, __ATOMIC_RELEASE);
+}
+
+}  // namespace verbstat::preload

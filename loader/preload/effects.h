@@ -1,0 +1,29 @@
+// What a control verb does to the program's objects.
+#pragma once
+
+#include "loader/preload/contexts.h"
+#include "loader/preload/control.h"
+#include "loader/preload/objects.h"
+
+namespace verbstat::preload {
+
+struct Call {
+    const Verb& verb;
+    const Arguments& arguments;
+    Context* context;  // null during an open, until it has succeeded
+    Object* doomed = nullptr;
+    uint32_t qp = VS_QP_NONE;  // the QP that it acts on, as a key's field
+
+    template <class T>
+    [[nodiscard]] T* argument(size_t index) const {
+        return reinterpret_cast<T*>(arguments[index]);
+    }
+};
+
+void before_call(Call& call);
+void after_call(Call& call, Word result, bool succeeded);
+
+// For a QP that turned out to have the extended functions.
+void found_extended_qp(ibv_qp_ex* qp);
+
+}  // namespace verbstat::preload

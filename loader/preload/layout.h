@@ -1,0 +1,56 @@
+// A segment: the shared memory in which one process image counts. docs/preload.md describes the protocol.
+//
+// It is a header and an append-only run of records. Readers skip records and fields that they do not
+// know, so both may be added without a new version.
+#pragma once
+
+#include "bpf/cells.h"
+
+// The launchers to tell of a new segment: "TOKEN:ADDRESS", separated by commas. An address is a path, or
+// an abstract name after '@'. A launcher lists its addresses side by side, and the first that works is used.
+#define VS_SOCKETS_VARIABLE "VERBSTAT_SOCKETS"
+
+constexpr __u64 VS_SEGMENT_MAGIC = 0x7461747362726576;  // "verbstat"
+constexpr __u32 VS_SEGMENT_VERSION = 1;
+constexpr __u32 VS_SEGMENT_BYTES = 64 << 20;  // sparse: only what is used takes memory
+constexpr __u32 VS_RECORD_ALIGN = 64;         // so that no two threads write to one cache line
+constexpr __u32 VS_MAX_DEVICES = 1024;
+
+struct vs_segment_header {
+    __u64 magic;
+    __u32 version;
+    __u32 header_bytes;
+    __u64 used_bytes;     // records end here; raised only once a record is filled in
+    __u64 opens_started;  // counted before the kernel hears of the open
+    char comm[16];
+    __u64 reserved[10];
+    __u64 lost[16];  // by vs_loss
+};
+VS_ASSERT_SIZE(vs_segment_header, 256);
+static_assert(vs_loss_count <= 16);
+
+enum vs_record_type : __u32 { vs_record_cells = 1, vs_record_device };
+
+struct vs_record {
+    __u32 type;
+    __u32 bytes;  // of the whole record
+};
+
+// One thread's cells. A key's row is the index of a device record.
+struct vs_cells_record {
+    static constexpr vs_record_type kType = vs_record_cells;
+    vs_record record;
+    __u32 tid;  // in the process's own PID namespace; 0 for threads past the limit
+    __u32 reserved[5];
+    vs_cell cells[31];
+};
+VS_ASSERT_SIZE(vs_cells_record, 1024);
+
+struct vs_device_record {
+    static constexpr vs_record_type kType = vs_record_device;
+    vs_record record;
+    __u32 index;
+    __u32 reserved[13];
+    char name[64];
+};
+VS_ASSERT_SIZE(vs_device_record, 128);

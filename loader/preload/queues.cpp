@@ -1,0 +1,101 @@
+#include "loader/preload/queues.h"
+
+#include <algorithm>
+
+#include "loader/preload/contexts.h"
+
+namespace verbstat::preload {
+namespace {
+
+// The mean number of calls from one sample to the next.
+constexpr uint32_t kSamplePeriod = 256;
+
+// Far more requests than any send queue holds.
+constexpr uint32_t kMostStaged = 1 << 20;
+
+void* original_of(Path path, Context& context, const Object* object) {
+    switch (path) {
+        case Path::send: return context.original(VS_CLASSIC_SLOT(post_send));
+        case Path::recv: return context.original(VS_CLASSIC_SLOT(post_recv));
+        case Path::poll: return context.original(VS_CLASSIC_SLOT(poll_cq));
+        case Path::notify: return context.original(VS_CLASSIC_SLOT(req_notify_cq));
+        case Path::srq_recv: return context.original(VS_CLASSIC_SLOT(post_srq_recv));
+        case Path::srq_ops: return context.original(VS_EXTENDED_SLOT(post_srq_ops));
+        case Path::wq_recv: return object->originals->front();
+        default: return nullptr;
+    }
+}
+
+vs_object type_of(uint32_t verb) {
+    switch (verb & ~VS_EXTENDED) {
+        case vs_verb_post_send:
+        case vs_verb_post_recv: return vs_object_qp;
+        case vs_verb_poll_cq:
+        case vs_verb_req_notify_cq: return vs_object_cq;
+        case vs_verb_post_wq_recv: return vs_object_wq;
+        default: return vs_object_srq;
+    }
+}
+
+}  // namespace
+
+Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare) {
+    const Locked locked;
+    // Every kind of queue begins with its context, which is known, or our function would not be in its table.
+    Context& context = *find_context(*static_cast<ibv_context**>(object));
+    const vs_object type = type_of(verb);
+    spare.object = find_object(object);
+    if (spare.object == nullptr) spare.object = adopt(object, type, context);
+    spare.original = original_of(path, context, spare.object);
+    spare.verb = verb;
+    spare.whose = vs_whose(context.row,
+                           type == vs_object_qp ? vs_qp(static_cast<ibv_qp*>(object)->qp_num) : +VS_QP_NONE);
+    spare.calls = cell(vs_what(vs_kind_calls, verb, 0) | spare.whose);
+    if (path == Path::recv || path == Path::srq_recv || path == Path::wq_recv)
+        spare.last_cell = cell(vs_what(vs_kind_recv, verb, 0) | spare.whose);
+    spare.until_sample = 1;
+    if (spare.object != nullptr)
+        spare.longest_list = path == Path::recv ? spare.object->recv_sges : spare.object->send_sges;
+    Queue* kept = keep_queue(queue_key(object, path), spare);
+    return kept != nullptr ? *kept : spare;
+}
+
+void count_sample(Queue& queue, uint64_t start_ns) {
+    const uint64_t end_ns = now_ns();
+    count_time(queue.verb, vs_key_row(queue.whose), end_ns - start_ns);
+    // A fixed period would keep hitting the same step of the program's own cycle.
+    queue.until_sample = kSamplePeriod / 2 + vs_hash(end_ns) % kSamplePeriod;
+}
+
+void count_failure(const Queue& queue, int result) {
+    // Providers return errno, its negative, or -1 and set errno.
+    const int error = result == -1 ? errno : result < 0 ? -result : result;
+    add(cell(vs_what(vs_kind_failure, queue.verb, error) | queue.whose), 1, 0);
+}
+
+void choose_send_cell(Queue& queue, uint64_t shape) {
+    queue.last_cell = cell(vs_what(vs_kind_send, shape & 0x1ff, vs_bucket(shape >> 16)) | queue.whose);
+    queue.last_shape = shape;
+}
+
+void choose_completion_cell(Queue& queue, uint64_t shape) {
+    const uint32_t status = shape >> 16 & 0x3ff;
+    const uint32_t opcode = (status & ~VS_NO_LENGTH) == IBV_WC_SUCCESS ? shape & 0xff : +VS_OPCODE_UNKNOWN;
+    queue.last_cell =
+        cell(vs_what(vs_kind_completion, opcode, status) | vs_whose(vs_key_row(queue.whose), shape >> 32));
+    queue.last_shape = shape;
+}
+
+bool grow_staging(Queue& queue) {
+    const Locked locked;
+    const uint32_t capacity = std::max(4 * queue.staged_capacity, 4U);
+    Staged* staged = queue.lasting && capacity <= kMostStaged ? allocate<Staged>(capacity) : nullptr;
+    if (staged == nullptr) return false;
+    std::copy_n(queue.staged, queue.staged_count, staged);
+    release(queue.staged, queue.staged_capacity);
+    queue.staged = staged;
+    queue.staged_capacity = capacity;
+    return true;
+}
+
+}  // namespace verbstat::preload

@@ -1,0 +1,94 @@
+// The part of a data-path call that all of them share: finding the queue, and now and then timing the call.
+#pragma once
+
+#include "loader/preload/objects.h"
+#include "loader/preload/thread.h"
+
+namespace verbstat::preload {
+
+// A thread's first use of a queue. Returns `spare`, filled in, if it cannot be kept.
+Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare);
+
+// Records a sample and picks the next call to time.
+void count_sample(Queue& queue, uint64_t start_ns);
+
+[[gnu::cold]] void count_failure(const Queue& queue, int result);
+
+template <Path path, uint16_t verb, auto body, bool sampled, class Handle, class... Arguments>
+[[gnu::noinline]] auto call_slowly(Handle* handle, Arguments... arguments) {
+    Queue spare{};
+    Queue* queue = this_thread->queues.find(queue_key(handle, path));
+    if (queue == nullptr) queue = &open_queue(handle, path, verb, spare);
+    if constexpr (sampled) {
+        const uint64_t start_ns = now_ns();
+        const auto result = body(*queue, handle, arguments...);
+        count_sample(*queue, start_ns);
+        return result;
+    } else {
+        return body(*queue, handle, arguments...);
+    }
+}
+
+// The function that goes in a provider's slot. It passes `body` the queue and the call's own arguments.
+template <Path path, uint16_t verb, auto body, bool sampled>
+struct Entry;
+
+template <Path path, uint16_t verb, class Result, class Handle, class... Arguments,
+          Result (*body)(Queue&, Handle*, Arguments...), bool sampled>
+struct Entry<path, verb, body, sampled> {
+    static Result call(Handle* handle, Arguments... arguments) {
+        Queue* queue = this_thread->queues.find(queue_key(handle, path));
+        if (queue == nullptr || (sampled && --queue->until_sample == 0)) [[unlikely]]
+            return call_slowly<path, verb, body, sampled>(handle, arguments...);
+        return body(*queue, handle, arguments...);
+    }
+};
+
+template <Path path, uint16_t verb, auto body, bool sampled = true>
+void* entry() {
+    return reinterpret_cast<void*>(&Entry<path, verb, body, sampled>::call);
+}
+
+template <class Handle, class... Arguments>
+[[gnu::always_inline]] inline int call_original(const Queue& queue, Handle* handle, Arguments... arguments) {
+    return reinterpret_cast<int (*)(Handle*, Arguments...)>(queue.original)(handle, arguments...);
+}
+
+// A shape is all that tells one request's or completion's cell from another's, cheaply packed. It is never 0.
+[[gnu::always_inline]] inline uint64_t request_shape(uint32_t opcode, uint32_t flags, uint64_t bytes) {
+    static_assert(IBV_SEND_SIGNALED << 7 == VS_SIGNALED);
+    return bytes << 16 | 0x8000 | (flags & IBV_SEND_SIGNALED) << 7 | (opcode & 0xff);
+}
+
+[[gnu::noinline]] void choose_send_cell(Queue& queue, uint64_t shape);
+[[gnu::noinline]] void choose_completion_cell(Queue& queue, uint64_t shape);
+
+[[gnu::always_inline]] inline void count_send(Queue& queue, uint64_t shape) {
+    if (shape != queue.last_shape) choose_send_cell(queue, shape);
+    add(queue.last_cell, 1, shape >> 16);
+}
+
+// `qp` is a key's QP field. The opcode and length are not looked at unless the status is 0.
+[[gnu::always_inline]] inline void count_completion(Queue& queue, uint32_t status, uint32_t opcode,
+                                                    uint32_t qp, uint32_t bytes) {
+    const uint64_t shape = uint64_t{qp} << 32 | 0x80000000 | status << 16 | (opcode & 0xff);
+    if (shape != queue.last_shape) choose_completion_cell(queue, shape);
+    add(queue.last_cell, 1, (opcode & IBV_WC_RECV) != 0 ? bytes : 0);
+}
+
+template <class Element>
+bool ends_in_first_page(const Element* list, size_t count) {
+    constexpr size_t kSmallestPage = 4096;
+    return count <= (kSmallestPage - reinterpret_cast<uintptr_t>(list) % kSmallestPage) / sizeof(Element);
+}
+
+[[gnu::cold]] bool grow_staging(Queue& queue);
+
+// False if there is no room.
+[[gnu::always_inline]] inline bool stage(Queue& queue, uint64_t shape, const void* request) {
+    if (queue.staged_count == queue.staged_capacity && !grow_staging(queue)) return false;
+    queue.staged[queue.staged_count++] = {shape, request};
+    return true;
+}
+
+}  // namespace verbstat::preload

@@ -1,0 +1,32 @@
+// Writing this process's segment. It is made at first use, and everything here needs the lock.
+#pragma once
+
+#include "loader/preload/layout.h"
+
+namespace verbstat::preload::segment {
+
+vs_segment_header& header();
+
+// Adds a copy of the record. Returns null when there is no room.
+void* append(const void* start, __u32 bytes);
+
+template <class Record>
+Record* append(Record record) {
+    static_assert(sizeof record % VS_RECORD_ALIGN == 0);
+    record.record = {Record::kType, sizeof record};
+    return static_cast<Record*>(append(&record, sizeof record));
+}
+
+// Past half of the segment, counts stop being split by QP, which leaves room for the totals.
+// This one may be called without the lock.
+bool has_room_for_detail();
+
+// The row of a device's counts.
+__u32 device_row(const char* name);
+
+// In a forked child: lets go of the parent's segment. Pointers into it stay writable, to no effect.
+void leave();
+
+inline void lose(vs_loss cause) { ++header().lost[cause]; }
+
+}  // namespace verbstat::preload::segment

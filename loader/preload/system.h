@@ -1,0 +1,66 @@
+// What the preload library needs from the system, in ways that the program cannot notice.
+#pragma once
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <ctime>
+
+namespace verbstat::preload {
+
+class KeepErrno {
+public:
+    KeepErrno() = default;
+    KeepErrno(const KeepErrno&) = delete;
+    KeepErrno& operator=(const KeepErrno&) = delete;
+    ~KeepErrno() { errno = saved_; }
+
+private:
+    int saved_ = errno;
+};
+
+// A system call that is no cancellation point, and that the hooks which UCX and socket accelerators put on
+// libc do not see. Returns a negative error number on failure.
+template <class... Arguments>
+long raw(long number, Arguments... arguments) {
+    const KeepErrno keep;
+    const long result = syscall(number, arguments...);
+    return result == -1 ? -errno : result;
+}
+
+inline uint64_t now_ns() {
+    timespec time{};
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
+}
+
+// Holds the library's one lock. Signals wait meanwhile, since handlers do call verbs and fork.
+class Locked {
+public:
+    Locked() { acquire(); }
+    Locked(const Locked&) = delete;
+    Locked& operator=(const Locked&) = delete;
+    ~Locked() { release(); }
+
+    // The lock nests, so that the program's own fork handlers may call verbs.
+    static void acquire();
+    static void release();
+};
+
+// Zeroed memory that does not come from the program's malloc, or null. Both need the lock.
+void* allocate(size_t bytes);
+void deallocate(void* memory, size_t bytes);
+
+template <class T>
+T* allocate(size_t count = 1) {
+    return static_cast<T*>(allocate(count * sizeof(T)));
+}
+
+template <class T>
+void release(T* memory, size_t count = 1) {
+    deallocate(memory, count * sizeof(T));
+}
+
+}  // namespace verbstat::preload

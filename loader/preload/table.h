@@ -1,0 +1,106 @@
+// A hash table from keys to pointers, which its owner may search without the lock.
+#pragma once
+
+#include <atomic>
+#include <bit>
+
+#include "loader/preload/system.h"
+
+namespace verbstat::preload {
+
+// Keys are above 1. All but `find` need the lock, and only the owner may insert or clear.
+template <class T>
+class Table {
+public:
+    [[gnu::always_inline]] T* find(uint64_t key) const {
+        const Slot* slot = search(key);
+        return slot != nullptr ? slot->value : nullptr;
+    }
+
+    // The key must be absent. Values that were erased go to `dispose` when their slots are cleared away.
+    template <class Dispose>
+    bool insert(uint64_t key, T* value, Dispose dispose) {
+        if (2 * (filled_ + 1) > mask_ && !rebuild(dispose)) return false;
+        place(key, value);
+        return true;
+    }
+    bool insert(uint64_t key, T* value) { return insert(key, value, keep); }
+
+    void erase(uint64_t key) {
+        if (Slot* slot = search(key)) __atomic_store_n(&slot->key, kErased, __ATOMIC_RELAXED);
+    }
+
+    // `visit` may erase.
+    template <class Visit>
+    void for_each(Visit visit) const {
+        for (size_t i = 0; i <= mask_; ++i) {
+            if (slots_[i].key > kErased) visit(slots_[i].value);
+        }
+    }
+
+    template <class Dispose>
+    void clear(Dispose dispose) {
+        for (size_t i = 0; i <= mask_; ++i) {
+            if (slots_[i].key != kEmpty) dispose(slots_[i].value);
+        }
+        if (slots_ != &nothing) release(slots_, mask_ + 1);
+        *this = Table();
+    }
+    void clear() { clear(keep); }
+
+private:
+    struct Slot {
+        uint64_t key;
+        T* value;
+    };
+    static constexpr uint64_t kEmpty = 0;
+    static constexpr uint64_t kErased = 1;
+    static inline Slot nothing{};
+
+    static void keep(T* /*value*/) {}
+
+    [[nodiscard, gnu::always_inline]] size_t home(uint64_t key) const {
+        return ((key ^ key >> 32) * 0x9e3779b97f4a7c15ULL >> 40) & mask_;
+    }
+
+    [[nodiscard, gnu::always_inline]] Slot* search(uint64_t key) const {
+        for (size_t i = home(key);; i = (i + 1) & mask_) {
+            const uint64_t found = __atomic_load_n(&slots_[i].key, __ATOMIC_RELAXED);
+            if (found == key) [[likely]]
+                return &slots_[i];
+            if (found == kEmpty) return nullptr;
+        }
+    }
+
+    void place(uint64_t key, T* value) {
+        size_t i = home(key);
+        while (slots_[i].key != kEmpty) i = (i + 1) & mask_;
+        slots_[i] = {key, value};
+        ++filled_;
+    }
+
+    template <class Dispose>
+    bool rebuild(Dispose dispose) {
+        size_t live = 0;
+        for_each([&](T* /*value*/) { ++live; });
+        const size_t size = std::bit_ceil(3 * live + 32);
+        Table next;
+        next.slots_ = allocate<Slot>(size);
+        if (next.slots_ == nullptr) return false;
+        next.mask_ = size - 1;
+        for (size_t i = 0; i <= mask_; ++i) {
+            if (slots_[i].key <= kErased) continue;
+            next.place(slots_[i].key, slots_[i].value);
+            slots_[i].key = kEmpty;
+        }
+        clear(dispose);
+        *this = next;
+        return true;
+    }
+
+    Slot* slots_ = &nothing;
+    size_t mask_ = 0;
+    size_t filled_ = 0;
+};
+
+}  // namespace verbstat::preload

@@ -1,0 +1,153 @@
+#include "loader/session/session.h"
+
+#include <poll.h>
+
+#include <algorithm>
+
+#include "loader/host/machine.h"
+#include "loader/session/observer.h"
+
+namespace verbstat {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr Clock::time_point kNever = Clock::time_point::max();
+
+// After Ctrl-C, a command that ends this soon has its clean-up in the total.
+constexpr std::chrono::milliseconds kInterruptGrace{250};
+
+class Session {
+public:
+    Session(const SessionOptions& options, const Sink& sink)
+        : options_(options),
+          sink_(sink),
+          account_(options.command.empty() ? std::nullopt : choose_account(options.user)),
+          observer_(options) {}
+
+    Outcome run() {
+        epoch_ = std::chrono::system_clock::now();
+        begin_ = start_ = last_report_ = Clock::now();
+        if (!options_.command.empty()) launch();
+        if (options_.delay.count() != 0) skip_warm_up();
+        count();
+        const bool complete = report_total();
+        return {wait_for_command(), complete};
+    }
+
+private:
+    void launch() {
+        Launch launch{options_.command, {}, account_, {}, options_.command_output_to_stderr};
+        observer_->prepare(launch);
+        child_.emplace(std::move(launch), state_);
+    }
+
+    void skip_warm_up() {
+        wait_until(begin_ + options_.delay);
+        baseline_ = observer_->snapshot().series;
+        start_ = last_report_ = Clock::now();
+    }
+
+    void count() {
+        const Clock::time_point end = options_.duration ? start_ + *options_.duration : kNever;
+        Clock::time_point next = options_.interval ? start_ + *options_.interval : kNever;
+        while (wait_until(std::min(next, end)) && next < end && read_) {
+            report_interval(since_start(), Clock::now());
+            // After a stall, keep to the original beat rather than catch up.
+            while (next <= Clock::now()) next += *options_.interval;
+        }
+    }
+
+    Snapshot since_start() {
+        Snapshot snapshot = observer_->snapshot();
+        snapshot.series = difference(snapshot.series, baseline_);
+        return snapshot;
+    }
+
+    void report_interval(const Snapshot& snapshot, Clock::time_point now) {
+        emit({differ_.advance(snapshot.series), snapshot.health}, Report::interval, last_report_, now);
+        last_report_ = now;
+    }
+
+    bool report_total() {
+        const Clock::time_point now = Clock::now();
+        observer_->stop();
+        const Snapshot total = since_start();
+        if (options_.interval) report_interval(total, now);
+        emit(total, Report::total, start_, now);
+        observer_.reset();
+        return total.health.complete();
+    }
+
+    void emit(Snapshot snapshot, Report::Type type, Clock::time_point from, Clock::time_point to) {
+        read_ = read_ && sink_({std::move(snapshot), type, host_name(), job_rank(), options_.command,
+                                epoch_ + (from - begin_), to - from});
+    }
+
+    int wait_for_command() {
+        if (!child_) return 0;
+        end_at_ = kNever;
+        wait_until(kNever);
+        return child_->status().value_or(128 + abandoned_by_);
+    }
+
+    // False if the run ended first.
+    bool wait_until(Clock::time_point deadline) {
+        while (abandoned_by_ == 0 && !(child_ && child_->status())) {
+            const Clock::time_point now = Clock::now();
+            if (now >= forward_at_) {
+                child_->signal(SIGINT);
+                forward_at_ = kNever;
+            }
+            if (now >= end_at_) return false;
+            if (now >= deadline) return true;
+            sleep_until(std::min({deadline, end_at_, forward_at_}));
+            while (const auto signal = state_.next_signal()) handle(*signal);
+            if (observer_) observer_->attend();
+        }
+        return false;
+    }
+
+    void sleep_until(Clock::time_point deadline) {
+        std::vector<pollfd> descriptors{{state_.fd(), POLLIN, 0}};
+        for (const int fd : observer_ ? observer_->descriptors() : std::vector<int>{})
+            descriptors.push_back({fd, POLLIN, 0});
+        const int64_t ns = std::max<int64_t>(std::chrono::nanoseconds(deadline - Clock::now()).count(), 0);
+        const timespec timeout{ns / 1'000'000'000, ns % 1'000'000'000};
+        ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr);
+    }
+
+    void handle(const signalfd_siginfo& signal) {
+        if (signal.ssi_signo == SIGCHLD) return;
+        if (signal.ssi_signo != SIGINT || !child_) {
+            abandoned_by_ = static_cast<int>(signal.ssi_signo);
+            return;
+        }
+        // The terminal's interrupt has reached the command too. One from kill may have, if it went to the
+        // process group, so the command gets time to act on that before it is sent another.
+        const bool from_terminal = signal.ssi_code == SI_KERNEL;
+        if (!from_terminal) forward_at_ = Clock::now() + kInterruptGrace;
+        end_at_ = std::min(end_at_, Clock::now() + (from_terminal ? 1 : 2) * kInterruptGrace);
+    }
+
+    const SessionOptions& options_;
+    const Sink& sink_;
+    std::optional<Account> account_;
+    ProcessState state_;
+    std::optional<Observer> observer_;
+    std::optional<Child> child_;
+
+    Report::Time epoch_;  // the wall clock at begin_
+    Clock::time_point begin_, start_, last_report_;
+    Clock::time_point end_at_ = kNever;
+    Clock::time_point forward_at_ = kNever;
+    int abandoned_by_ = 0;
+    bool read_ = true;
+    SeriesSet baseline_;
+    Differ differ_;
+};
+
+}  // namespace
+
+Outcome run_session(const SessionOptions& options, const Sink& sink) { return Session(options, sink).run(); }
+
+}  // namespace verbstat

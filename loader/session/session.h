@@ -1,0 +1,21 @@
+// One run: start the sources, launch the command, and report until the end.
+#pragma once
+
+#include <functional>
+
+#include "loader/session/options.h"
+
+namespace verbstat {
+
+struct Outcome {
+    int status = 0;  // the command's; or 128 plus the signal that left it running; or 0
+    bool complete = true;
+};
+
+// Returns false to end the run early, as when nobody reads the output any more.
+using Sink = std::function<bool(const Report&)>;
+
+// Gives the sink any interval reports and then the total. It takes over this process's signals meanwhile.
+Outcome run_session(const SessionOptions& options, const Sink& sink);
+
+}  // namespace verbstat

@@ -1,0 +1,89 @@
+#include "loader/sources/cells/names.h"
+
+#include <cerrno>
+#include <cstring>
+#include <initializer_list>
+
+#include "bpf/cells.h"
+
+namespace verbstat::names {
+namespace {
+
+// The name at `number - first`. Gaps in an enumeration are null.
+std::string pick(uint32_t number, uint32_t first, std::initializer_list<const char*> names) {
+    const uint32_t index = number - first;
+    const char* name = index < names.size() ? names.begin()[index] : nullptr;
+    return name != nullptr ? name : std::to_string(number);
+}
+
+}  // namespace
+
+#define NAME(name) #name,
+
+std::string verb(uint32_t id) { return pick(id & ~VS_EXTENDED, 1, {VS_VERBS(NAME)}); }
+std::string object(uint32_t id) { return pick(id, 1, {VS_OBJECTS(NAME)}); }
+std::string loss(uint32_t id) { return pick(id, 0, {VS_LOSSES(NAME)}); }
+
+std::string error_number(uint32_t error) {
+    constexpr uint32_t kKernelNotSupported = 524;  // not meant to leave the kernel, but drivers return it
+    if (error == kKernelNotSupported) return "ENOTSUPP";
+    const char* name = error != 0 ? strerrorname_np(static_cast<int>(error)) : nullptr;
+    return name != nullptr ? name : std::to_string(error);
+}
+
+std::string request_opcode(uint32_t opcode, bool kernel) {
+    if (opcode < 10) {
+        return pick(opcode, 0,
+                    {"rdma_write", "rdma_write_with_imm", "send", "send_with_imm", "rdma_read",
+                     "atomic_cmp_and_swp", "atomic_fetch_and_add", "local_inv", "bind_mw", "send_with_inv"});
+    }
+    if (!kernel) return pick(opcode, 10, {"tso", "driver1", nullptr, nullptr, "flush", "atomic_write"});
+    if (opcode >= 0x20) return pick(opcode, 0x20, {"reg_mr", "reg_mr_integrity"});
+    return pick(opcode, 10,
+                {"lso", "rdma_read_with_inv", "masked_atomic_cmp_and_swp", "masked_atomic_fetch_and_add",
+                 "flush", "atomic_write"});
+}
+
+std::string completion_opcode(uint32_t opcode) {
+    if (opcode == VS_OPCODE_UNKNOWN) return "unknown";
+    if (opcode >= 0x80) {
+        return pick(opcode, 0x80,
+                    {"recv", "recv_rdma_with_imm", "tm_add", "tm_del", "tm_sync", "tm_recv", "tm_no_tag",
+                     "driver1", "driver2", "driver3"});
+    }
+    if (opcode >= VS_KERNEL_WC_REG_MR)
+        return pick(opcode, VS_KERNEL_WC_REG_MR, {"reg_mr", "masked_comp_swap", "masked_fetch_add"});
+    return pick(opcode, 0,
+                {"send", "rdma_write", "rdma_read", "comp_swap", "fetch_add", "bind_mw", "local_inv", "tso",
+                 "flush", "atomic_write"});
+}
+
+std::string completion_status(uint32_t status) {
+    return pick(status & ~VS_NO_LENGTH, 0,
+                {"success",
+                 "loc_len_err",
+                 "loc_qp_op_err",
+                 "loc_eec_op_err",
+                 "loc_prot_err",
+                 "wr_flush_err",
+                 "mw_bind_err",
+                 "bad_resp_err",
+                 "loc_access_err",
+                 "rem_inv_req_err",
+                 "rem_access_err",
+                 "rem_op_err",
+                 "retry_exc_err",
+                 "rnr_retry_exc_err",
+                 "loc_rdd_viol_err",
+                 "rem_inv_rd_req_err",
+                 "rem_abort_err",
+                 "inv_eecn_err",
+                 "inv_eec_state_err",
+                 "fatal_err",
+                 "resp_timeout_err",
+                 "general_err",
+                 "tm_err",
+                 "tm_rndv_incomplete"});
+}
+
+}  // namespace verbstat::names

@@ -1,0 +1,17 @@
+// Label values for the numbers in a key. An unknown number stands for itself.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace verbstat::names {
+
+std::string verb(uint32_t id);
+std::string object(uint32_t id);
+std::string loss(uint32_t id);
+std::string error_number(uint32_t error);
+std::string request_opcode(uint32_t opcode, bool kernel);
+std::string completion_opcode(uint32_t opcode);
+std::string completion_status(uint32_t status);
+
+}  // namespace verbstat::names

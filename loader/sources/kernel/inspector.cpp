@@ -1,0 +1,51 @@
+#include "loader/sources/kernel/inspector.h"
+
+#include <fcntl.h>
+
+#include "inspect.skel.h"
+#include "loader/host/fd.h"
+#include "loader/host/machine.h"
+#include "loader/sources/cells/sheet.h"
+
+namespace verbstat {
+
+Inspector::Inspector() : skeleton_(open_skeleton<inspect_bpf>()) { load_skeleton(*skeleton_); }
+
+vs_identity Inspector::identity() {
+    run_once(skeleton_->progs.read_identity);
+    return skeleton_->bss->identity;
+}
+
+KernelDevices Inspector::devices() {
+    KernelDevices devices;
+    for (const std::string& name : list_devices("/sys")) {
+        const Fd folder(open(("/sys/class/infiniband/" + name).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+        if (!folder || run_once(skeleton_->progs.read_device, folder.get()) != 0) continue;
+        const vs_device_facts facts = skeleton_->bss->device;
+        KernelDevice& device = devices[facts.index];
+        device.name = name;
+        for (size_t op = 0; op < device.ops.size(); ++op) device.ops[op] = function_at(facts.ops[op]);
+    }
+    return devices;
+}
+
+std::optional<KernelFunction> Inspector::function_at(uint64_t address) {
+    if (address == 0) return std::nullopt;
+    const vs_code& code = skeleton_->bss->code;
+    run_once(skeleton_->progs.read_code, address);
+#ifdef __x86_64__
+    if (const auto target = thunk_target(address, code.bytes)) {
+        address = *target;
+        run_once(skeleton_->progs.read_code, address);
+    }
+#endif
+    const KernelSymbol symbol = parse_kernel_symbol(bounded_text(code.symbol)).value_or(KernelSymbol{});
+    return KernelFunction{symbol.offset == 0 ? symbol.name : "", symbol.module, address};
+}
+
+uint64_t Inspector::missed(int perf_event) {
+    run_once(skeleton_->progs.read_missed, perf_event);
+    return skeleton_->bss->missed;
+}
+
+}  // namespace verbstat

@@ -1,0 +1,48 @@
+// Asks the running kernel what the probes need to know before they are loaded.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+
+#include "bpf/inspect.h"
+#include "loader/sources/kernel/code.h"
+#include "loader/sources/kernel/libbpf_support.h"
+
+struct inspect_bpf;
+
+namespace verbstat {
+
+struct KernelFunction {
+    std::string name;
+    std::string module;
+    uint64_t address = 0;  // 0 to find it by name
+
+    bool operator==(const KernelFunction&) const = default;
+};
+
+struct KernelDevice {
+    std::string name;
+    // In the order of VS_DRIVER_OPS; nothing where the driver lacks the op.
+    std::array<std::optional<KernelFunction>, VS_DRIVER_OP_COUNT> ops;
+};
+
+// By the kernel's index.
+using KernelDevices = std::map<uint32_t, KernelDevice>;
+
+class Inspector {
+public:
+    Inspector();
+
+    vs_identity identity();
+    KernelDevices devices();
+    // The calls that a kprobe or kretprobe did not get to see.
+    uint64_t missed(int perf_event);
+
+private:
+    std::optional<KernelFunction> function_at(uint64_t address);
+
+    SkeletonPtr<inspect_bpf> skeleton_;
+};
+
+}  // namespace verbstat

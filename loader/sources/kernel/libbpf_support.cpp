@@ -1,0 +1,68 @@
+#include "loader/sources/kernel/libbpf_support.h"
+
+#include <bpf/bpf.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+namespace verbstat {
+namespace {
+
+constexpr const char* kNeedRoot = "run verbstat with sudo, or in a privileged container";
+
+int print_debug(libbpf_print_level level, const char* format, va_list arguments) {
+    return level == LIBBPF_DEBUG ? 0 : std::vfprintf(stderr, format, arguments);
+}
+
+// Reading modules' BTF takes this one; CAP_BPF and CAP_PERFMON are not enough.
+bool has_sys_admin() {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, 2> sets{};
+    return syscall(SYS_capget, &header, sets.data()) == 0 &&
+           (sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0;
+}
+
+}  // namespace
+
+void configure_libbpf() {
+    libbpf_set_print(std::getenv("VERBSTAT_DEBUG") != nullptr ? print_debug : nullptr);
+}
+
+void require_bpf() {
+    if (!has_sys_admin()) throw Error("kernel probes need root (CAP_SYS_ADMIN)", kNeedRoot);
+    if (access("/sys/kernel/btf/vmlinux", R_OK) != 0)
+        throw Error("this kernel has no BTF in /sys/kernel/btf", "boot one built with CONFIG_DEBUG_INFO_BTF");
+}
+
+Error bpf_error(const std::string& operation, int error) {
+    const std::string cause = describe_errno(operation, error);
+    if (error == EPERM) return Error(cause, std::string(kNeedRoot) + ", on a kernel that is not locked down");
+    if (error == EMFILE) return Error(cause, "raise the hard limit on open files");
+    if (error == ENOMEM) return Error(cause, "free some memory, or lower --max-rows and --max-objects");
+    return Error(cause,
+                 "verbstat needs Linux 5.17 or later, and VERBSTAT_DEBUG=1 shows the kernel's reasons");
+}
+
+uint32_t run_once(const bpf_program* program, uint64_t first, uint64_t second) {
+    const std::array<uint64_t, 2> arguments{first, second};
+    bpf_test_run_opts options{};
+    options.sz = sizeof options;
+    options.ctx_in = arguments.data();
+    options.ctx_size_in = sizeof arguments;
+    if (const int error = bpf_prog_test_run_opts(bpf_program__fd(program), &options))
+        throw bpf_error(std::string("run ") + bpf_program__name(program), -error);
+    return options.retval;
+}
+
+uint64_t recursion_misses(const bpf_program* program) {
+    bpf_prog_info info{};
+    uint32_t size = sizeof info;
+    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size);
+    return info.recursion_misses;
+}
+
+}  // namespace verbstat

@@ -1,0 +1,60 @@
+#include "loader/sources/kernel/perf_probe.h"
+
+#include <bpf/bpf.h>
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+#include <thread>
+
+namespace verbstat {
+
+Attachment attach_perf_probe(const ProbeSite& site, const bpf_program* program, uint64_t cookie) {
+    perf_event_attr attributes{};
+    if (!(std::ifstream(std::string("/sys/bus/event_source/devices/") + site.kind + "/type") >>
+          attributes.type)) {
+        errno = EOPNOTSUPP;
+        return {};
+    }
+    attributes.size = sizeof attributes;
+    attributes.config = site.at_return ? 1 : 0;
+    attributes.config1 = site.name.empty() ? 0 : reinterpret_cast<uint64_t>(site.name.c_str());
+    attributes.config2 = site.offset;
+    // The program runs on every CPU, whichever one the event names.
+    const int cpu = site.pid < 0 ? sched_getcpu() : -1;
+    Attachment attachment{
+        Fd(syscall(SYS_perf_event_open, &attributes, site.pid, cpu, -1, PERF_FLAG_FD_CLOEXEC))};
+    if (!attachment.event) return {};
+    bpf_link_create_opts options{};
+    options.sz = sizeof options;
+    options.perf_event.bpf_cookie = cookie;
+    attachment.link =
+        Fd(bpf_link_create(bpf_program__fd(program), attachment.event.get(), BPF_PERF_EVENT, &options));
+    return attachment;
+}
+
+void detach_together(std::vector<Attachment>& attachments) {
+    constexpr size_t kMostThreads = 32;
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+        for (size_t i = next++; i < attachments.size(); i = next++) {
+            attachments[i].link.reset();
+            attachments[i].event.reset();
+        }
+    };
+    {
+        std::vector<std::jthread> threads;
+        try {
+            while (threads.size() + 1 < std::min(kMostThreads, attachments.size()))
+                threads.emplace_back(work);
+        } catch (const std::system_error&) {
+            // Fewer threads only take longer.
+        }
+        work();
+    }
+    attachments.clear();
+}
+
+}  // namespace verbstat

@@ -1,0 +1,32 @@
+// kprobes and uprobes as perf events, which vanish with their descriptor and leave nothing in tracefs.
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include <string>
+#include <vector>
+
+#include "loader/host/fd.h"
+
+namespace verbstat {
+
+struct ProbeSite {
+    const char* kind;  // "kprobe" or "uprobe"
+    std::string name;  // a kernel function or a file; empty for a kernel address
+    uint64_t offset = 0;
+    bool at_return = false;
+    int pid = -1;
+};
+
+struct Attachment {
+    Fd event;  // none for a link that is not a perf event's
+    Fd link;
+};
+
+// Returns no link, with errno set, on failure.
+Attachment attach_perf_probe(const ProbeSite& site, const bpf_program* program, uint64_t cookie = 0);
+
+// The kernel waits out a grace period for each attachment, and those waits can overlap.
+void detach_together(std::vector<Attachment>& attachments);
+
+}  // namespace verbstat

@@ -1,0 +1,85 @@
+#include "loader/sources/kernel/probes.h"
+
+#include <bpf/bpf.h>
+
+#include <algorithm>
+
+namespace verbstat {
+
+Probes::Probes(bpf_object* object, const Plan& plan, Mechanism mechanism) {
+    bpf_program* program = nullptr;
+    bpf_object__for_each_program(program, object) bpf_program__set_autoload(program, false);
+    for (const Hook& hook : plan.hooks) {
+        if (mechanism != Mechanism::kprobe && choose(object, hook, false)) continue;
+        if (mechanism == Mechanism::fentry)
+            throw Error("the kernel's BTF does not describe " + hook.function.name, "use --attach auto");
+        choose(object, hook, true);
+    }
+}
+
+bool Probes::choose(bpf_object* object, const Hook& hook, bool kprobe) {
+    const auto add = [&](const char* suffix, Role role) {
+        bpf_program* program = bpf_object__find_program_by_name(object, (hook.programs + suffix).c_str());
+        if (!kprobe && bpf_program__set_attach_target(program, 0, hook.function.name.c_str()) != 0)
+            return false;
+        bpf_program__set_autoload(program, true);
+        probes_.push_back({program, hook.function, role, kprobe, hook.data_path});
+        return true;
+    };
+    if (!add(kprobe ? "_kprobe" : "_fentry", Role::entry)) return false;
+    if (hook.at_return) add(kprobe ? "_kretprobe" : "_fexit", Role::exit);
+    if (hook.data_path && !kprobe) add("_twin", Role::exit);
+    return true;
+}
+
+void Probes::add_tracepoint(bpf_program* program, const char* tracepoint) {
+    bpf_program__set_autoload(program, true);
+    probes_.push_back({program, {tracepoint}, Role::tracepoint, false, false});
+}
+
+void Probes::attach() {
+    for (const Probe& probe : probes_) attach(probe);
+}
+
+void Probes::attach(const Probe& probe) {
+    const KernelFunction& function = probe.function;
+    Attachment attachment;
+    if (probe.kprobe) {
+        // A driver's function is found by address, since its name need not be unique.
+        attachment = attach_perf_probe({"kprobe", function.address != 0 ? "" : function.name,
+                                        function.address, probe.role == Role::exit},
+                                       probe.program);
+    } else {
+        const char* tracepoint = probe.role == Role::tracepoint ? function.name.c_str() : nullptr;
+        attachment.link = Fd(bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(probe.program)));
+    }
+    if (!attachment.link) {
+        const int error = errno;
+        throw bpf_error(std::string(probe.kprobe ? "put a kprobe on " : "attach to ") + function.name, error);
+    }
+    attachments_.push_back(std::move(attachment));
+}
+
+bool Probes::uses_kprobes() const {
+    return std::any_of(probes_.begin(), probes_.end(), [](const Probe& probe) { return probe.kprobe; });
+}
+
+uint64_t Probes::missed(Inspector& inspector, uint64_t rescued) const {
+    uint64_t missed = 0;
+    uint64_t data_path_entries = 0;
+    for (size_t i = 0; i < attachments_.size(); ++i) {
+        const Probe& probe = probes_[i];
+        const uint64_t skipped = recursion_misses(probe.program);
+        if (probe.kprobe) {
+            missed += skipped + inspector.missed(attachments_[i].event.get());
+        } else if (!probe.data_path) {
+            missed += skipped;
+        } else if (probe.role == Role::entry) {
+            // A skipped exit has its twin; if both were skipped, the frame is left open and tells so.
+            data_path_entries += skipped;
+        }
+    }
+    return missed + data_path_entries - std::min(data_path_entries, rescued);
+}
+
+}  // namespace verbstat

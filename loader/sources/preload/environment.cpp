@@ -1,0 +1,64 @@
+#include "loader/sources/preload/environment.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "loader/model/error.h"
+#include "loader/preload/layout.h"
+
+namespace verbstat {
+namespace {
+
+constexpr const char* kLibraryName = "libverbstat.so";
+
+std::string joined(const std::string& first, char separator, const std::string& second) {
+    return first.empty() || second.empty() ? first + second : first + separator + second;
+}
+
+// Two copies of the library in one process would each count every call.
+std::string without_our_library(std::string list) {
+    std::replace(list.begin(), list.end(), ':', ' ');
+    std::istringstream words(list);
+    std::string kept;
+    for (std::string word; words >> word;) {
+        if (std::filesystem::path(word).filename() != kLibraryName) kept = joined(kept, ':', word);
+    }
+    return kept;
+}
+
+}  // namespace
+
+std::filesystem::path find_preload_library() {
+    std::error_code absent;
+    const auto folder = std::filesystem::read_symlink("/proc/self/exe", absent).parent_path();
+    for (const auto& place : {folder, folder.parent_path() / "lib/verbstat"}) {
+        if (place.is_absolute() && std::filesystem::exists(place / kLibraryName, absent))
+            return place / kLibraryName;
+    }
+    throw Error(std::string(kLibraryName) + " is neither in " + folder.string() +
+                    " nor in ../lib/verbstat from there",
+                "install it with verbstat, or pass --data-path off");
+}
+
+Environment preload_variables(const Environment& present, const std::filesystem::path& library,
+                              const std::string& addresses) {
+    const auto value = [&](const char* name) { return present.contains(name) ? present.at(name) : ""; };
+    Environment variables;
+    std::string entry = library;
+    if (entry.find_first_of(":;") != std::string::npos)
+        throw Error("the loader cannot preload from a path with ':' or ';' in it, as in " + entry,
+                    "move verbstat");
+    // A space would split the entry, but may stand in a search path.
+    if (entry.find(' ') != std::string::npos) {
+        variables["LD_LIBRARY_PATH"] = joined(value("LD_LIBRARY_PATH"), ':', library.parent_path());
+        entry = library.filename();
+    }
+    // Last, so that what the user's own wrappers pass on is what gets counted.
+    variables["LD_PRELOAD"] = joined(without_our_library(value("LD_PRELOAD")), ':', entry);
+    variables[VS_SOCKETS_VARIABLE] = joined(addresses, ',', value(VS_SOCKETS_VARIABLE));
+    // ASan otherwise refuses to start when any library is loaded before its own.
+    variables["ASAN_OPTIONS"] = joined("verify_asan_link_order=0", ':', value("ASAN_OPTIONS"));
+    return variables;
+}
+
+}  // namespace verbstat
