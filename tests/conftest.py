@@ -1,4 +1,4 @@
-import shutil
+import contextlib
 import tempfile
 from pathlib import Path
 
@@ -9,13 +9,18 @@ pytest.register_assert_rewrite("support")
 from support.process import Launcher  # noqa: E402
 
 
+@contextlib.contextmanager
+def open_folder():
+    """Unlike tmp_path, it is open to the unprivileged users that some commands run as."""
+    with tempfile.TemporaryDirectory(prefix="verbstat-test-") as name:
+        Path(name).chmod(0o777)
+        yield Path(name)
+
+
 @pytest.fixture
 def folder():
-    """Like tmp_path, but open to the unprivileged users that some commands run as."""
-    path = Path(tempfile.mkdtemp(prefix="verbstat-test-"))
-    path.chmod(0o777)
-    yield path
-    shutil.rmtree(path)
+    with open_folder() as path:
+        yield path
 
 
 @pytest.fixture
@@ -26,6 +31,12 @@ def environment():
 
 @pytest.fixture
 def launch(folder, environment):
-    launcher = Launcher(folder, environment)
-    yield launcher
-    launcher.close()
+    with contextlib.closing(Launcher(folder, environment)) as launcher:
+        yield launcher
+
+
+@pytest.fixture(scope="module")
+def launch_once():
+    """For a run that a module's tests share, since loading BPF programs takes seconds under emulation."""
+    with open_folder() as path, contextlib.closing(Launcher(path, {})) as launcher:
+        yield launcher

@@ -38,7 +38,7 @@ def test_random_workload(launch, attach, seed, end, status):
 
 def test_live_objects_agree_with_iproute2(launch):
     before = resources()
-    run = launch.stat("--by", "process", command=random_verbs("--seed", 4, "--hold"))
+    run = launch.stat("--by", "process", command=random_verbs("--seed", 4, "--steps", 30, "--hold"))
     run.expect("done")
     program, = set(run.members()) - {run.pid}
     run.signal(signal.SIGTERM)

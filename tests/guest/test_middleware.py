@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from support.network import SEND_OPCODES, port_sends, run_pair, tcp_listener
+from support.network import SEND_OPCODES, port_sends, run_pairs, tcp_pair
 from support.paths import workload
 
 # UCX hangs on rxe unless its check of a datagram's destination GID is off.
@@ -17,20 +17,15 @@ MPIRUN = ("mpirun --allow-run-as-root --oversubscribe -np 2 --mca plm isolated -
 PYVERBS_TESTS = Path("/usr/share/doc/rdma-core/tests")
 
 
-def test_ucx_put(launch):
-    command = "ucx_perftest -d rxe0:1 -x rc_verbs -t put_bw -D short -n 1000 -w 0 -s 8".split()
-    report, _, client = run_pair(launch, tcp_listener(13337), command)
-    assert report.sum("send_wrs", opcode="rdma_write", pid=client) == 1001
-    assert report.lost == {}
-
-
-def test_ucx_tagged_messages(launch):
-    before = port_sends()
-    command = "ucx_perftest -t tag_bw -n 1000 -w 1 -s 64".split()
-    report, _, client = run_pair(launch, tcp_listener(13337), command, env=UCX)
-    assert report.sum("send_wrs", opcode=SEND_OPCODES) == port_sends() - before
-    assert report.sum("send_wrs", opcode=SEND_OPCODES, pid=client) > 1000
-    assert report.lost == {}
+def test_ucx(launch):
+    total, parts = run_pairs(launch, {
+        "put": tcp_pair(13337, "ucx_perftest -d rxe0:1 -x rc_verbs -t put_bw -D short -n 1000 -w 0 -s 8"),
+        "tag": tcp_pair(13337, "ucx_perftest -t tag_bw -n 1000 -w 1 -s 64"),
+    }, env=UCX)
+    put, tag = parts["put"], parts["tag"]
+    assert put.report.sum("send_wrs", opcode="rdma_write", pid=put.client) == 1001
+    assert tag.report.sum("send_wrs", opcode=SEND_OPCODES) == tag.port_sends > 1000
+    assert total.lost == {}
 
 
 def test_open_mpi(launch):

@@ -1,11 +1,12 @@
 """A guest's RDMA device as others see it, and client-server pairs that run on it."""
 
 import json
-import shlex
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from support.process import wait_until
+from support.series import Series
 
 ADDRESS = "192.0.2.1"
 SEND_OPCODES = ("send", "send_with_imm", "send_with_inv")
@@ -37,17 +38,35 @@ def cm_listener():
     return b"LISTEN" in subprocess.check_output(["rdma", "resource", "show", "cm_id"])
 
 
-def run_pair(launch, listening, server, client=None, options=(), env=None):
-    """Runs both under one verbstat. Returns the total by process, and the server's and client's PIDs."""
-    client = client or [*server, ADDRESS]
-    script = f"""
-        {shlex.join(server)} & server=$!
-        read -r go
-        {shlex.join(client)} & client=$!
-        wait $client && wait $server && printf '\\npids %s %s\\n' $server $client"""
+class Outcome(NamedTuple):
+    report: Series
+    server: str
+    client: str
+    port_sends: int
+
+
+def run_pairs(launch, pairs, options=(), env=None):
+    """Runs each named (listening, server's command, client's command) in turn, all under one verbstat.
+
+    Returns the total, and for each name the part of it that belongs to the pair's two processes.
+    """
+    script = "".join(f"""
+        read -r go; {server} & server=$!
+        read -r go; {client} & client=$!
+        wait $client && wait $server || exit
+        printf '\\nended {name} %s %s\\n' $server $client""" for name, (_, server, client) in pairs.items())
     run = launch.stat("--by", "process", *options, command=["sh", "-c", script], env=env)
-    wait_until(lambda: listening() or not run.running, "the server to listen")
-    assert run.running, run.stderr
-    run.tell()
-    server_pid, client_pid = run.finish().expect(r"pids (\d+) (\d+)").groups()
-    return run.total(), server_pid, client_pid
+    facts = {}
+    for name, (listening, _, _) in pairs.items():
+        before = port_sends()
+        run.tell()
+        wait_until(lambda: listening() or not run.running, f"the server of {name} to listen")
+        assert run.running, run.stderr
+        run.tell()
+        facts[name] = (*run.expect(rf"ended {name} (\d+) (\d+)").groups(), port_sends() - before)
+    total = run.finish().total()
+    return total, {name: Outcome(total.only(pid=fact[:2]), *fact) for name, fact in facts.items()}
+
+
+def tcp_pair(port, command):
+    return tcp_listener(port), command, f"{command} {ADDRESS}"

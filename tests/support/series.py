@@ -19,6 +19,10 @@ class Series:
         return [entry for entry in self.entries if entry["name"] == name
                 and all(matches(entry["labels"].get(key), wanted) for key, wanted in labels.items())]
 
+    def only(self, **labels):
+        names = {entry["name"] for entry in self.entries}
+        return Series(entry for name in names for entry in self.select(name, **labels))
+
     def sum(self, name, **labels):
         return sum(value_of(entry) for entry in self.select(name, **labels))
 
