@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from support import books
-from support.network import SEND_OPCODES, port_sends, resources
+from support.network import QUICK_START, SEND_OPCODES, port_sends, resources
 from support.paths import workload
 from support.process import AS_NOBODY
 
@@ -71,7 +71,7 @@ def test_kernel_alone_supplies_objects_and_control_calls(launch, attach):
 
 
 def test_machine_wide_sees_a_program_that_it_did_not_start(launch):
-    observer = launch.stat("-a", "--by", "process", command=["sh", "-c", "echo ready; cat"])
+    observer = launch.stat("-a", *QUICK_START, "--by", "process", command=["sh", "-c", "echo ready; cat"])
     observer.expect("ready")
     program = launch.command(*random_verbs("--seed", 7, "--end", "leak")).finish()
     report = observer.finish().total()
@@ -112,8 +112,10 @@ def test_full_object_table_is_reported(launch):
     books.assert_same(run.total(), run.books(), {"created": ("object",)} | books.CALLS)
 
 
-def test_full_row_table_keeps_totals_exact_or_says_so(launch):
+def test_full_row_table_keeps_totals_exact(launch):
     run = launch.stat("--max-rows", 2, "--by", "thread", command=random_verbs("--steps", 20)).finish()
     report, kept = run.total(), run.books()
     books.assert_same(report, kept, books.OBJECTS)
-    assert report.lost or report.by("created", "tid") == kept.by("created", "tid")
+    threads = report.by("created", "tid")
+    assert threads.pop("other") > 0
+    assert threads.items() < kept.by("created", "tid").items()

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from support import books
+from support.network import QUICK_START
 from support.paths import workload
 from support.process import AS_NOBODY, wait_until
 
@@ -35,7 +36,7 @@ def test_machine_wide_needs_a_device(launch):
 
 
 def test_machine_wide_ends_after_its_duration(launch):
-    report = launch.stat("--duration", 0.5, "-d", "rxe0/1").finish().total()
+    report = launch.stat("--duration", 0.5, "-d", "rxe0/1", *QUICK_START).finish().total()
     assert report.json["elapsed_ns"] >= 500_000_000
     assert (report.sources["kernel"], report.sum("send_wrs"), report.lost) == ("on", 0, {})
 

@@ -3,11 +3,12 @@
 import os
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from support.network import ADDRESS, port_sends, resources
+from support.network import ADDRESS, QUICK_START, port_sends, resources
 from support.process import wait_until
 
 DISK = Path("/dev/nvme0n1")
@@ -122,22 +123,22 @@ class TestTraffic:
         disconnect(idle)
 
     @pytest.mark.parametrize("attach", ["fentry", "kprobe"])
-    @pytest.mark.parametrize("script", [READS, WRITES], ids=["reads", "writes"])
-    def test_counts(self, launch, attach, script):
+    def test_counts(self, launch, attach):
+        truth = dict(Counter(TRUTH[READS]) + Counter(TRUTH[WRITES]))
         before = port_sends()
-        report = observe(launch, script, "--attach", attach, "--by", "process")
-        assert port_sends() - before == 2000
+        report = observe(launch, f"{READS} && {WRITES}", "--attach", attach, "--by", "process")
+        assert port_sends() - before == 4000
         assert set(report.by("calls", "device", "origin")) == {("rxe0", "kernel")}
         assert report.select("send_wrs", comm="dd") == [], "traffic is not the running task's"
         assert (report.sum("failures"), set(report.by("completions", "status"))) == (0, {"success"})
         if MAY_SKIP_PROBES and report.lost:
-            assert set(counts(report)) == set(TRUTH[script])
-            assert_none_exceeds(counts(report), TRUTH[script])
+            assert set(counts(report)) == set(truth)
+            assert_none_exceeds(counts(report), truth)
         else:
-            assert (counts(report), report.lost) == (TRUTH[script], {})
+            assert (counts(report), report.lost) == (truth, {})
 
     def test_cut_chains_are_reported(self, launch):
-        report = observe(launch, READS, "--max-chain", 1)
+        report = observe(launch, READS, "--max-chain", 1, *QUICK_START)
         assert report.lost["cut_chains"] > 0
         assert 0 < report.sum("send_wrs") < 4000
         assert_none_exceeds(counts(report), TRUTH[READS])

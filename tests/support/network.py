@@ -10,6 +10,8 @@ from support.series import Series
 
 ADDRESS = "192.0.2.1"
 SEND_OPCODES = ("send", "send_with_imm", "send_with_inv")
+# For machine-wide runs that are not about the mechanism: under emulation, fentry takes twice as long to load.
+QUICK_START = ("--attach", "kprobe")
 _COUNTERS = Path("/sys/class/infiniband/rxe0/ports/1/hw_counters")
 
 

@@ -90,7 +90,13 @@ void domains(const Link& link) {
 
 void imports(const Link& link) {
     ibv_context* context = link.context;
-    if (ibv_context* twin = CREATE(import_device, nullptr, dup(context->cmd_fd))) DESTROY(close_device, twin);
+    const int descriptor = dup(context->cmd_fd);
+    if (ibv_context* twin = CREATE(import_device, nullptr, descriptor)) {
+        DESTROY(close_device, twin);
+    } else if (descriptor >= 0) {
+        // Left open, it would keep the context alive until exit.
+        close(descriptor);
+    }
     if (ibv_pd* pd = CREATE(import_pd, nullptr, context, link.pd->handle)) {
         ibv_unimport_pd(pd);
         booked::call(context, "unimport_pd", 0);
