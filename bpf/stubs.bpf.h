@@ -26,7 +26,7 @@ static __always_inline void read_trampoline(void* ctx, __u32 hook, struct call* 
 
 // clang-format off
 #define ENTRY_STUBS(name, hook, handler) \
-    SEC("fentry") int name##_fentry(void* ctx) { \
+    SEC("vs_fentry") int name##_fentry(void* ctx) { \
         struct call call = {}; \
         read_trampoline(ctx, hook, &call); \
         handler; \
@@ -42,7 +42,7 @@ static __always_inline void read_trampoline(void* ctx, __u32 hook, struct call* 
     }
 
 #define FEXIT_STUB(program, hook, handler) \
-    SEC("fexit") int program(void* ctx) { \
+    SEC("vs_fexit") int program(void* ctx) { \
         struct call call = {}; \
         read_trampoline(ctx, hook, &call); \
         bpf_get_func_ret(ctx, &call.result); \

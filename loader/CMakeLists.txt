@@ -18,7 +18,8 @@ target_link_libraries(verbstat_preload_source PUBLIC verbstat_cells verbstat_hos
 verbstat_bpf_skeleton(kernel ${PROJECT_SOURCE_DIR}/bpf/kernel.bpf.c)
 verbstat_bpf_skeleton(inspect ${PROJECT_SOURCE_DIR}/bpf/inspect.bpf.c)
 add_library(verbstat_kernel_source STATIC
-  sources/kernel/code.cpp sources/kernel/inspector.cpp sources/kernel/kernel_source.cpp
+  sources/kernel/bpf_object.cpp sources/kernel/code.cpp sources/kernel/inspector.cpp
+  sources/kernel/kernel_source.cpp sources/kernel/kernel_types.cpp
   sources/kernel/libbpf_support.cpp sources/kernel/perf_probe.cpp sources/kernel/plan.cpp
   sources/kernel/probes.cpp sources/kernel/store_reader.cpp sources/kernel/uverbs_tables.cpp)
 target_link_libraries(verbstat_kernel_source

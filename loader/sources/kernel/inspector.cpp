@@ -9,7 +9,7 @@
 
 namespace verbstat {
 
-Inspector::Inspector() : skeleton_(open_skeleton<inspect_bpf>()) { load_skeleton(*skeleton_); }
+Inspector::Inspector(KernelTypes& types) { skeleton_.load(types); }
 
 vs_identity Inspector::identity() {
     run_once(skeleton_->progs.read_identity);

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "bpf/inspect.h"
+#include "loader/sources/kernel/bpf_object.h"
 #include "loader/sources/kernel/code.h"
-#include "loader/sources/kernel/libbpf_support.h"
 
 struct inspect_bpf;
 
@@ -32,7 +32,7 @@ using KernelDevices = std::map<uint32_t, KernelDevice>;
 
 class Inspector {
 public:
-    Inspector();
+    explicit Inspector(KernelTypes& types);
 
     vs_identity identity();
     KernelDevices devices();
@@ -42,7 +42,7 @@ public:
 private:
     std::optional<KernelFunction> function_at(uint64_t address);
 
-    SkeletonPtr<inspect_bpf> skeleton_;
+    BpfObject<inspect_bpf> skeleton_;
 };
 
 }  // namespace verbstat

@@ -13,7 +13,7 @@
 namespace verbstat {
 namespace {
 
-KernelOptions checked(KernelOptions options) {
+KernelTypes checked_types(const KernelOptions& options) {
     if (!module_loaded("ib_core") || list_devices("/sys").empty()) {
         throw Error(
             "there is no RDMA device",
@@ -28,25 +28,29 @@ KernelOptions checked(KernelOptions options) {
         !std::filesystem::exists("/sys/kernel/btf/ib_core", absent))
         throw Error("the ib_core module has no BTF",
                     "use RDMA modules built with CONFIG_DEBUG_INFO_BTF_MODULES");
-    return options;
+    return {};
 }
 
 }  // namespace
 
-KernelSource::KernelSource(KernelOptions options)
-    : options_(checked(std::move(options))),
+KernelSource::KernelSource(const KernelOptions& options) : KernelSource(options, checked_types(options)) {}
+
+KernelSource::KernelSource(KernelOptions options, KernelTypes types)
+    : options_(std::move(options)),
+      inspector_(types),
       devices_(inspector_.devices()),
-      user_space_(module_loaded("ib_uverbs")),
-      skeleton_(nullptr, nullptr) {
+      user_space_(module_loaded("ib_uverbs")) {
     PlanFacts facts{user_space_, options_.machine_wide, devices_};
     std::erase_if(facts.devices, [&](const auto& device) { return !is_wanted(device.second); });
     plan_ = make_plan(facts);
     try {
-        start(options_.mechanism);
+        start(options_.mechanism, types);
     } catch (const Error&) {
         // Only a trial shows whether fentry works: arm64 loads such programs and then cannot attach them.
         if (options_.mechanism != Mechanism::automatic) throw;
-        start(Mechanism::kprobe);
+        probes_.reset();
+        skeleton_ = {};
+        start(Mechanism::kprobe, types);
     }
 }
 
@@ -56,16 +60,14 @@ bool KernelSource::is_wanted(const KernelDevice& device) const {
     return options_.device.empty() || options_.device == device.name;
 }
 
-void KernelSource::start(Mechanism mechanism) {
-    probes_.reset();
-    skeleton_ = open_skeleton<kernel_bpf>();
+void KernelSource::start(Mechanism mechanism, KernelTypes& types) {
     configure();
-    probes_.emplace(skeleton_->obj, plan_, mechanism);
+    probes_.emplace(skeleton_->obj, plan_, mechanism, types);
     if (options_.follow_children) {
         probes_->add_tracepoint(skeleton_->progs.on_fork, "sched_process_fork");
         probes_->add_tracepoint(skeleton_->progs.on_free, "sched_process_free");
     }
-    load_skeleton(*skeleton_);
+    skeleton_.load(types, probes_->targets());
     store_.emplace(skeleton_->maps.cells, skeleton_->maps.rows, skeleton_->maps.frames,
                    skeleton_->rodata->config.banks);
     probes_->attach();

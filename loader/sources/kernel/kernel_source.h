@@ -30,7 +30,7 @@ struct KernelOptions {
 class KernelSource {
 public:
     // Returns once every probe is on and counting.
-    explicit KernelSource(KernelOptions options);
+    explicit KernelSource(const KernelOptions& options);
     ~KernelSource();
 
     // Stops counting, and waits for the calls that are under way.
@@ -39,7 +39,8 @@ public:
     void describe(Health& health) const;
 
 private:
-    void start(Mechanism mechanism);
+    KernelSource(KernelOptions options, KernelTypes types);
+    void start(Mechanism mechanism, KernelTypes& types);
     void configure();
     [[nodiscard]] bool is_wanted(const KernelDevice& device) const;
 
@@ -48,7 +49,7 @@ private:
     KernelDevices devices_;  // all that have been seen
     bool user_space_;
     Plan plan_;
-    SkeletonPtr<kernel_bpf> skeleton_;
+    BpfObject<kernel_bpf> skeleton_;
     std::optional<StoreReader> store_;
     std::optional<Probes> probes_;
     uint64_t missed_before_start_ = 0;

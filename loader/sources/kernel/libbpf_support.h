@@ -1,17 +1,13 @@
-// libbpf, with its objects owned and its failures turned into one sentence.
+// libbpf, with its failures turned into one sentence.
 #pragma once
 
 #include <bpf/libbpf.h>
 
-#include <memory>
 #include <string>
 
 #include "loader/model/error.h"
 
 namespace verbstat {
-
-template <class Skeleton>
-using SkeletonPtr = std::unique_ptr<Skeleton, void (*)(Skeleton*)>;
 
 // Keeps libbpf quiet unless VERBSTAT_DEBUG is set.
 void configure_libbpf();
@@ -20,19 +16,6 @@ void configure_libbpf();
 void require_bpf();
 
 Error bpf_error(const std::string& operation, int error);
-
-template <class Skeleton>
-SkeletonPtr<Skeleton> open_skeleton() {
-    configure_libbpf();
-    SkeletonPtr<Skeleton> skeleton(Skeleton::open(), Skeleton::destroy);
-    if (!skeleton) throw bpf_error("open the BPF programs", errno);
-    return skeleton;
-}
-
-template <class Skeleton>
-void load_skeleton(Skeleton& skeleton) {
-    if (const int error = Skeleton::load(&skeleton)) throw bpf_error("load the BPF programs", -error);
-}
 
 // Runs a program that is attached to nothing, in this thread, and returns its result.
 uint32_t run_once(const bpf_program* program, uint64_t first = 0, uint64_t second = 0);

@@ -6,30 +6,29 @@
 
 namespace verbstat {
 
-Probes::Probes(bpf_object* object, const Plan& plan, Mechanism mechanism) {
+Probes::Probes(bpf_object* object, const Plan& plan, Mechanism mechanism, KernelTypes& types) {
     bpf_program* program = nullptr;
     bpf_object__for_each_program(program, object) bpf_program__set_autoload(program, false);
     for (const Hook& hook : plan.hooks) {
-        if (mechanism != Mechanism::kprobe && choose(object, hook, false)) continue;
-        if (mechanism == Mechanism::fentry)
+        const auto target = mechanism == Mechanism::kprobe
+                                ? std::nullopt
+                                : types.find_function(hook.function.name, hook.function.module);
+        if (!target && mechanism == Mechanism::fentry)
             throw Error("the kernel's BTF does not describe " + hook.function.name, "use --attach auto");
-        choose(object, hook, true);
+        choose(object, hook, target);
     }
 }
 
-bool Probes::choose(bpf_object* object, const Hook& hook, bool kprobe) {
+void Probes::choose(bpf_object* object, const Hook& hook, const std::optional<TracingTarget>& target) {
     const auto add = [&](const char* suffix, Role role) {
         bpf_program* program = bpf_object__find_program_by_name(object, (hook.programs + suffix).c_str());
-        if (!kprobe && bpf_program__set_attach_target(program, 0, hook.function.name.c_str()) != 0)
-            return false;
         bpf_program__set_autoload(program, true);
-        probes_.push_back({program, hook.function, role, kprobe, hook.data_path});
-        return true;
+        if (target) targets_[program] = *target;
+        probes_.push_back({program, hook.function, role, !target, hook.data_path});
     };
-    if (!add(kprobe ? "_kprobe" : "_fentry", Role::entry)) return false;
-    if (hook.at_return) add(kprobe ? "_kretprobe" : "_fexit", Role::exit);
-    if (hook.data_path && !kprobe) add("_twin", Role::exit);
-    return true;
+    add(target ? "_fentry" : "_kprobe", Role::entry);
+    if (hook.at_return) add(target ? "_fexit" : "_kretprobe", Role::exit);
+    if (hook.data_path && target) add("_twin", Role::exit);
 }
 
 void Probes::add_tracepoint(bpf_program* program, const char* tracepoint) {

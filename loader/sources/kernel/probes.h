@@ -12,13 +12,15 @@ class Probes {
 public:
     // Before the object is loaded: turns on the programs that the plan needs. An automatic choice takes
     // kprobes for any function that BTF does not describe.
-    Probes(bpf_object* object, const Plan& plan, Mechanism mechanism);
+    Probes(bpf_object* object, const Plan& plan, Mechanism mechanism, KernelTypes& types);
     Probes(const Probes&) = delete;
     Probes& operator=(const Probes&) = delete;
     ~Probes() { detach_together(attachments_); }
 
     // Adds a program that names its own tracepoint.
     void add_tracepoint(bpf_program* program, const char* tracepoint);
+
+    [[nodiscard]] const TracingTargets& targets() const { return targets_; }
 
     // After the object is loaded.
     void attach();
@@ -38,10 +40,11 @@ private:
         bool data_path;
     };
 
-    bool choose(bpf_object* object, const Hook& hook, bool kprobe);
+    void choose(bpf_object* object, const Hook& hook, const std::optional<TracingTarget>& target);
     void attach(const Probe& probe);
 
     std::vector<Probe> probes_;
+    TracingTargets targets_;
     std::vector<Attachment> attachments_;
 };
 

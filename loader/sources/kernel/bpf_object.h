@@ -1,0 +1,43 @@
+// A skeleton, opened and loaded against the kernel's types.
+#pragma once
+
+#include "loader/sources/kernel/kernel_types.h"
+#include "loader/sources/kernel/libbpf_support.h"
+
+namespace verbstat {
+
+using TracingTargets = std::map<const bpf_program*, TracingTarget>;
+
+// The part that is the same for every skeleton.
+class BpfLoader {
+protected:
+    BpfLoader();
+    [[nodiscard]] bpf_object_open_opts open_options() const;
+    void load(bpf_object_skeleton* skeleton, KernelTypes& types, const TracingTargets& targets);
+
+private:
+    Fd types_file_;
+    std::string types_path_;
+};
+
+template <class Skeleton>
+class BpfObject : BpfLoader {
+public:
+    BpfObject() : skeleton_(nullptr, Skeleton::destroy) {
+        const bpf_object_open_opts options = open_options();
+        skeleton_.reset(Skeleton::open(&options));
+        if (!skeleton_) throw bpf_error("open the BPF programs", errno);
+    }
+
+    // Each fentry and fexit program that is turned on needs a target.
+    void load(KernelTypes& types, const TracingTargets& targets = {}) {
+        BpfLoader::load(skeleton_->skeleton, types, targets);
+    }
+
+    Skeleton* operator->() const { return skeleton_.get(); }
+
+private:
+    std::unique_ptr<Skeleton, void (*)(Skeleton*)> skeleton_;
+};
+
+}  // namespace verbstat

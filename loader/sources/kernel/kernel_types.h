@@ -1,0 +1,46 @@
+// The running kernel's BTF, searched once.
+//
+// Left to itself, libbpf reads the BTF of every loaded module and scans all of it for each type and each
+// fentry target, which takes seconds on a machine with many modules.
+#pragma once
+
+#include <bpf/btf.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "loader/host/fd.h"
+
+namespace verbstat {
+
+using BtfPtr = std::unique_ptr<btf, void (*)(btf*)>;
+
+struct TracingTarget {
+    int module_fd = 0;  // 0 for the kernel itself
+    uint32_t id = 0;
+};
+
+class KernelTypes {
+public:
+    KernelTypes();
+
+    std::optional<TracingTarget> find_function(const std::string& name, const std::string& module);
+
+    // BTF with only those of the kernel's and the RDMA core's types and fields that `wanted` names.
+    BtfPtr subset_for(const btf* wanted);
+
+private:
+    struct Module {
+        BtfPtr types;
+        Fd handle;
+    };
+    // Null for one that is built in, absent or without BTF.
+    const Module* module(const std::string& name);
+
+    BtfPtr vmlinux_;
+    std::map<std::string, Module> modules_;
+};
+
+}  // namespace verbstat
