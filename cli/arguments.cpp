@@ -139,8 +139,7 @@ CLI::App* add_stat(CLI::App& parent, StatRequest& request) {
     add_text(app, "-o,--output", request.output, "FILE", "Write to a file; %h host, %p PID, %r rank");
     app.add_flag("--strict", request.strict, "Exit with 4 if the report is incomplete");
     // As in perf, the first word that is no option starts the command.
-    app.positionals_at_end();
-    app.add_option("CMD", request.session.command, "The command to launch")->type_name("")->take_all();
+    app.prefix_command();
     return &app;
 }
 
@@ -175,7 +174,9 @@ Request parse_arguments(std::vector<std::string> arguments) {
     if (!stat_command->parsed())
         throw UsageError("no command was given", "try `verbstat stat -- PROGRAM`, or see `verbstat --help`");
 
-    std::vector<std::string>& words = stat.session.command;
+    std::vector<std::string>& words = stat.session.command = stat_command->remaining();
+    if (!words.empty() && words[0].starts_with('-'))
+        throw UsageError("there is no option '" + words[0] + "'", "see `verbstat stat --help`");
     if (command.size() == 1 && words.empty())
         throw UsageError("nothing follows `--`", "put the command to launch there");
     words.insert(words.end(), command.begin() + (words.empty() && !command.empty() ? 1 : 0), command.end());

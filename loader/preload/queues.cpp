@@ -57,12 +57,15 @@ Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare) {
     if (spare.object != nullptr)
         spare.longest_list = path == Path::recv ? spare.object->recv_sges : spare.object->send_sges;
     Queue* kept = keep_queue(queue_key(object, path), spare);
-    return kept != nullptr ? *kept : spare;
+    if (kept == nullptr) return spare;
+    if (type != vs_object_cq) grow_staging(*kept);
+    return *kept;
 }
 
 void count_sample(Queue& queue, uint64_t start_ns) {
     const uint64_t end_ns = now_ns();
     count_time(queue.verb, vs_key_row(queue.whose), end_ns - start_ns);
+    reserve_cells();
     // A fixed period would keep hitting the same step of the program's own cycle.
     queue.until_sample = kSamplePeriod / 2 + vs_hash(end_ns) % kSamplePeriod;
 }
@@ -88,7 +91,7 @@ void choose_completion_cell(Queue& queue, uint64_t shape) {
 
 bool grow_staging(Queue& queue) {
     const Locked locked;
-    const uint32_t capacity = std::max(4 * queue.staged_capacity, 4U);
+    const uint32_t capacity = std::max(4 * queue.staged_capacity, 16U);
     Staged* staged = queue.lasting && capacity <= kMostStaged ? allocate<Staged>(capacity) : nullptr;
     if (staged == nullptr) return false;
     std::copy_n(queue.staged, queue.staged_count, staged);

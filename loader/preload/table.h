@@ -8,7 +8,8 @@
 
 namespace verbstat::preload {
 
-// Keys are above 1. All but `find` need the lock, and only the owner may insert or clear.
+// Keys are above 1. Only the owner may insert or clear. All but `find`, and an insert that has room in a
+// table that no other thread erases from, need the lock.
 template <class T>
 class Table {
 public:
@@ -17,10 +18,13 @@ public:
         return slot != nullptr ? slot->value : nullptr;
     }
 
+    [[nodiscard]] bool has_room_for(size_t count) const { return 2 * (filled_ + count) <= mask_; }
+    bool make_room_for(size_t count) { return has_room_for(count) || rebuild(keep, count); }
+
     // The key must be absent. Values that were erased go to `dispose` when their slots are cleared away.
     template <class Dispose>
     bool insert(uint64_t key, T* value, Dispose dispose) {
-        if (2 * (filled_ + 1) > mask_ && !rebuild(dispose)) return false;
+        if (!has_room_for(1) && !rebuild(dispose, 1)) return false;
         place(key, value);
         return true;
     }
@@ -80,10 +84,10 @@ private:
     }
 
     template <class Dispose>
-    bool rebuild(Dispose dispose) {
-        size_t live = 0;
+    bool rebuild(Dispose dispose, size_t more) {
+        size_t live = more;
         for_each([&](T* /*value*/) { ++live; });
-        const size_t size = std::bit_ceil(3 * live + 32);
+        const size_t size = std::bit_ceil(3 * live + 16);
         Table next;
         next.slots_ = allocate<Slot>(size);
         if (next.slots_ == nullptr) return false;

@@ -2,8 +2,9 @@
 
 #include <pthread.h>
 
-#include <iterator>
+#include <atomic>
 #include <new>
+#include <utility>
 
 #include "loader/preload/segment.h"
 #include "loader/preload/symbols.h"
@@ -13,6 +14,8 @@ namespace {
 
 // Threads past this many share rows, each taking over the cells of one that has ended.
 constexpr uint32_t kMostNamedThreads = 4096;
+
+constexpr uint32_t kCellsInRecord = sizeof(vs_cells_record::cells) / sizeof(vs_cell);
 
 constinit Thread nobody;
 Thread* running;
@@ -108,29 +111,41 @@ Queue* keep_queue(uint64_t key, const Queue& queue) {
     return nullptr;
 }
 
+void reserve_cells() {
+    if (this_thread->next_record != nullptr || this_thread->cells_left >= kCellsInRecord / 2) return;
+    const Locked locked;
+    if (!enrol_thread()) return;
+    Thread& thread = *this_thread;
+    if (thread.making_cell || !thread.cells.make_room_for(thread.cells_left + kCellsInRecord)) return;
+    vs_cells_record record{};
+    record.tid = thread.tid;
+    thread.next_record = segment::append(record);
+}
+
 vs_cell* new_cell(uint64_t key) {
     if (vs_key_qp(key) > VS_QP_OTHER && !segment::has_room_for_detail())
         return cell(vs_key_what(key) | vs_whose(vs_key_row(key), VS_QP_OTHER));
+    if (this_thread->cells_left == 0) reserve_cells();
 
-    const Locked locked;
-    if (enrol_thread()) {
-        Thread& thread = *this_thread;
-        // A signal handler may have made it since the caller looked, or an earlier thread.
-        if (vs_cell* made = thread.cells.find(key)) return made;
-        if (thread.record == nullptr || thread.cells_used == std::size(thread.record->cells)) {
-            vs_cells_record record{};
-            record.tid = thread.tid;
-            thread.record = segment::append(record);
-            thread.cells_used = 0;
-        }
-        if (thread.record != nullptr && thread.cells.insert(key, &thread.record->cells[thread.cells_used])) {
-            vs_cell* made = &thread.record->cells[thread.cells_used++];
-            __atomic_store_n(&made->key, key, __ATOMIC_RELEASE);
-            return made;
-        }
+    Thread& thread = *this_thread;
+    // A signal handler that calls a verb may have interrupted this very function.
+    if (thread.making_cell || (thread.cells_left == 0 && thread.next_record == nullptr)) {
+        const Locked locked;
+        segment::lose(vs_loss_cells_full);
+        return &scratch;
     }
-    segment::lose(vs_loss_cells_full);
-    return &scratch;
+    thread.making_cell = true;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (thread.cells_left == 0) {
+        thread.record = std::exchange(thread.next_record, nullptr);
+        thread.cells_left = kCellsInRecord;
+    }
+    vs_cell* made = &thread.record->cells[kCellsInRecord - thread.cells_left--];
+    __atomic_store_n(&made->key, key, __ATOMIC_RELEASE);
+    thread.cells.insert(key, made);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    thread.making_cell = false;
+    return made;
 }
 
 }  // namespace verbstat::preload

@@ -42,7 +42,9 @@ struct Thread {
     Table<Queue> queues;
     Table<vs_cell> cells;
     vs_cells_record* record = nullptr;
-    uint32_t cells_used = 0;
+    vs_cells_record* next_record = nullptr;
+    uint32_t cells_left = 0;
+    bool making_cell = false;
     uint32_t tid = 0;
     Thread* previous = nullptr;
     Thread* next = nullptr;
@@ -61,6 +63,9 @@ void forget_queues(const void* object);
 Queue* keep_queue(uint64_t key, const Queue& queue);
 
 vs_cell* new_cell(uint64_t key);
+
+// Sets room aside, on a call that is slow anyway, so that the next new cells need no lock.
+void reserve_cells();
 
 // This thread's cell for a key. If there is no room for one, the loss is declared and a scratch cell
 // returned.

@@ -1,6 +1,5 @@
 """A kernel consumer: NVMe over Fabrics, with host and target on the same port."""
 
-import os
 import subprocess
 import time
 from collections import Counter
@@ -35,8 +34,6 @@ TRUTH = {
         ("recv_bytes", None): 1000 * (COMMAND_BYTES + BLOCK_BYTES + RESPONSE_BYTES),
     },
 }
-# From 6.12 on, rxe's work runs where an interrupt can meet a probe that is already active.
-MAY_SKIP_PROBES = not os.uname().release.startswith("6.1.")
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +128,11 @@ class TestTraffic:
         assert set(report.by("calls", "device", "origin")) == {("rxe0", "kernel")}
         assert report.select("send_wrs", comm="dd") == [], "traffic is not the running task's"
         assert (report.sum("failures"), set(report.by("completions", "status"))) == (0, {"success"})
-        if MAY_SKIP_PROBES and report.lost:
+        # The kernel skips every kprobe in an interrupt that arrives while a kprobe is running. fentry has no
+        # such rule beyond the one program, and another stands in for that.
+        if attach == "kprobe" and report.lost:
+            short = 2 * 4000 - report.sum("calls", verb="post_send") - report.sum("calls", verb="post_recv")
+            assert short <= sum(report.lost.values())
             assert set(counts(report)) == set(truth)
             assert_none_exceeds(counts(report), truth)
         else:

@@ -65,10 +65,11 @@ def test_runs_without_a_device(launch):
     assert (report.sum("send_wrs"), report.lost) == (5, {})
 
 
-def test_data_path_off_preloads_nothing(launch):
-    run = launch.stat("--data-path", "off", command=["cat", "/proc/self/maps"]).finish()
-    assert "libc.so" in run.stderr and PRELOAD.name not in run.stderr
-    assert run.total().sources["preload"] == "off"
+def test_a_run_with_no_source_left_is_refused(launch, folder):
+    prefix = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
+    run = launch.stat("--data-path", "off", prefix=prefix, command=["touch", folder / "ran"]).finish(125)
+    assert run.stderr.count("\n") == 1
+    assert not (folder / "ran").exists()
 
 
 def test_strict(launch):

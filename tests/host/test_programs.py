@@ -64,10 +64,10 @@ def test_no_system_call_on_the_data_path(launch, folder):
     assert report.sum("send_wrs") == 300_100
     calls = [line.partition("(")[0] for line in trace.read_text().splitlines()]
     *_, start, end = (index for index, call in enumerate(calls) if call == "getppid")
-    # Only a sampled call may enter the kernel, and only to set up a latency bucket that it is first to use.
+    # Only a sampled call may enter the kernel, to set aside cells for the next 31 latency buckets: it blocks
+    # signals, may map memory twice, and unblocks them.
     buckets = sum(len(entry["buckets"]) for entry in report.select("call_ns", verb=books.DATA_PATH_VERBS))
-    assert 3 * buckets < report.sum("call_ns", verb=books.DATA_PATH_VERBS), "too few samples to tell"
-    assert len(calls[start + 1:end]) <= 3 * buckets
+    assert len(calls[start + 1:end]) <= 4 * (1 + buckets // 31)
 
 
 def test_library_needs_only_an_old_libc():

@@ -61,7 +61,10 @@ void events(const Link& link) {
     ibv_context* context = link.context;
     fcntl(context->async_fd, F_SETFL, O_NONBLOCK);
     ibv_async_event event{};
-    if (!booked::call(context, "get_async_event", errno_if_negative(ibv_get_async_event(context, &event)))) {
+    const int error = errno_if_negative(ibv_get_async_event(context, &event));
+    // Having no event yet is no more a failure than an empty poll is.
+    booked::call(context, "get_async_event", error == EAGAIN ? 0 : error);
+    if (error == 0) {
         ibv_ack_async_event(&event);
         booked::call(context, "ack_async_event", 0);
     }

@@ -1,0 +1,103 @@
+#include "loader/sources/cells/names.h"
+#include "loader/sources/cells/ownership.h"
+#include "loader/sources/cells/tabulate.h"
+#include "tests/unit/support.h"
+
+namespace verbstat {
+namespace {
+
+const Owner kApp{"mlx5_0", false, 100, 101, "app"};
+const uint64_t kOpens = vs_what(vs_kind_calls, vs_verb_open_device, 0);
+
+uint64_t life(vs_object type, uint32_t event) { return vs_what(vs_kind_object, type, event); }
+
+Snapshot tabulated(const Sheets& sheets, const Grouping& grouping = {}) {
+    Snapshot snapshot;
+    tabulate(sheets, grouping, snapshot);
+    return snapshot;
+}
+
+TEST(Names, FollowEachSidesOwnNumbering) {
+    EXPECT_EQ(names::request_opcode(11, true), "rdma_read_with_inv");
+    EXPECT_EQ(names::request_opcode(11, false), "driver1");
+    EXPECT_EQ(names::request_opcode(0x20, true), "reg_mr");
+    EXPECT_EQ(names::request_opcode(12, false), "12");
+    EXPECT_EQ(names::completion_opcode(129), "recv_rdma_with_imm");
+    EXPECT_EQ(names::completion_status(13), "rnr_retry_exc_err");
+    EXPECT_EQ(names::completion_status(200), "200");
+    EXPECT_EQ(names::error_number(ENOMEM), "ENOMEM");
+    EXPECT_EQ(names::error_number(999), "999");
+    EXPECT_EQ(names::verb(vs_verb_count), std::to_string(vs_verb_count));
+}
+
+TEST(Tabulate, GivesCountsBytesAndSizesOfRequestsWhateverTheirQp) {
+    const uint64_t write = vs_what(vs_kind_send, 0, vs_bucket(64));
+    const uint64_t signaled = vs_what(vs_kind_send, VS_SIGNALED, vs_bucket(64));
+    const auto series =
+        tabulated({{kApp, {{write | vs_whose(0, vs_qp(17)), {9, 576}}, {signaled, {1, 64}}}}}).series;
+    const Labels row{{"device", "mlx5_0"}, {"origin", "user"}};
+    const Labels writes{{"device", "mlx5_0"}, {"origin", "user"}, {"opcode", "rdma_write"}};
+    const SeriesSet expected{{{"send_wrs", writes}, counter(10)},
+                             {{"send_bytes", writes}, counter(640)},
+                             {{"send_size", row}, {Kind::histogram, 0, {{{64, 10}}, 640}}}};
+    EXPECT_EQ(series, expected);
+}
+
+TEST(Tabulate, CountsReapedAsDestroyedAndKeepsUntrackedOutOfLive) {
+    const auto series = tabulated({{kApp,
+                                    {{life(vs_object_mr, vs_life_created), {5, 500}},
+                                     {life(vs_object_mr, vs_life_destroyed), {1, 100}},
+                                     {life(vs_object_mr, vs_life_reaped), {2, 200}},
+                                     {life(vs_object_mr, vs_life_resized), {1, 7}},
+                                     {life(vs_object_mr, vs_life_destroyed | vs_life_untracked), {9, 0}}}}})
+                            .series;
+    EXPECT_EQ(total(series, "created"), 5);
+    EXPECT_EQ(total(series, "destroyed"), 12);
+    EXPECT_EQ(total(series, "reaped"), 2);
+    EXPECT_EQ(total(series, "live"), 2);
+    EXPECT_EQ(total(series, "registered_bytes"), 207);
+}
+
+TEST(Tabulate, DeclaresLengthsThatCouldNotBeRead) {
+    const auto snapshot = tabulated({{kApp, {{vs_what(vs_kind_completion, 128, VS_NO_LENGTH), {3, 0}}}}});
+    EXPECT_EQ(total(snapshot.series, "completions", {{"status", "success"}, {"opcode", "recv"}}), 3);
+    ASSERT_EQ(snapshot.health.unobserved.size(), 1);
+    EXPECT_EQ(snapshot.health.unobserved[0].series, "recv_bytes");
+}
+
+TEST(Tabulate, NeverCreditsKernelTrafficToAProcess) {
+    const Labels labels = Grouping{.thread = true, .cpu = true}.labels({"mlx5_0", true, 100, 101, "app", 3});
+    EXPECT_EQ(labels, (Labels{{"device", "mlx5_0"}, {"origin", "kernel"}, {"cpu", "3"}}));
+}
+
+PROPERTY(Tabulate, TotalsDoNotDependOnTheGrouping, (const std::vector<std::array<uint8_t, 4>>& cells)) {
+    Sheets sheets;
+    uint64_t sum = 0;
+    for (const auto& [pid, tid, verb, count] : cells) {
+        sheets[{"rxe0", false, pid % 3U, tid % 3U, "app"}][vs_what(vs_kind_calls, verb, 0)].count += count;
+        sum += count;
+    }
+    for (const Grouping& grouping :
+         {Grouping{}, Grouping{.process = true}, Grouping{.thread = true, .cpu = true}})
+        RC_ASSERT(total(tabulated(sheets, grouping).series, "calls") == sum);
+}
+
+TEST(Ownership, CallsAreTheLibrarysAndObjectsTheKernels) {
+    const uint64_t qps = life(vs_object_qp, vs_life_created);
+    const uint64_t ahs = life(vs_object_ah, vs_life_created);
+    const Owned owned = assign_owners({{kApp, {{kOpens, {1}}, {qps, {4}}, {ahs, {7}}}}},
+                                      {{kApp, {{kOpens, {1}}, {qps, {5}}}}}, {{100, 1}});
+    EXPECT_EQ(owned.sheets.at(kApp), (Sheet{{kOpens, {1}}, {qps, {5}}, {ahs, {7}}}));
+    EXPECT_TRUE(owned.unreached.empty());
+}
+
+TEST(Ownership, NamesAProcessThatOpenedADeviceWithoutTheLibrary) {
+    const Sheets kernel{{kApp, {{kOpens, {2}}}}};
+    EXPECT_EQ(assign_owners({}, kernel, {}).sheets, kernel);
+    EXPECT_TRUE(assign_owners({}, kernel, {}).unreached.contains(100));
+    // It had the library, and then ran a program that has not.
+    EXPECT_TRUE(assign_owners({}, kernel, {{100, 1}}).unreached.contains(100));
+}
+
+}  // namespace
+}  // namespace verbstat

@@ -1,0 +1,64 @@
+#include "loader/sources/kernel/plan.h"
+#include "tests/unit/support.h"
+
+namespace verbstat {
+namespace {
+
+KernelDevice device_of(const std::string& driver, uint64_t address) {
+    return {driver, {KernelFunction{driver + "_post_send", driver, address}}};
+}
+
+std::vector<std::string> data_path_programs(const Plan& plan) {
+    std::vector<std::string> programs;
+    for (const Hook& hook : plan.hooks) {
+        if (hook.data_path) programs.push_back(hook.programs);
+    }
+    return programs;
+}
+
+TEST(Plan, ProbesEachDriverOnceAndOnlyForConsumers) {
+    const KernelDevices devices{
+        {0, device_of("mlx5", 1)}, {1, device_of("mlx5", 1)}, {2, device_of("rxe", 2)}, {3, {"efa"}}};
+    const Plan plan = make_plan({true, true, devices});
+    EXPECT_THAT(data_path_programs(plan), testing::ElementsAre("post_send_0", "post_send_1"));
+    for (const auto& [index, device] : devices) EXPECT_TRUE(plan.covers(device));
+    EXPECT_THAT(data_path_programs(make_plan({true, false, devices})), testing::IsEmpty());
+}
+
+TEST(Plan, AdmitsADriverThatItHasNoSlotFor) {
+    KernelDevices devices;
+    for (uint32_t i = 0; i < 5; ++i) devices[i] = device_of("driver" + std::to_string(i), i + 1);
+    const Plan plan = make_plan({true, true, devices});
+    EXPECT_TRUE(plan.covers(devices[3]));
+    EXPECT_FALSE(plan.covers(devices[4]));
+}
+
+TEST(Plan, LeavesOutAModuleThatIsNotLoaded) {
+    for (const Hook& hook : make_plan({false, true, {}}).hooks) EXPECT_EQ(hook.function.module, "ib_core");
+}
+
+TEST(Thunks, AreFollowedAndFunctionsAreNot) {
+    using Code = std::vector<uint8_t>;
+    EXPECT_EQ(thunk_target(0x1000, Code{0x31, 0xc9, 0xe9, 0xf9, 0x00, 0x00, 0x00}), 0x1100);
+    EXPECT_EQ(thunk_target(0x1000, Code{0xf3, 0x0f, 0x1e, 0xfa, 0x31, 0xc9, 0xe9, 0xf5, 0xfe, 0xff, 0xff}),
+              0xf00);
+    EXPECT_EQ(thunk_target(0x1000, Code{0x0f, 0x1f, 0x44, 0x00, 0x00, 0xe9, 0, 0, 0, 0}), std::nullopt);
+    EXPECT_EQ(thunk_target(0x1000, Code{0x31, 0xc9, 0xe9, 0x00}), std::nullopt);
+}
+
+TEST(KernelSymbols, AreParsed) {
+    const auto symbol = parse_kernel_symbol("rxe_post_send+0x10/0x90 [rdma_rxe 0123abcd]");
+    ASSERT_TRUE(symbol);
+    EXPECT_EQ(std::tie(symbol->name, symbol->offset, symbol->module),
+              std::tuple("rxe_post_send", 16, "rdma_rxe"));
+    EXPECT_FALSE(parse_kernel_symbol("0xffffffffc0001000"));
+}
+
+PROPERTY(KernelSymbols, NameIsAlwaysAPrefix, (const std::string& before, const std::string& after)) {
+    const std::string text = before + "+0x" + after;
+    const auto symbol = parse_kernel_symbol(text);
+    if (symbol) RC_ASSERT(text.starts_with(symbol->name + "+0x"));
+}
+
+}  // namespace
+}  // namespace verbstat

@@ -1,0 +1,86 @@
+#include <cstring>
+
+#include "loader/model/error.h"
+#include "loader/preload/layout.h"
+#include "loader/sources/preload/environment.h"
+#include "loader/sources/preload/segment_reader.h"
+#include "tests/unit/support.h"
+
+namespace verbstat {
+namespace {
+
+const uint64_t kPosts = vs_what(vs_kind_calls, vs_verb_post_send, 0);
+
+struct Segment {
+    vs_segment_header header{VS_SEGMENT_MAGIC, VS_SEGMENT_VERSION, sizeof header, sizeof(Segment), 1, "app"};
+    vs_cells_record cells{{vs_record_cells, sizeof cells}, 7, {}, {{1000, 0, kPosts | 3}}};
+    vs_record from_a_later_release{99, 64};
+    char its_body[56]{};
+    vs_device_record device{{vs_record_device, sizeof device}, 3, {}, "mlx5_3"};
+
+    [[nodiscard]] Reading read() const { return read_segment(std::as_bytes(std::span(this, 1)), 42); }
+};
+
+TEST(Segment, IsReadPastRecordsOfUnknownType) {
+    const Reading reading = Segment().read();
+    EXPECT_EQ(reading.sheets, (Sheets{{{"mlx5_3", false, 42, 7, "app"}, {{kPosts, {1000, 0}}}}}));
+    EXPECT_EQ(reading.lost, Losses{});
+}
+
+TEST(Segment, DamageIsDeclared) {
+    const std::vector<void (*)(Segment&)> faults{
+        [](Segment& s) { s.header.magic = 0; },
+        [](Segment& s) { s.header.version = 2; },
+        [](Segment& s) { s.header.header_bytes = 8; },
+        [](Segment& s) { s.header.used_bytes = ~0ULL; },
+        [](Segment& s) { s.cells.record.bytes = 0; },
+        [](Segment& s) { s.device.record.bytes = 64; },
+        [](Segment& s) { s.from_a_later_release.bytes = 1U << 31; },
+    };
+    for (const auto fault : faults) {
+        Segment segment;
+        fault(segment);
+        EXPECT_EQ(segment.read().lost[vs_loss_unreadable_segments], 1);
+    }
+}
+
+// The sanitizers are what would catch a read outside the segment.
+PROPERTY(Segment, AnyBytesAreReadWithinBounds, (const std::vector<std::pair<uint16_t, uint8_t>>& edits)) {
+    const auto segment = std::make_unique<Segment>();
+    for (const auto& [offset, byte] : edits)
+        reinterpret_cast<uint8_t*>(segment.get())[offset % sizeof(Segment)] = byte;
+    for (const auto& [owner, sheet] : segment->read().sheets) {
+        RC_ASSERT(owner.pid == 42U);
+        RC_ASSERT(owner.comm.size() <= 16U && owner.device.size() <= 64U && sheet.size() <= 31U);
+    }
+}
+
+TEST(Segment, WhatAnImageLeftOpenIsReaped) {
+    const auto life = [](uint32_t event) { return vs_what(vs_kind_object, vs_object_mr, event); };
+    Sheets sheets{{{},
+                   {{life(vs_life_created), {5, 500}},
+                    {life(vs_life_destroyed), {1, 100}},
+                    {life(vs_life_reaped), {1, 100}}}}};
+    reap_leftovers(sheets);
+    EXPECT_EQ(sheets.at({}).at(life(vs_life_reaped)), (Amount{4, 400}));
+}
+
+TEST(Environment, KeepsTheUsersSettingsAndOneCopyOfTheLibrary) {
+    const Environment present{{"LD_PRELOAD", "a.so /old/libverbstat.so:b.so"},
+                              {"ASAN_OPTIONS", "x=1"},
+                              {"VERBSTAT_SOCKETS", "t:@outer"}};
+    const Environment expected{{"LD_PRELOAD", "a.so:b.so:/opt/libverbstat.so"},
+                               {"ASAN_OPTIONS", "verify_asan_link_order=0:x=1"},
+                               {"VERBSTAT_SOCKETS", "u:@inner,t:@outer"}};
+    EXPECT_EQ(preload_variables(present, "/opt/libverbstat.so", "u:@inner"), expected);
+}
+
+TEST(Environment, CopesWithASpaceInThePathAndRefusesAColon) {
+    const Environment variables = preload_variables({}, "/my tools/libverbstat.so", "");
+    EXPECT_EQ(variables.at("LD_PRELOAD"), "libverbstat.so");
+    EXPECT_EQ(variables.at("LD_LIBRARY_PATH"), "/my tools");
+    EXPECT_THROW(preload_variables({}, "/a:b/libverbstat.so", ""), Error);
+}
+
+}  // namespace
+}  // namespace verbstat
