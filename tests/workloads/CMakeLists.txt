@@ -25,10 +25,34 @@ target_link_libraries(workload_common PUBLIC workload_books ibverbs Threads::Thr
 add_executable(random_verbs random/main.cpp random/traffic.cpp random/worker.cpp)
 target_link_libraries(random_verbs PRIVATE workload_common)
 
-foreach(name errno_check every_verb failures old_abi write_loop)
+foreach(name errno_check every_verb failures hazards hoarder incidents old_abi write_loop)
     add_executable(${name} ${name}.cpp)
     target_link_libraries(${name} PRIVATE workload_common)
 endforeach()
+
+add_executable(hoarder_stripped hoarder.cpp)
+target_link_libraries(hoarder_stripped PRIVATE workload_common)
+target_link_options(hoarder_stripped PRIVATE -s)
+
+# Libraries that have the names and symbol versions of those through which programs drive queues themselves.
+function(stand_in name version source)
+    add_library(stand_in_${name} SHARED stand_ins/${source}.cpp)
+    set_target_properties(stand_in_${name} PROPERTIES
+        OUTPUT_NAME ${name}
+        SOVERSION ${version}
+        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stand_ins)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/stand_ins/${source}.map)
+        target_link_options(stand_in_${name} PRIVATE
+            LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/stand_ins/${source}.map)
+    endif()
+endfunction()
+stand_in(mlx5 1 mlx5)
+stand_in(efa 1 efa)
+stand_in(uct_ib 0 middleware)
+stand_in(fabric 1 middleware)
+
+add_executable(direct_queues direct_queues.cpp)
+target_link_libraries(direct_queues PRIVATE workload_common stand_in_mlx5 stand_in_efa)
 
 add_executable(write_loop_asan write_loop.cpp)
 target_link_libraries(write_loop_asan PRIVATE workload_common)

@@ -33,6 +33,8 @@ const char* status_name(ibv_wc_status status) {
     if (status == IBV_WC_SUCCESS) return "success";
     if (status == IBV_WC_WR_FLUSH_ERR) return "wr_flush_err";
     if (status == IBV_WC_REM_ACCESS_ERR) return "rem_access_err";
+    if (status == IBV_WC_RETRY_EXC_ERR) return "retry_exc_err";
+    if (status == IBV_WC_RNR_RETRY_EXC_ERR) return "rnr_retry_exc_err";
     errno = status;
     give_up("a completion with a status that no workload provokes");
 }
@@ -115,12 +117,17 @@ void sent(ibv_qp* qp, const ibv_send_wr& request) {
     books::add(device, "send_size", {{"size", std::to_string(length)}}, 1);
 }
 
-void completed(ibv_context* context, const ibv_wc& completion) {
+void completed(ibv_context* context, const ibv_wc& completion, Api api) {
     const bool good = completion.status == IBV_WC_SUCCESS;
     const char* opcode = good ? completion_name(completion.opcode) : "unknown";
     const char* device = device_of(context);
-    books::add(device, "completions", {{"status", status_name(completion.status)}, {"opcode", opcode}}, 1);
-    if (good && (completion.opcode & IBV_WC_RECV)) books::add(device, "recv_bytes", {}, completion.byte_len);
+    // Noted because a uprobe cannot read an extended completion's opcode or length.
+    const char* api_name = api == Api::extended ? "extended" : "";
+    books::add(device, "completions",
+               {{"status", status_name(completion.status)}, {"opcode", opcode}, {"api", api_name}}, 1);
+    if (good && (completion.opcode & IBV_WC_RECV)) {
+        books::add(device, "recv_bytes", {{"api", api_name}}, completion.byte_len);
+    }
 }
 
 int post_send(ibv_qp* qp, ibv_send_wr* chain) {

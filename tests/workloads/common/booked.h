@@ -60,7 +60,7 @@ int modify_qp(ibv_qp* qp, ibv_qp_attr attributes, int mask);
 
 // One request that the provider accepted, by either API.
 void sent(ibv_qp* qp, const ibv_send_wr& request);
-void completed(ibv_context* context, const ibv_wc& completion);
+void completed(ibv_context* context, const ibv_wc& completion, Api api = Api::classic);
 
 int post_send(ibv_qp* qp, ibv_send_wr* chain);
 // Goes to the QP's shared receive queue if it has one.

@@ -46,21 +46,25 @@ ibv_qp* create_qp(const Link& link, ibv_cq* cq, ibv_srq* srq) {
         "create_qp");
 }
 
-void connect(ibv_qp* qp, const ibv_qp* peer, const ibv_ah_attr& address) {
+}  // namespace
+
+void bring_up(ibv_qp* qp, uint32_t peer, const ibv_ah_attr& address, const LinkOptions& options,
+              ibv_qp_state goal) {
     ibv_qp_attr attributes{};
     attributes.port_num = 1;
     attributes.qkey = Link::qkey;
     attributes.qp_access_flags = remote_access;
     attributes.path_mtu = IBV_MTU_1024;
-    attributes.dest_qp_num = peer->qp_num;
+    attributes.dest_qp_num = peer;
     attributes.ah_attr = address;
     attributes.max_dest_rd_atomic = attributes.max_rd_atomic = 16;
     attributes.min_rnr_timer = 26;
-    // Seconds, and no limit on waiting for a receive: an emulated guest must never look like a dead peer.
-    attributes.timeout = 20;
-    attributes.retry_cnt = attributes.rnr_retry = 7;
+    attributes.timeout = options.timeout;
+    attributes.retry_cnt = options.retry_cnt;
+    attributes.rnr_retry = options.rnr_retry;
 
     const auto step = [&](ibv_qp_state state, int always, int if_reliable, int if_datagram) {
+        if (state > goal) return;
         attributes.qp_state = state;
         const int mask = IBV_QP_STATE | always | (qp->qp_type == IBV_QPT_UD ? if_datagram : if_reliable);
         require(booked::modify_qp(qp, attributes, mask) == 0, "connecting a QP");
@@ -73,8 +77,6 @@ void connect(ibv_qp* qp, const ibv_qp* peer, const ibv_ah_attr& address) {
     step(IBV_QPS_RTS, IBV_QP_SQ_PSN,
          IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC, 0);
 }
-
-}  // namespace
 
 std::vector<ibv_context*> open_devices(size_t limit) {
     ibv_device** list = required(ibv_get_device_list(nullptr), "get_device_list");
@@ -149,7 +151,7 @@ int CompletionQueue::poll_batch(int room, int certain) const {
             completion.opcode = ibv_wc_read_opcode(extended);
             if (has_length_) completion.byte_len = ibv_wc_read_byte_len(extended);
         }
-        booked::completed(cq->context, completion);
+        booked::completed(cq->context, completion, Api::extended);
     } while (++found < room && ibv_next_poll(extended) == 0);
     ibv_end_poll(extended);
     return found;
@@ -188,8 +190,9 @@ Link::Link(ibv_context* device, const LinkOptions& wanted)
     if (!options.connected) return;
 
     ibv_ah_attr address = own_address(context);
-    connect(sender, receiver, address);
-    connect(receiver, sender, address);
+    if (options.lid != 0) address = {.dlid = options.lid, .port_num = 1};
+    bring_up(sender, receiver->qp_num, address, options);
+    bring_up(receiver, sender->qp_num, address, options);
     if (options.type == IBV_QPT_UD) {
         ah = required(booked::created(context, "create_ah", "ah", ibv_create_ah(pd, &address)), "create_ah");
     }

@@ -23,6 +23,12 @@ struct LinkOptions {
     uint32_t depth = 64;
     uint32_t max_sge = 4;
     ibv_comp_channel* channel = nullptr;
+    // Seconds, and no limit on waiting for a receive: an emulated guest must never look like a dead peer.
+    uint8_t timeout = 20;
+    uint8_t retry_cnt = 7;
+    uint8_t rnr_retry = 7;
+    // Unless 0, the peer is named by this LID and has no GID, as on InfiniBand.
+    uint16_t lid = 0;
 };
 
 class CompletionQueue {
@@ -70,6 +76,9 @@ struct Link {
     ibv_qp* receiver = nullptr;
 };
 
+// Takes a QP from RESET as far as `goal`.
+void bring_up(ibv_qp* qp, uint32_t peer, const ibv_ah_attr& address, const LinkOptions& options,
+              ibv_qp_state goal = IBV_QPS_RTS);
 void set_state(ibv_qp* qp, ibv_qp_state state);
 
 template <typename Request>

@@ -1,5 +1,7 @@
 // The fake provider's CQs, classic and extended, and their channels.
 
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 
@@ -9,6 +11,7 @@ namespace fake {
 namespace {
 
 constexpr int largest_cq = 1 << 20;
+constexpr int entry_bytes = 64;
 
 template <int variant>
 Cq& own(ibv_cq_ex* handle) {
@@ -64,6 +67,7 @@ void set_poll_ops(ibv_cq_ex& ops, uint64_t flags) {
 
 Cq* make_cq(ibv_context* context, int64_t entries, void* cq_context, ibv_comp_channel* channel) {
     if (entries > largest_cq) return fail(EINVAL);
+    if (entries == exhausting_cq || !may_pin(entries * entry_bytes)) return fail(ENOMEM);
     auto* cq = new Cq{};
     cq->cq.context = context;
     cq->cq.cq_context = cq_context;
@@ -104,6 +108,7 @@ void set_ops(verbs_context& ops) {
 void complete(ibv_cq* cq, const Qp& qp, ibv_wc_status status, ibv_wc_opcode opcode, uint32_t length) {
     ibv_wc entry{};
     entry.status = status;
+    entry.vendor_err = status == IBV_WC_SUCCESS ? 0 : 0x80 + status;
     entry.qp_num = qp.qp.qp_base.qp_num;
     // A failed entry's opcode and length mean nothing, so they are made to look like a receive's.
     entry.opcode = status == IBV_WC_SUCCESS ? opcode : IBV_WC_RECV;
@@ -147,7 +152,8 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 
 int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
     *cq = inside<fake::Channel>(channel).armed;
-    fake::insist(*cq != nullptr, "no CQ is armed");
+    // Like the real library's read, this wait is a cancellation point.
+    while (*cq == nullptr) pause();
     *cq_context = (*cq)->cq_context;
     return 0;
 }

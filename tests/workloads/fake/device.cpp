@@ -108,6 +108,7 @@ int ibv_query_port(ibv_context* /*context*/, uint8_t port_num, _compat_ibv_port_
 int _ibv_query_gid_ex(ibv_context* /*context*/, uint32_t /*port_num*/, uint32_t /*gid_index*/,
                       ibv_gid_entry* entry, uint32_t /*flags*/, size_t /*entry_size*/) {
     *entry = {};
+    entry->gid = {.raw = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x42}};
     return 0;
 }
 

@@ -2,7 +2,8 @@
 //
 // There are two devices. fake0 has every op. fake1 lacks some, and its verbs_context is as short as an old
 // library's, with an inaccessible page where the rest would be. Devices, QPs and CQs each get their own
-// functions, which abort if they are handed another's object. Requests complete during the post.
+// functions, which abort if they are handed another's object. Requests complete during the post,
+// except that one which may wait for a receive for ever, and finds none, blocks its queue for good.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -12,6 +13,8 @@
 #include <cstdlib>
 #include <deque>
 #include <vector>
+
+#include "fake/limits.h"
 
 namespace fake {
 
@@ -94,6 +97,9 @@ struct Qp {
     bool failed;
     uint32_t max_sge;
     uint32_t peer;
+    uint32_t depth;
+    uint32_t blocked;
+    uint8_t rnr_retry;
     ReceiveQueue receives;
     bool in_batch;
     int batch_error;
@@ -118,6 +124,7 @@ void set_completion_queue_ops(verbs_context& context);
 void set_optional_ops(verbs_context& context);
 
 // control.cpp
+bool may_pin(size_t bytes);
 ibv_srq* create_srq(ibv_pd* pd, const ibv_srq_attr& attributes);
 
 }  // namespace fake

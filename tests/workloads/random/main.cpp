@@ -1,7 +1,7 @@
 // A seeded random mix of verbs on every device, which keeps its own books (see common/books.h).
 //
 //   random_verbs [--seed N] [--steps N] [--threads N] [--children N] [--end close|leak|kill]
-//                [--gate] [--hold] [--no-lengths]
+//                [--gate] [--hold] [--no-lengths | --classic] [--samples] [--patient] [--endless]
 //
 // --steps      how much each thread and process does
 // --threads    threads in each of three waves, so that threads come and go
@@ -10,7 +10,12 @@
 // --gate       make objects, print "ready" and wait for a line; the books' phase is "before" until then
 // --hold       print "done" and wait for a line before the end
 // --no-lengths use only extended CQs that lack IBV_WC_EX_WITH_BYTE_LEN
+// --classic    use no extended QP or CQ
+// --samples    keep an extended QP and CQ of each kind from the start, so that no function is new later
+// --patient    each child prints "child PID" and waits for a line before its first verb
+// --endless    work until a line comes, before the waves
 
+#include <poll.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -21,6 +26,7 @@
 
 #include "common/booked.h"
 #include "common/require.h"
+#include "common/talk.h"
 #include "random/worker.h"
 
 namespace {
@@ -33,7 +39,10 @@ struct Options {
     std::string end = "close";
     bool gate = false;
     bool hold = false;
-    bool lengths = true;
+    bool samples = false;
+    bool patient = false;
+    bool endless = false;
+    Apis apis = Apis::both;
 };
 
 using Contexts = std::vector<ibv_context*>;
@@ -57,20 +66,42 @@ Options parse(char** words) {
             options.gate = true;
         } else if (word == "--hold") {
             options.hold = true;
+        } else if (word == "--samples") {
+            options.samples = true;
+        } else if (word == "--patient") {
+            options.patient = true;
+        } else if (word == "--endless") {
+            options.endless = true;
+        } else if (word == "--classic") {
+            options.apis = Apis::classic;
         } else {
             require(word == "--no-lengths", "reading the options");
-            options.lengths = false;
+            options.apis = Apis::no_lengths;
         }
     }
     require(options.end == "close" || options.end == "leak" || options.end == "kill", "reading --end");
     return options;
 }
 
-void wait_for_line(const char* announcement) {
-    books::flush();
-    std::puts(announcement);
-    std::fflush(stdout);
-    for (int c = 0; c != '\n' && c != EOF;) c = std::getchar();
+std::vector<Link> make_samples(const Contexts& contexts) {
+    std::vector<Link> samples;
+    for (ibv_context* context : contexts) {
+        for (const ibv_qp_type type : {IBV_QPT_RC, IBV_QPT_UD}) {
+            samples.emplace_back(context,
+                                 LinkOptions{.type = type,
+                                             .extended_qp = true,
+                                             .extended_cq = true,
+                                             .wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_QP_NUM});
+        }
+    }
+    return samples;
+}
+
+void work_until_told(Worker& worker) {
+    announce("working");
+    // The pause leaves an emulated guest enough time to start an observer.
+    for (pollfd input{STDIN_FILENO, POLLIN, 0}; poll(&input, 1, 5) <= 0;) worker.run(5);
+    wait_for_line("stopped");
 }
 
 [[noreturn]] void finish(const std::string& end, Worker& worker, const Contexts& contexts,
@@ -101,10 +132,11 @@ void run_child(uint32_t number, Worker& inherited, Options options, uint32_t see
         require(status == (end == "kill" ? SIGKILL : 0), "a child's work");
         return;
     }
+    if (options.patient) wait_for_line("child " + std::to_string(getpid()));
     inherited.look_around();
     options.seed = seed;
     const Contexts contexts = open_devices();
-    Worker worker(contexts, seed, options.lengths);
+    Worker worker(contexts, seed, options.apis);
     worker.run(options.steps);
     finish(end, worker, contexts, options);
 }
@@ -115,7 +147,7 @@ void run_wave(uint32_t wave, Worker& first, const Contexts& contexts, const Opti
     threads.reserve(workers.size());
     for (std::optional<Worker>& slot : workers) {
         threads.emplace_back([&, seed = dice.seed(), tidy = dice.one_in(2)] {
-            Worker& worker = slot.emplace(contexts, seed, options.lengths);
+            Worker& worker = slot.emplace(contexts, seed, options.apis);
             worker.run(options.steps);
             if (tidy) worker.close();
         });
@@ -138,13 +170,15 @@ int main(int /*argc*/, char** argv) {
     Dice dice(options.seed);
     if (options.gate) books::enter_phase("before");
     const Contexts contexts = open_devices();
-    Worker worker(contexts, dice.seed(), options.lengths);
+    Worker worker(contexts, dice.seed(), options.apis);
     worker.stock_up();
-    if (options.gate) {
-        wait_for_line("ready");
-        books::enter_phase("after");
-    }
+    std::vector<Link> samples = options.samples ? make_samples(contexts) : std::vector<Link>();
+    if (options.gate) wait_at_gate();
+    if (options.endless) work_until_told(worker);
     for (uint32_t wave = 0; wave < 3; ++wave) run_wave(wave, worker, contexts, options, dice);
     if (options.hold) wait_for_line("done");
+    if (options.end == "close") {
+        for (Link& sample : samples) sample.close();
+    }
     finish(options.end, worker, contexts, options);
 }

@@ -20,8 +20,8 @@ std::function<int()> destroyer(const char* verb, int (*function)(T*), T* handle)
 
 }  // namespace
 
-Worker::Worker(const std::vector<ibv_context*>& contexts, uint32_t seed, bool lengths)
-    : dice_(seed), lengths_(lengths) {
+Worker::Worker(const std::vector<ibv_context*>& contexts, uint32_t seed, Apis apis)
+    : dice_(seed), apis_(apis) {
     // Several links at a time, so that calls alternate between objects that have different functions.
     for (size_t i = 0; i < contexts.size() + 2; ++i) {
         sites_.push_back({random_link(contexts[i % contexts.size()]), {}});
@@ -31,10 +31,10 @@ Worker::Worker(const std::vector<ibv_context*>& contexts, uint32_t seed, bool le
 Link Worker::random_link(ibv_context* context) {
     LinkOptions options;
     options.type = dice_.one_in(5) ? IBV_QPT_UD : IBV_QPT_RC;
-    options.extended_qp = dice_.one_in(2);
-    options.extended_cq = dice_.one_in(2) || !lengths_;
+    options.extended_qp = dice_.one_in(2) && apis_ != Apis::classic;
+    options.extended_cq = (dice_.one_in(2) && apis_ != Apis::classic) || apis_ == Apis::no_lengths;
     options.shared_receives = dice_.one_in(3);
-    if (!lengths_) options.wc_flags = 0;
+    if (apis_ == Apis::no_lengths) options.wc_flags = 0;
     if (dice_.one_in(2)) options.wc_flags |= IBV_WC_EX_WITH_QP_NUM;
     return Link(context, options);
 }

@@ -7,10 +7,16 @@
 #include "common/link.h"
 #include "random/dice.h"
 
+enum class Apis {
+    both,
+    classic,
+    // Every CQ is an extended one that cannot tell a completion's length.
+    no_lengths,
+};
+
 class Worker {
 public:
-    // Without `lengths`, every CQ is an extended one that cannot tell a completion's length.
-    Worker(const std::vector<ibv_context*>& contexts, uint32_t seed, bool lengths);
+    Worker(const std::vector<ibv_context*>& contexts, uint32_t seed, Apis apis);
 
     // Makes one object of every kind on every link.
     void stock_up();
@@ -35,6 +41,6 @@ private:
     void close(Site& site);
 
     Dice dice_;
-    bool lengths_;
+    Apis apis_;
     std::vector<Site> sites_;
 };

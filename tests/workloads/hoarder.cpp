@@ -1,0 +1,95 @@
+// Makes and drops objects on the first device as its input says. Prints "ready PID", then "ok N" after line
+// N.
+//
+//   ah HOST COUNT      AHs for the address 192.0.2.HOST
+//   drop HOST COUNT    destroys some of them again
+//   mr BYTES COUNT     mw TYPE COUNT
+//   rc STATE COUNT     ud STATE COUNT: QPs, taken as far as that ibv_qp_state
+//   gate 0 0           ends the books' "before" phase
+//
+// It closes nothing at the end of its input. Each kind of object is made in a function of its own, which a
+// report of callers has to name.
+
+#include <iostream>
+#include <map>
+#include <string>
+
+#include "common/booked.h"
+#include "common/link.h"
+#include "common/require.h"
+#include "common/talk.h"
+
+extern "C" {
+
+[[gnu::noinline]] ibv_ah* hoard_address(ibv_pd* pd, ibv_ah_attr* address) {
+    return required(booked::created(pd->context, "create_ah", "ah", ibv_create_ah(pd, address)), "create_ah");
+}
+
+[[gnu::noinline]] void hoard_memory(ibv_pd* pd, void* start, int bytes) {
+    required(booked::created(pd->context, "reg_mr", "mr", (ibv_reg_mr)(pd, start, bytes, 0),
+                             books::Api::classic, bytes),
+             "reg_mr");
+}
+
+[[gnu::noinline]] ibv_qp* hoard_queue_pair(ibv_pd* pd, ibv_qp_init_attr* attributes) {
+    return required(booked::created(pd->context, "create_qp", "qp", ibv_create_qp(pd, attributes)),
+                    "create_qp");
+}
+
+}  // extern "C"
+
+namespace {
+
+class Hoard {
+public:
+    void obey(const std::string& order, int argument) {
+        if (order == "ah") {
+            ibv_ah_attr address = address_;
+            address.grh.dgid = {
+                .raw = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, static_cast<uint8_t>(argument)}};
+            addresses_.emplace(argument, hoard_address(pd_, &address));
+        } else if (order == "drop") {
+            const auto node = addresses_.extract(argument);
+            require(node && booked::destroy("destroy_ah", ibv_destroy_ah, node.mapped()) == 0, "destroy_ah");
+        } else if (order == "mr") {
+            hoard_memory(pd_, memory_.data(), argument);
+        } else if (order == "mw") {
+            required(booked::created(context_, "alloc_mw", "mw",
+                                     ibv_alloc_mw(pd_, static_cast<ibv_mw_type>(argument))),
+                     "alloc_mw");
+        } else {
+            require(order == "rc" || order == "ud", "reading an order");
+            make_qp(order == "rc" ? IBV_QPT_RC : IBV_QPT_UD, static_cast<ibv_qp_state>(argument));
+        }
+    }
+
+private:
+    void make_qp(ibv_qp_type type, ibv_qp_state state) {
+        ibv_qp_init_attr initial{
+            .send_cq = queue_.cq, .recv_cq = queue_.cq, .cap = {4, 4, 1, 1, 0}, .qp_type = type};
+        ibv_qp* qp = hoard_queue_pair(pd_, &initial);
+        bring_up(qp, qp->qp_num, address_, {}, state);
+        if (state == IBV_QPS_ERR) set_state(qp, state);
+    }
+
+    ibv_context* context_ = open_devices(1)[0];
+    ibv_pd* pd_ = booked::alloc_pd(context_);
+    CompletionQueue queue_{context_, {}};
+    ibv_ah_attr address_ = own_address(context_);
+    std::vector<char> memory_ = std::vector<char>(Link::buffer_size);
+    std::multimap<int, ibv_ah*> addresses_;
+};
+
+}  // namespace
+
+int main() {
+    books::enter_phase("before");
+    Hoard hoard;
+    announce("ready " + std::to_string(getpid()));
+    std::string order;
+    for (int argument = 0, count = 0, line = 1; std::cin >> order >> argument >> count; ++line) {
+        if (order == "gate") books::enter_phase("after");
+        while (count-- > 0) hoard.obey(order, argument);
+        announce("ok " + std::to_string(line));
+    }
+}
