@@ -1,20 +1,10 @@
 import contextlib
-import tempfile
-from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.process import Launcher  # noqa: E402
-
-
-@contextlib.contextmanager
-def open_folder():
-    """Unlike tmp_path, it is open to the unprivileged users that some commands run as."""
-    with tempfile.TemporaryDirectory(prefix="verbstat-test-") as name:
-        Path(name).chmod(0o777)
-        yield Path(name)
+from support.process import Launcher, open_folder  # noqa: E402
 
 
 @pytest.fixture

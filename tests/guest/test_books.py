@@ -5,14 +5,9 @@ import signal
 import pytest
 
 from support import books
-from support.network import QUICK_START, SEND_OPCODES, port_sends, resources
+from support.network import SEND_OPCODES, port_sends, resources
 from support.paths import workload
 from support.process import AS_NOBODY
-
-# The verbs that send the kernel exactly one command.
-COMMANDS = ("alloc_pd", "dealloc_pd", "reg_mr", "dereg_mr", "create_cq", "destroy_cq", "create_qp",
-            "modify_qp", "destroy_qp", "create_ah", "destroy_ah", "alloc_mw", "dealloc_mw", "create_srq",
-            "destroy_srq")
 
 
 def random_verbs(*options):
@@ -50,10 +45,17 @@ def test_live_objects_agree_with_iproute2(launch):
 
 
 @pytest.mark.parametrize("attach", ["fentry", "kprobe"])
-def test_doorbells_are_not_kernel_posts(launch, attach):
-    run = launch.stat("-a", "--attach", attach, command=random_verbs("--seed", 5)).finish()
-    assert run.total().select("calls", origin="kernel", verb=books.DATA_PATH_VERBS) == []
-    books.assert_agrees(run.total(), run.books())
+def test_machine_wide_sees_its_command_and_other_programs(launch, attach):
+    run = launch.stat("-a", "--attach", attach, "--by", "process",
+                      command=random_verbs("--seed", 5, "--hold"))
+    run.expect("done")
+    other = launch.command(*random_verbs("--seed", 7, "--steps", 30, "--end", "leak")).finish()
+    report, kept = run.finish().total(), run.books()
+    assert report.select("calls", origin="kernel", verb=books.DATA_PATH_VERBS) == [], "a doorbell is no post"
+    books.assert_agrees(report, kept, "pid", pid=tuple(kept.by("calls", "pid")))
+    books.assert_same(report, kept, books.DATA_PATH)
+    books.assert_same(report, books.joined(kept, other.books()), books.OBJECTS, "device", "origin", "pid")
+    assert "send_wrs" in report.unobserved
 
 
 @pytest.mark.parametrize("attach", ["fentry", "kprobe"])
@@ -64,27 +66,10 @@ def test_kernel_alone_supplies_objects_and_control_calls(launch, attach):
     assert (report.sources["kernel"], report.sources["preload"], report.lost) == ("on", "off", {})
     books.assert_same(report, kept, books.OBJECTS, "device", "origin", "pid", "tid")
     books.assert_same(report, kept, {"calls": ("verb",), "failures": ("verb", "errno")}, "device", "origin",
-                      "pid", "tid", verb=COMMANDS)
+                      "pid", "tid", verb=books.COMMANDS)
     books.assert_timed(report)
     assert report.sum("send_wrs") == report.sum("calls", verb="post_send") == 0
     assert {"send_wrs", "completions"} <= report.unobserved
-
-
-def test_machine_wide_sees_a_program_that_it_did_not_start(launch):
-    observer = launch.stat("-a", *QUICK_START, "--by", "process", command=["sh", "-c", "echo ready; cat"])
-    observer.expect("ready")
-    program = launch.command(*random_verbs("--seed", 7, "--end", "leak")).finish()
-    report = observer.finish().total()
-    books.assert_same(report, program.books(), books.OBJECTS, "device", "origin", "pid")
-    assert "send_wrs" in report.unobserved
-
-
-def test_other_programs_are_left_out(launch):
-    run = launch.stat(command=workload("write_loop"))
-    run.expect(r"ready \d+")
-    launch.command(*workload("random_verbs", "--steps", 30, "--end", "leak")).finish()
-    run.tell(10)
-    books.assert_agrees(run.finish().total(), run.books())
 
 
 def test_without_privilege(launch):
@@ -94,16 +79,17 @@ def test_without_privilege(launch):
     books.assert_agrees(report, run.books(), "pid", "tid")
 
 
-def test_awkward_programs(launch):
-    script = 'cd "$0" && ./late_binding dlvsym && ./late_binding dlsym && ./old_abi && ./write_loop_asan 10'
+def test_awkward_programs_and_every_verb(launch):
+    script = ('cd "$0" && ./late_binding dlvsym && ./late_binding dlsym && ./old_abi && '
+              './write_loop_asan 10 && ./every_verb')
     run = launch.stat("--by", "process", command=["sh", "-c", script, *workload(".")]).finish()
-    books.assert_agrees(run.total(), run.books(), "pid")
-
-
-def test_every_verb(launch):
-    run = launch.stat(command=workload("every_verb")).finish()
-    books.assert_same(run.total(), run.books(), books.CALLS | books.OBJECTS)
-    books.assert_timed(run.total())
+    report, kept = run.total(), run.books()
+    books.assert_same(report, kept, books.CALLS | books.OBJECTS, "pid")
+    books.assert_timed(report)
+    # every_verb keeps no books of its requests.
+    awkward = set(kept.by("calls", "pid")) - set(report.by("calls", "pid", comm="every_verb"))
+    assert len(awkward) == 4
+    books.assert_agrees(report, kept, "pid", pid=tuple(awkward))
 
 
 def test_full_object_table_is_reported(launch):

@@ -1,14 +1,13 @@
 """Bad input, missing privilege, a missing device and verbstat's own death, on a real kernel."""
 
-import json
 import signal
 import subprocess
-from pathlib import Path
 
 from support import books
 from support.network import QUICK_START
 from support.paths import workload
 from support.process import AS_NOBODY, wait_until
+from support.traces import traces
 
 
 def assert_one_sentence(run, *words):
@@ -41,27 +40,17 @@ def test_machine_wide_ends_after_its_duration(launch):
     assert (report.sources["kernel"], report.sum("send_wrs"), report.lost) == ("on", 0, {})
 
 
-def test_command_runs_as_the_user_who_called_sudo(launch):
+def test_command_runs_as_the_caller_of_sudo_and_is_counted_alone(launch):
     sudo = {"SUDO_USER": "nobody", "SUDO_UID": 65534, "SUDO_GID": 65534}
-    run = launch.stat(command=["sh", "-c", 'echo "ids $(id -u) $(id -G)"; "$0" 10', *workload("write_loop")],
-                      env=sudo).finish()
+    run = launch.stat(command=["sh", "-c", 'echo "ids $(id -u) $(id -G)"; "$0"', *workload("write_loop")],
+                      env=sudo)
     run.expect("ids 65534 65534")
-    report = run.total()
+    run.expect(r"ready \d+")
+    launch.command(*workload("random_verbs", "--steps", 30, "--end", "leak")).finish()
+    run.tell(10)
+    report = run.finish().total()
     assert report.sources["kernel"] == "on"
     books.assert_agrees(report, run.books())
-
-
-def traces():
-    """Everything that a tracer could leave in the kernel or in shared folders."""
-    found = {(kind, entry["id"]) for kind in ("prog", "map", "link")
-             for entry in json.loads(subprocess.check_output(["bpftool", "-j", kind, "show"]))
-             # bpftool's own probes of the kernel come and go.
-             if not entry.get("name", "").startswith(("libbpf_", "pid_iter"))}
-    for events in ("kprobe_events", "uprobe_events"):
-        found |= {(events, line) for line in Path("/sys/kernel/tracing", events).read_text().splitlines()}
-    for folder in ("/sys/fs/bpf", "/dev/shm", "/run/verbstat", "/tmp"):
-        found |= {("file", path) for path in Path(folder).glob("*")}
-    return found
 
 
 def test_killing_verbstat_leaves_nothing_behind(launch):

@@ -1,19 +1,12 @@
 """A kernel consumer: NVMe over Fabrics, with host and target on the same port."""
 
-import subprocess
-import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from support.network import ADDRESS, QUICK_START, port_sends, resources
-from support.process import wait_until
+from support.network import QUICK_START, port_sends, resources
+from support.nvme import READS, WRITES, connect, disconnect, exported_disk, observe
 
-DISK = Path("/dev/nvme0n1")
-CONNECT = f"transport=rdma,traddr={ADDRESS},trsvcid=4420,nqn=test,nr_io_queues=1,keep_alive_tmo=3600"
-READS = f"dd if={DISK} of=/dev/null bs=4k count=1000 iflag=direct"
-WRITES = f"dd if=/dev/zero of={DISK} bs=4k count=1000 oflag=direct"
 COMMAND_BYTES, RESPONSE_BYTES, BLOCK_BYTES = 64, 16, 4096
 
 BOTH_WAYS = {
@@ -38,49 +31,8 @@ TRUTH = {
 
 @pytest.fixture(scope="module")
 def target():
-    subprocess.run(["sh", "-ec", f"""
-        modprobe -a nvmet-rdma nvme-rdma
-        modprobe brd rd_nr=1 rd_size=16384
-        mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
-        cd /sys/kernel/config/nvmet
-        mkdir -p subsystems/test/namespaces/1 ports/1
-        echo 1 >subsystems/test/attr_allow_any_host
-        printf /dev/ram0 >subsystems/test/namespaces/1/device_path
-        echo 1 >subsystems/test/namespaces/1/enable
-        echo rdma >ports/1/addr_trtype
-        echo ipv4 >ports/1/addr_adrfam
-        echo {ADDRESS} >ports/1/addr_traddr
-        echo 4420 >ports/1/addr_trsvcid
-        ln -s "$PWD/subsystems/test" ports/1/subsystems/test"""], check=True)
-    yield
-    Path("/sys/kernel/config/nvmet/ports/1/subsystems/test").unlink()
-
-
-def connect():
-    Path("/dev/nvme-fabrics").write_text(CONNECT)
-    wait_until(DISK.exists, "the disk")
-
-    # Nothing announces the end of the partition scan.
-    def quiet():
-        before = port_sends()
-        time.sleep(0.5)
-        return port_sends() == before
-
-    wait_until(quiet, "the port to fall quiet")
-
-
-def disconnect(idle):
-    Path("/sys/class/nvme/nvme0/delete_controller").write_text("1")
-    wait_until(lambda: all(resources()[kind] == idle[kind] for kind in ("qp", "pd")), "the queues to go")
-
-
-def observe(launch, script, *options):
-    """The whole machine's total for the script, and for the completions that trail it."""
-    run = launch.stat("-a", "-I", 250, *options, command=["sh", "-c", f"{script} && echo done && cat"])
-    run.expect("done")
-    while run.await_report("interval", after=len(run.reports()) + 1).sum("completions"):
-        pass
-    return run.finish().total()
+    with exported_disk():
+        yield
 
 
 def counts(report):

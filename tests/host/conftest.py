@@ -1,13 +1,26 @@
+import contextlib
+
 import pytest
 
 from support.paths import FAKE_PROVIDER
+from support.process import Launcher, open_folder
+
+
+def fake_environment(folder):
+    """The fake provider, and a sysfs without devices, whatever this machine has."""
+    (folder / "sys/class/infiniband").mkdir(parents=True)
+    return {"LD_LIBRARY_PATH": FAKE_PROVIDER, "SYSFS_PATH": folder / "sys", "NO_COLOR": None, "TERM": "xterm"}
 
 
 @pytest.fixture
 def environment(folder):
-    """The fake provider, and a sysfs without devices, whatever this machine has."""
-    (folder / "sys/class/infiniband").mkdir(parents=True)
-    return {"LD_LIBRARY_PATH": FAKE_PROVIDER, "SYSFS_PATH": folder / "sys", "NO_COLOR": None, "TERM": "xterm"}
+    return fake_environment(folder)
+
+
+@pytest.fixture(scope="module")
+def launch_once():
+    with open_folder() as path, contextlib.closing(Launcher(path, fake_environment(path))) as launcher:
+        yield launcher
 
 
 @pytest.fixture

@@ -18,6 +18,10 @@ EVERY_SERIES = CALLS | DATA_PATH | OBJECTS
 
 DATA_PATH_VERBS = ("post_send", "post_recv", "post_srq_recv", "poll_cq", "req_notify_cq", "post_wq_recv",
                    "post_srq_ops")
+# The verbs that send the kernel exactly one command.
+COMMANDS = ("alloc_pd", "dealloc_pd", "reg_mr", "dereg_mr", "create_cq", "destroy_cq", "create_qp",
+            "modify_qp", "destroy_qp", "create_ah", "destroy_ah", "alloc_mw", "dealloc_mw", "create_srq",
+            "destroy_srq")
 
 
 def read(path, running=(), phase=None):
@@ -28,6 +32,28 @@ def read(path, running=(), phase=None):
         if phase in (None, entry["phase"]):
             entries += _implied(entry, alive=int(entry["labels"]["pid"]) in running)
     return Series(entries)
+
+
+def read_since_gate(path, running=()):
+    """What a tracer that came at the gate can know. No workload destroys anything before its gate."""
+    older = [entry for entry in read(path, running, "before").entries if entry["name"] in OBJECTS]
+    newer = read(path, running, "after").entries
+    return Series(_as_probed(entry) for entry in newer + older
+                  if entry["name"] != "created" or entry["phase"] == "after")
+
+
+def _as_probed(entry):
+    """A uprobe cannot call the functions that give an extended completion's opcode and length."""
+    if entry["labels"].get("api") == "extended":
+        if entry["name"] == "completions":
+            return entry | {"labels": entry["labels"] | {"opcode": "unknown"}}
+        if entry["name"] == "recv_bytes":
+            return entry | {"value": 0}
+    return entry
+
+
+def joined(*several):
+    return Series(entry for kept in several for entry in kept.entries)
 
 
 def _implied(entry, alive):
@@ -55,6 +81,13 @@ def assert_same(report, books, series, *rows, **labels):
     differences = [f"{key}: reported {reported.get(key, 0)}, booked {booked.get(key, 0)}"
                    for key in reported | booked if reported.get(key) != booked.get(key)]
     assert not differences, "\n".join(differences[:40])
+
+
+def assert_at_most(report, books, series, *rows, **labels):
+    for name, keys in series.items():
+        booked = books.by(name, *rows, *keys, **labels)
+        for row, value in report.by(name, *rows, *keys, **labels).items():
+            assert value <= booked.get(row, 0), (name, row)
 
 
 def assert_agrees(report, books, *rows, **labels):

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -26,6 +27,14 @@ def wait_until(condition, what, seconds=PATIENCE_SECONDS):
         time.sleep(pause)
         pause = min(2 * pause, 0.05)
     return value
+
+
+@contextlib.contextmanager
+def open_folder():
+    """Unlike tmp_path, it is open to the unprivileged users that some commands run as."""
+    with tempfile.TemporaryDirectory(prefix="verbstat-test-") as name:
+        Path(name).chmod(0o777)
+        yield Path(name)
 
 
 class Process:
@@ -123,6 +132,9 @@ class Process:
 
     def books(self, running=(), phase=None):
         return books.read(self._books, running, phase)
+
+    def books_since_gate(self, running=()):
+        return books.read_since_gate(self._books, running)
 
     def close(self):
         for pid in self.members():

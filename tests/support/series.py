@@ -81,6 +81,16 @@ class Report(Series):
         return {entry["series"] for entry in self.health["unobserved"]
                 if entry["reason"] and entry["labels"].get("object") != "cm_id"}
 
+    def errors(self, what, **labels):
+        return [entry for entry in self.json["errors"] if entry["what"] == what
+                and all(entry["labels"].get(key) == str(value) for key, value in labels.items())]
+
+    def error(self, what, **labels):
+        """The one entry that matches."""
+        found = self.errors(what, **labels)
+        assert len(found) == 1, (what, labels, self.json["errors"])
+        return found[0]
+
 
 def _check(entry):
     assert all(isinstance(value, str) for value in entry["labels"].values()), entry
