@@ -40,7 +40,8 @@
 // Causes of loss, as `health.lost` names them.
 #define VS_LOSSES(X) \
     X(cells_full) X(objects_full) X(cut_chains) X(missed_probes) X(missed_returns) X(frames_full) \
-    X(unreached_processes) X(unreadable_segments) X(unprobed_devices) X(unreadable_memory)
+    X(unreached_processes) X(unreadable_segments) X(unprobed_devices) X(unreadable_memory) \
+    X(probe_gaps) X(unsettled_census)
 
 #define VS_VERB_ID(name) vs_verb_##name,
 #define VS_OBJECT_ID(name) vs_object_##name,
@@ -56,23 +57,28 @@ VS_INLINE int vs_is_data_path(__u32 verb) {
 
 // What a cell counts, and what its key's two fields `a` and `b` and its sum hold.
 enum vs_kind {
-    vs_kind_calls = 1,   // a: verb; sum: how many were empty polls
-    vs_kind_call_ns,     // a: verb; b: bucket; sum: nanoseconds
-    vs_kind_failure,     // a: verb; b: errno
-    vs_kind_send,        // a: opcode; b: bucket of the size; sum: bytes
-    vs_kind_recv,        // a: verb; sum: buffer bytes
-    vs_kind_completion,  // a: opcode; b: status; sum: bytes
-    vs_kind_object,      // a: object; b: vs_life; sum: registered bytes
-    vs_kind_blind,       // a: vs_blind; something was found that cannot be counted
+    vs_kind_calls = 1,      // a: verb; sum: how many were empty polls
+    vs_kind_call_ns,        // a: verb; b: bucket; sum: nanoseconds
+    vs_kind_failure,        // a: verb; b: errno
+    vs_kind_send,           // a: opcode; b: bucket of the size; sum: bytes
+    vs_kind_recv,           // a: verb; sum: buffer bytes
+    vs_kind_completion,     // a: opcode; b: status; sum: bytes
+    vs_kind_object,         // a: object; b: vs_life; sum: registered bytes
+    vs_kind_blind,          // a: vs_blind; something was found that cannot be counted
+    vs_kind_completion_ns,  // a: the request's opcode; b: bucket; sum: nanoseconds
+    vs_kind_destination,    // b: vs_life, of a distinct destination of address handles
+    vs_kind_clue,           // a: verb; carries the kernel's evidence on a failure that another cell counts
 };
 
-enum vs_blind { vs_blind_vendor_cq };
+enum vs_blind { vs_blind_vendor_cq, vs_blind_mlx5_direct, vs_blind_efa_direct };
 
 enum vs_life {
     vs_life_created,
     vs_life_destroyed,
     vs_life_reaped,
-    vs_life_resized,  // only the sum changes
+    vs_life_resized,    // only the sum changes
+    vs_life_inherited,  // it is older than the run
+    vs_life_vanished,   // it is gone, and its end was counted elsewhere or not at all
     // Or-ed in for an object that is in no table, whose other end of life cannot be matched to it.
     vs_life_untracked = 0x100,
 };
@@ -82,11 +88,12 @@ enum {
     VS_SIGNALED = 0x100,        // or-ed into a send opcode: the request asks for a completion
     VS_OPCODE_UNKNOWN = 0x100,  // a completion's opcode, when it failed or cannot be read
     VS_NO_LENGTH = 0x200,       // or-ed into a status: the completion's length cannot be read
+    VS_WC_RECV = 0x80,          // set in the opcode of every receive completion
     // The kernel renumbers these completion opcodes between releases; cells hold them from here up.
     VS_KERNEL_WC_REG_MR = 0x20,
 };
 
-// The QP field of a key.
+// The QP field of a key. In the preload library's object cells it holds the index of a caller instead.
 enum { VS_QP_NONE = 0, VS_QP_OTHER = 1, VS_QP_NUMBERED = 1 << 24 };
 
 struct vs_cell {

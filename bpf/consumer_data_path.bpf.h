@@ -11,8 +11,6 @@
 #include "bpf/hooks.h"
 #include "bpf/stubs.bpf.h"
 
-enum { SAMPLE_PERIOD = 64 };
-
 // mlx5 serves a post on the management QP by posting again on a QP of its own, with interrupts off.
 // While such a post is in progress, its task is noted here so that the inner one is not counted too.
 struct {
@@ -51,45 +49,48 @@ static __always_inline struct vs_frame* begin_data_path(const struct call* call,
     if (!frame) return NULL;
     // A user's queue enters the driver only to ring its doorbell; its requests are counted in user space.
     frame->state = vs_frame_ignored;
-    struct ib_device* device;
     if (verb == vs_verb_post_send || verb == vs_verb_post_recv) {
         struct ib_qp* qp = (struct ib_qp*)call->args[0];
         if (BPF_CORE_READ(qp, uobject) || is_inner_post(call)) return frame;
         if (on_time && BPF_CORE_READ(qp, qp_type) == IB_QPT_GSI) begin_management_post(call, frame);
-        device = BPF_CORE_READ(qp, device);
+        frame->whose = KERNEL_ROW(BPF_CORE_READ(qp, device, index), CONSUMER_OF(qp));
+        if (config.by_qp) frame->whose |= qp_field(qp);
     } else if (verb == vs_verb_post_srq_recv) {
         struct ib_srq* srq = (struct ib_srq*)call->args[0];
         if (BPF_CORE_READ(srq, uobject)) return frame;
-        device = BPF_CORE_READ(srq, device);
+        frame->whose = KERNEL_ROW(BPF_CORE_READ(srq, device, index), CONSUMER_OF(srq));
     } else {
         struct ib_cq* cq = (struct ib_cq*)call->args[0];
         if (BPF_CORE_READ(cq, uobject)) return frame;
-        device = BPF_CORE_READ(cq, device);
+        frame->whose = KERNEL_ROW(BPF_CORE_READ(cq, device, index), BPF_CORE_READ(cq, res.kern_name));
     }
     frame->state = vs_frame_open;
-    frame->whose = kernel_row(device);
     // Requests are counted before the driver has them: once it does, a completion may recycle them.
-    if (is_post(verb)) count_chain(frame, verb, call->args[1], 1);
-    if (on_time && bpf_get_prandom_u32() % SAMPLE_PERIOD == 0) frame->start_ns = bpf_ktime_get_ns();
+    if (is_post(verb)) frame->requests = count_chain(frame, verb, call->args[1], 1);
+    if (on_time && is_sampled()) frame->start_ns = bpf_ktime_get_ns();
     return frame;
 }
 
 static __always_inline void finish_data_path(const struct vs_frame* frame, __u32 verb, int result) {
     if (frame->state != vs_frame_open) return;
-    if (frame->start_ns) add_time(frame->whose, verb, frame->start_ns);
+    if (frame->start_ns) add_time(vs_key_row(frame->whose), verb, frame->start_ns);
     end_management_post(frame);
     add(vs_what(vs_kind_calls, verb, 0) | frame->whose, 1, verb == vs_verb_poll_cq && result == 0);
     if (result == 0) return;
-    if (is_post(verb)) {
-        // Take back what the driver refused: everything, unless it says where it stopped.
-        __u64 refused = 0;
-        bpf_probe_read_kernel(&refused, sizeof refused, (void*)frame->args[2]);
-        count_chain(frame, verb, first_refused(frame->args[1], refused), -1);
-    } else if (result > 0) {  // completions, or req_notify_cq's hint that some were missed
+    if (!is_post(verb) && result > 0) {  // completions, or req_notify_cq's hint that some were missed
         if (verb == vs_verb_poll_cq) count_completions(frame, result);
         return;
     }
-    add(vs_what(vs_kind_failure, verb, result < 0 ? -result : result) | frame->whose, 1, 0);
+    __u64 whose = frame->whose;
+    __u32 refused = 0;
+    if (is_post(verb)) {
+        // Take back what the driver refused: everything, unless it says where it stopped.
+        __u64 bad_wr = 0;
+        bpf_probe_read_kernel(&bad_wr, sizeof bad_wr, (void*)frame->args[2]);
+        refused = count_chain(frame, verb, first_refused(frame->args[1], bad_wr), -1);
+        if (verb != vs_verb_post_srq_recv) whose |= qp_field((struct ib_qp*)frame->args[0]);
+    }
+    add_failed_post(whose, verb, result < 0 ? -result : result, frame->requests, refused);
 }
 
 static __noinline void on_data_entry(const struct call* call, __u32 verb) {

@@ -1,14 +1,12 @@
 // Walking a kernel consumer's request chains and completion arrays.
 #pragma once
 
-#include "bpf/store.bpf.h"
+#include "bpf/flights.bpf.h"
+#include "bpf/walks.bpf.h"
 
-enum { MOST_SGES = 1024 };
-
-struct sge_walk {
-    __u64 list;
-    __u64 bytes;
-};
+static __always_inline __u64 qp_field(struct ib_qp* qp) {
+    return vs_whose(0, vs_qp(BPF_CORE_READ(qp, qp_num)));
+}
 
 static long add_sge(__u32 index, struct sge_walk* walk) {
     struct ib_sge* sge = (struct ib_sge*)(walk->list + (__u64)index * bpf_core_type_size(struct ib_sge));
@@ -29,7 +27,7 @@ __noinline __u64 list_bytes(__u64 list, int length) {
 }
 
 // Each adds `sign` requests, 1 or -1, and returns the next in the chain.
-__noinline __u64 count_send(__u64 address, __u64 whose, __u64 sign, __u32 cpu) {
+__noinline __u64 count_send(__u64 address, __u64 whose, __u64 sign, __u32 cpu, __u64 qp) {
     struct ib_send_wr* wr = (struct ib_send_wr*)address;
     const __u32 opcode = BPF_CORE_READ(wr, opcode);
     const __u64 bytes = vs_opcode_has_payload(opcode)
@@ -38,6 +36,7 @@ __noinline __u64 count_send(__u64 address, __u64 whose, __u64 sign, __u32 cpu) {
     const __u32 signaled = BPF_CORE_READ(wr, send_flags) & IB_SEND_SIGNALED ? VS_SIGNALED : 0;
     add_on_cpu(vs_what(vs_kind_send, (opcode & 0xff) | signaled, vs_bucket(bytes)) | whose, sign,
                sign * bytes, cpu);
+    if (signaled) note_signaled(qp, BPF_CORE_READ(wr, wr_id), opcode, sign);
     return (__u64)BPF_CORE_READ(wr, next);
 }
 
@@ -48,32 +47,17 @@ __noinline __u64 count_recv(__u64 address, __u64 whose, __u64 sign, __u32 cpu, _
     return (__u64)BPF_CORE_READ(wr, next);
 }
 
-struct chain_walk {
-    __u64 wr;
-    __u64 whose;
-    __u64 sign;
-    __u32 cpu;
-    __u32 verb;
-};
-
 static long count_request(__u32 index, struct chain_walk* walk) {
     walk->wr = walk->verb == vs_verb_post_send
-                   ? count_send(walk->wr, walk->whose, walk->sign, walk->cpu)
+                   ? count_send(walk->wr, walk->whose, walk->sign, walk->cpu, walk->queue)
                    : count_recv(walk->wr, walk->whose, walk->sign, walk->cpu, walk->verb);
     return !walk->wr;
 }
 
-static __always_inline void count_chain(const struct vs_frame* frame, __u32 verb, __u64 wr, __s64 sign) {
-    if (!wr) return;
-    struct chain_walk walk = {.wr = wr, .whose = frame->whose, .sign = sign, .cpu = frame->cpu, .verb = verb};
-    bpf_loop(config.max_chain, count_request, &walk, 0);
-    if (walk.wr) lose(vs_loss_cut_chains);
+// Returns the number of requests.
+static __always_inline __u32 count_chain(const struct vs_frame* frame, __u32 verb, __u64 wr, __s64 sign) {
+    return WALK_CHAIN(count_request, frame, frame->args[0], verb, wr, sign);
 }
-
-struct chain_search {
-    __u64 wr;
-    __u64 wanted;
-};
 
 static long step_towards(__u32 index, struct chain_search* search) {
     if (!search->wr || search->wr == search->wanted) return 1;
@@ -82,34 +66,31 @@ static long step_towards(__u32 index, struct chain_search* search) {
     return 0;
 }
 
-// Where the counted part of a failed chain stops being posted. A driver may leave `*bad_wr` unset.
 __noinline __u64 first_refused(__u64 chain, __u64 bad_wr) {
-    struct chain_search search = {.wr = chain, .wanted = bad_wr};
-    bpf_loop(config.max_chain, step_towards, &search, 0);
-    if (!search.wr) return chain;
-    return search.wr == bad_wr ? bad_wr : 0;
+    return FIRST_REFUSED(step_towards, chain, bad_wr);
 }
 
 __noinline int count_completion(__u64 address, __u64 whose) {
     struct ib_wc* wc = (struct ib_wc*)address;
+    struct ib_qp* qp = BPF_CORE_READ(wc, qp);
     const __u32 status = BPF_CORE_READ(wc, status);
-    __u32 opcode = VS_OPCODE_UNKNOWN;
-    __u32 bytes = 0;
-    if (status == 0) {
-        opcode = BPF_CORE_READ(wc, opcode) & 0xff;
-        // Three opcodes follow each other from IB_WC_REG_MR on.
-        const __u32 moved = opcode - bpf_core_enum_value(enum ib_wc_opcode, IB_WC_REG_MR);
-        if (moved < 3) opcode = VS_KERNEL_WC_REG_MR + moved;
-        if (opcode & 0x80) bytes = BPF_CORE_READ(wc, byte_len);
+    // Consumers share CQs, so a completion is its QP's rather than the poller's.
+    if (config.by_consumer && qp)
+        whose = consumer_row(BPF_CORE_READ(qp, device, index), (__u64)CONSUMER_OF(qp));
+    if ((config.by_qp || status) && qp) whose |= qp_field(qp);
+    if (status) {
+        forget_flight((__u64)qp);
+        return add_failed_completion(whose, status, BPF_CORE_READ(wc, vendor_err));
     }
-    add(vs_what(vs_kind_completion, opcode, status & 0xff) | whose, 1, bytes);
+    __u32 opcode = BPF_CORE_READ(wc, opcode) & 0xff;
+    // Three opcodes follow each other from IB_WC_REG_MR on.
+    const __u32 moved = opcode - bpf_core_enum_value(enum ib_wc_opcode, IB_WC_REG_MR);
+    if (moved < 3) opcode = VS_KERNEL_WC_REG_MR + moved;
+    if (!(opcode & VS_WC_RECV)) note_completed((__u64)qp, BPF_CORE_READ(wc, wr_id), whose);
+    add(vs_what(vs_kind_completion, opcode, 0) | whose, 1,
+        opcode & VS_WC_RECV ? BPF_CORE_READ(wc, byte_len) : 0);
     return 0;
 }
-
-struct array_walk {
-    __u64 array;
-    __u64 whose;
-};
 
 static long count_entry(__u32 index, const struct array_walk* walk) {
     count_completion(walk->array + (__u64)index * bpf_core_type_size(struct ib_wc), walk->whose);

@@ -14,5 +14,5 @@ static __always_inline struct vs_frame* begin_control(const struct call* call, _
 static __always_inline void count_control(const struct vs_frame* frame, __u32 error) {
     add_time(frame->whose, frame->verb, frame->start_ns);
     add(vs_what(vs_kind_calls, frame->verb, 0) | frame->whose, 1, 0);
-    if (error) add(vs_what(vs_kind_failure, frame->verb, error) | frame->whose, 1, 0);
+    if (error) add_failure(vs_what(vs_kind_failure, frame->verb, error) | frame->whose);
 }

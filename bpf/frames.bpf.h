@@ -17,7 +17,7 @@ struct {
 // What a stub knows of a call, whichever mechanism it came through.
 struct call {
     __u64 key;
-    __u64 args[3];  // at a return, only fexit has them
+    __u64 args[4];  // at a return, only fexit has them
     __u64 result;
 };
 

@@ -12,13 +12,6 @@ struct vs_device_facts device;
 struct vs_code code;
 __u64 missed;
 
-static __always_inline struct file* own_file(__u64 fd) {
-    struct file** table = BPF_CORE_READ(current_task(), files, fdt, fd);
-    struct file* file = NULL;
-    bpf_probe_read_kernel(&file, sizeof(void*), table + fd);
-    return file;
-}
-
 SEC("raw_tp")
 int read_identity(void* ctx) {
     struct task_struct* task = current_task();
@@ -34,9 +27,7 @@ int read_identity(void* ctx) {
 // The argument is a descriptor of the device's folder in sysfs, whose kobject starts an ib_core_device.
 SEC("raw_tp")
 int read_device(__u64* ctx) {
-    struct file* folder = own_file(ctx[0]);
-    struct kernfs_node* node = BPF_CORE_READ(folder, f_inode, i_private);
-    struct ib_core_device* core = BPF_CORE_READ(node, priv);
+    struct ib_core_device* core = sysfs_owner(ctx[0]);
     struct ib_device* found = BPF_CORE_READ(core, owner);
     if (!found) return 1;
     device.index = BPF_CORE_READ(found, index);

@@ -28,19 +28,70 @@ struct user_pt_regs {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct list_head {
+    struct list_head* next;
+    struct list_head* prev;
+};
+struct hlist_head {
+    struct hlist_node* first;
+};
 struct upid {
     int nr;
     struct pid_namespace* ns;
 };
 struct pid {
     unsigned int level;
+    struct hlist_head tasks[1];
     struct upid numbers[1];
 };
 struct kernfs_node {
     void* priv;
+    __u64 id;
 };
 struct inode {
     void* i_private;
+};
+struct proc_inode {
+    struct pid* pid;
+    struct inode vfs_inode;
+};
+struct cgroup_subsys_state {
+    struct cgroup_subsys_state* parent;
+};
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node* kn;
+};
+struct css_set {
+    struct cgroup* dfl_cgrp;
+};
+struct rlimit {
+    unsigned long rlim_cur;
+};
+struct signal_struct {
+    struct rlimit rlim[16];
+    struct {
+        int counter;
+    } live;
+};
+struct mm_struct {
+    struct {
+        __s64 counter;
+    } pinned_vm;
+};
+struct user_namespace {
+    int level;
+};
+struct cred {
+    struct {
+    } cap_effective;
+    struct user_namespace* user_ns;
+};
+struct thread_struct {
+    unsigned long fsbase;
+};
+struct hlist_node {
+    struct hlist_node* next;
 };
 struct file {
     struct inode* f_inode;
@@ -58,7 +109,13 @@ struct task_struct {
     int tgid;
     struct task_struct* group_leader;
     struct pid* thread_pid;
+    struct hlist_node pid_links[1];
     struct files_struct* files;
+    struct css_set* cgroups;
+    struct signal_struct* signal;
+    struct mm_struct* mm;
+    const struct cred* cred;
+    struct thread_struct thread;
     __u64 start_time;
     __u64 self_exec_id;
     char comm[16];
@@ -76,9 +133,7 @@ struct trace_event_call {
 };
 struct trace_probe_event {
     struct trace_event_call call;
-    struct list_head {
-        struct list_head* next;
-    } probes;
+    struct list_head probes;
 };
 struct trace_probe {
     struct list_head list;
@@ -105,12 +160,21 @@ struct ib_device {
 struct ib_core_device {
     struct ib_device* owner;
 };
-enum rdma_restrack_type { RDMA_RESTRACK_CM_ID, RDMA_RESTRACK_CTX };
+enum rdma_restrack_type {
+    RDMA_RESTRACK_PD,
+    RDMA_RESTRACK_CQ,
+    RDMA_RESTRACK_QP,
+    RDMA_RESTRACK_CM_ID,
+    RDMA_RESTRACK_MR,
+    RDMA_RESTRACK_CTX,
+    RDMA_RESTRACK_SRQ
+};
 struct rdma_restrack_entry {
     bool valid;
     struct task_struct* task;
     enum rdma_restrack_type type;
     bool user;
+    const char* kern_name;
 };
 struct ib_ucontext {
     struct ib_device* device;
@@ -126,30 +190,76 @@ struct rdma_id_private {
 struct ib_pd {
     struct ib_device* device;
     void* uobject;
+    struct rdma_restrack_entry res;
 };
 struct ib_cq {
     struct ib_device* device;
     void* uobject;
+    struct rdma_restrack_entry res;
 };
 enum ib_qp_type { IB_QPT_SMI, IB_QPT_GSI };
 struct ib_qp {
     struct ib_device* device;
     void* uobject;
+    struct ib_pd* pd;
     __u32 qp_num;
     enum ib_qp_type qp_type;
+    struct rdma_restrack_entry res;
 };
 struct ib_srq {
     struct ib_device* device;
     void* uobject;
+    struct ib_pd* pd;
+    struct rdma_restrack_entry res;
 };
 struct ib_mr {
     struct ib_device* device;
     void* uobject;
+    struct ib_pd* pd;
     __u64 length;
+    struct rdma_restrack_entry res;
 };
 struct ib_ah {
     struct ib_device* device;
     void* uobject;
+    struct ib_pd* pd;
+};
+union ib_gid {
+    __u8 raw[16];
+};
+struct ib_global_route {
+    union ib_gid dgid;
+    __u8 sgid_index;
+};
+enum rdma_ah_attr_type { RDMA_AH_ATTR_TYPE_ROCE };
+struct ib_ah_attr {
+    __u16 dlid;
+};
+struct rdma_ah_attr {
+    struct ib_global_route grh;
+    __u32 port_num;
+    __u8 ah_flags;
+    enum rdma_ah_attr_type type;
+    struct ib_ah_attr ib;
+};
+struct ib_qp_cap {
+    __u32 max_send_wr;
+    __u32 max_recv_wr;
+};
+enum ib_sig_type { IB_SIGNAL_ALL_WR };
+struct ib_qp_init_attr {
+    struct ib_qp_cap cap;
+    enum ib_sig_type sq_sig_type;
+};
+enum ib_qp_state { IB_QPS_RESET };
+struct ib_qp_attr {
+    enum ib_qp_state qp_state;
+    __u32 dest_qp_num;
+    struct ib_qp_cap cap;
+    struct rdma_ah_attr ah_attr;
+    __u8 timeout;
+    __u8 retry_cnt;
+    __u8 rnr_retry;
 };
 struct ib_sge {
     __u32 length;
@@ -157,6 +267,7 @@ struct ib_sge {
 enum ib_wr_opcode { IB_WR_RDMA_WRITE };
 struct ib_send_wr {
     struct ib_send_wr* next;
+    __u64 wr_id;
     struct ib_sge* sg_list;
     int num_sge;
     enum ib_wr_opcode opcode;
@@ -170,7 +281,9 @@ struct ib_recv_wr {
 enum ib_wc_status { IB_WC_SUCCESS };
 enum ib_wc_opcode { IB_WC_REG_MR };
 struct ib_wc {
+    __u64 wr_id;
     enum ib_wc_status status;
+    __u32 vendor_err;
     enum ib_wc_opcode opcode;
     __u32 byte_len;
     struct ib_qp* qp;
@@ -179,14 +292,22 @@ struct ib_wc {
 struct uverbs_api_object {
     __u32 id;
 };
+struct device {};
 struct ib_uverbs_device {
+    struct device dev;
     struct ib_device* ib_dev;
+    struct list_head uverbs_file_list;
 };
 struct ib_uverbs_file {
     struct ib_uverbs_device* device;
+    struct ib_ucontext* ucontext;
+    struct list_head list;
+    struct list_head uobjects;
 };
 enum rdma_remove_reason { RDMA_REMOVE_DESTROY, RDMA_REMOVE_ABORT };
 struct ib_uobject {
+    __u64 user_handle;
+    struct list_head list;
     struct ib_ucontext* context;
     void* object;
     struct uverbs_api_object* uapi_object;
@@ -194,7 +315,7 @@ struct ib_uobject {
 
 #pragma clang attribute pop
 
-enum { PF_EXITING = 0x4, PF_KTHREAD = 0x200000, IB_SEND_SIGNALED = 2, MAX_ERRNO = 4095 };
+enum { PF_EXITING = 0x4, PF_KTHREAD = 0x200000, IB_SEND_SIGNALED = 2, MAX_ERRNO = 4095, ALREADY_THERE = 17 };
 
 // The structure that holds `field` at `address`.
 #define CONTAINER(address, type, field) ((type*)((__u64)(address)-bpf_core_field_offset(type, field)))
@@ -208,4 +329,19 @@ static __always_inline __u64 as_number(__u64 value) {
 
 static __always_inline struct task_struct* current_task(void) {
     return (struct task_struct*)bpf_get_current_task();
+}
+
+// The file behind one of this process's descriptors.
+static __always_inline struct file* own_file(__u64 fd) {
+    struct file** table = BPF_CORE_READ(current_task(), files, fdt, fd);
+    struct file* file = NULL;
+    bpf_probe_read_kernel(&file, sizeof(void*), table + fd);
+    return file;
+}
+
+// The structure that starts with the kobject of a folder in sysfs.
+static __always_inline void* sysfs_owner(__u64 fd) {
+    struct file* folder = own_file(fd);
+    struct kernfs_node* node = BPF_CORE_READ(folder, f_inode, i_private);
+    return BPF_CORE_READ(node, priv);
 }

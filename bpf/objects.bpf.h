@@ -1,80 +1,110 @@
 // The table of live objects, which credits each one's end to its creator.
 #pragma once
 
-#include "bpf/targets.bpf.h"
+#include "bpf/qp_facts.bpf.h"
 
-struct object {
-    __u64 bytes;
-    __u64 exec_id;  // of the creator, whose objects are reaped when it runs another program
-    __u32 tgid;
-    __u16 row;
-    __u16 type;
-    __u32 cpu;
-};
-
-// Keyed by kernel address. The loader sets the size.
+// Keyed by kernel address. The loader sets the sizes.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, __u64);
-    __type(value, struct object);
+    __type(value, struct vs_live_object);
 } objects SEC(".maps");
 
-__noinline int object_created(__u64 address, __u32 type, __u32 row, __u64 bytes, __u64 creator_address) {
-    struct task_struct* creator = (struct task_struct*)creator_address;
-    const struct object object = {
-        .bytes = bytes,
-        .exec_id = BPF_CORE_READ(creator, self_exec_id),
-        .tgid = BPF_CORE_READ(creator, tgid),
-        .row = row,
-        .type = type,
-        .cpu = bpf_get_smp_processor_id(),
-    };
-    __u32 life = vs_life_created;
-    if (bpf_map_update_elem(&objects, &address, &object, BPF_ANY)) {
-        lose(vs_loss_objects_full);
-        life |= vs_life_untracked;
-    }
-    add_on_cpu(vs_what(vs_kind_object, type, life) | row, 1, bytes, object.cpu);
-    return 0;
+struct destination {
+    __u64 handles;
+    __u32 row;  // of the first handle's creator, who is credited with its whole life
+    __u32 cpu;
+};
+
+// Entries stay when their last handle goes, since deleting one would race with the next handle.
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, __u64);
+    __type(value, struct destination);
+} destinations SEC(".maps");
+
+// `owner` tells apart those whose destinations are counted separately.
+static __always_inline __u64 destination_tag(__u64 attributes, __u32 device, __u64 owner) {
+    struct vs_address address = {};
+    read_address((struct rdma_ah_attr*)attributes, &address);
+    return vs_destination(&address, vs_mix(owner, device));
 }
 
-// Takes an object out of the table before the kernel frees it: afterwards another may have its address.
-static __always_inline bool take_object(__u64 address, struct object* out) {
-    const struct object* known = bpf_map_lookup_elem(&objects, &address);
+// `step` is 1 for a new handle and -1 for one that is gone.
+static __always_inline int step_destination(__u64 tag, __u32 row, __s64 step) {
+    const struct destination fresh = {.row = row, .cpu = bpf_get_smp_processor_id()};
+    if (step > 0) bpf_map_update_elem(&destinations, &tag, &fresh, BPF_NOEXIST);
+    struct destination* destination = bpf_map_lookup_elem(&destinations, &tag);
+    if (!destination) {
+        if (step > 0) lose(vs_loss_objects_full);
+        return 0;
+    }
+    const __u64 before = __sync_fetch_and_add(&destination->handles, step);
+    if (before && before + step) return 0;
+    const __u32 life = step > 0 ? vs_life_created : vs_life_destroyed;
+    return add_on_cpu(vs_what(vs_kind_destination, 0, life) | destination->row, 1, 0, destination->cpu);
+}
+
+__noinline int count_end(const struct vs_live_object* object, __u32 life) {
+    if (!object) return 0;
+    if (object->tag && object->type == vs_object_ah) step_destination(object->tag, 0, -1);
+    struct vs_qp_facts* facts = object->type == vs_object_qp ? facts_of(object->tag) : NULL;
+    if (facts) facts->open = 0;
+    return add_on_cpu(vs_what(vs_kind_object, object->type, life) | object->row, 1, object->bytes,
+                      object->cpu);
+}
+
+// Of several who try at once, one gets the object.
+static __always_inline bool take_object(__u64 address, struct vs_live_object* out) {
+    const struct vs_live_object* known = bpf_map_lookup_elem(&objects, &address);
     if (!known) return false;
-    *out = *known;
-    bpf_map_delete_elem(&objects, &address);
+    const struct vs_live_object copy = *known;
+    if (bpf_map_delete_elem(&objects, &address)) return false;
+    *out = copy;
     return true;
 }
 
-static __always_inline void count_end(const struct object* object, __u32 life) {
-    add_on_cpu(vs_what(vs_kind_object, object->type, life) | object->row, 1, object->bytes, object->cpu);
+static __always_inline int drop_object(__u64 address) {
+    struct vs_live_object object;
+    return take_object(address, &object) ? count_end(&object, vs_life_vanished) : 0;
 }
 
-// A destroy can fail, so the object waits in the call's frame until the result is known.
-static __always_inline void begin_destroy(struct vs_frame* frame, __u64 address, __u32 type, int row,
-                                          __u32 life) {
-    struct object object = {.row = row, .type = type, .cpu = frame->cpu};
-    if (!take_object(address, &object)) {
-        // Without a creator on record, it can be credited only to the whole machine or to the caller.
-        if (row == NOT_OBSERVED || (!config.machine_wide && !state.lost[vs_loss_objects_full])) return;
+// Takes an object with its type, row and any size and tag. One that the census found may be known already.
+__noinline int add_object(__u64 address, const struct vs_live_object* given, __u64 creator_address) {
+    struct task_struct* creator = (struct task_struct*)creator_address;
+    if (!given) return 0;
+    // Older kernels do not let a helper read an argument's memory.
+    struct vs_live_object copy = *given;
+    struct vs_live_object* object = &copy;
+    object->exec_id = BPF_CORE_READ(creator, self_exec_id);
+    object->tgid = BPF_CORE_READ(creator, tgid);
+    object->cpu = bpf_get_smp_processor_id();
+    if (!object->inherited) drop_object(address);
+    __u32 life = object->inherited ? vs_life_inherited : vs_life_created;
+    const long error =
+        bpf_map_update_elem(&objects, &address, object, object->inherited ? BPF_NOEXIST : BPF_ANY);
+    if (error == -ALREADY_THERE) return 0;
+    if (error) {
+        lose(vs_loss_objects_full);
         life |= vs_life_untracked;
+    } else if (object->inherited) {
+        __sync_fetch_and_add(&state.inherited, 1);
+    } else if (object->tag && object->type == vs_object_ah) {
+        step_destination(object->tag, object->row, 1);
     }
-    frame->args[0] = address;
-    frame->doomed_key = vs_what(vs_kind_object, object.type, life) | object.row;
-    frame->doomed_bytes = object.bytes;
-    frame->cpu = object.cpu;
+    add_on_cpu(vs_what(vs_kind_object, object->type, life) | object->row, 1, object->bytes, object->cpu);
+    return !error;
 }
 
-static __always_inline void end_destroy(const struct vs_frame* frame, bool destroyed) {
-    const __u64 key = frame->doomed_key;
-    if (!key) return;
-    if (destroyed) {
-        add_on_cpu(key, 1, frame->doomed_bytes, frame->cpu);
-    } else if (!(vs_key_b(key) & vs_life_untracked)) {
-        const struct object object = {
-            .bytes = frame->doomed_bytes, .row = vs_key_row(key), .type = vs_key_a(key), .cpu = frame->cpu};
-        if (bpf_map_update_elem(&objects, &frame->args[0], &object, BPF_ANY)) lose(vs_loss_objects_full);
+// Counts the end of an object whose address cannot be another's yet. One that is in no table is credited
+// to `row`, unless that is NOT_OBSERVED.
+static __always_inline void end_object(__u64 address, __u32 type, int row, __u32 life) {
+    struct vs_live_object object = {.row = row, .type = type, .cpu = bpf_get_smp_processor_id()};
+    if (take_object(address, &object)) {
+        count_end(&object, life);
+    } else if (row != NOT_OBSERVED) {
+        count_end(&object, life | vs_life_untracked);
     }
 }

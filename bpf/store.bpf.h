@@ -29,6 +29,16 @@ struct {
     __type(value, __u32);
 } row_index SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, VS_MAX_EVIDENCE);
+    __type(key, __u32);
+    __type(value, struct vs_evidence);
+} evidence SEC(".maps");
+
+enum { NO_ROOM, ADDED, ADDED_FIRST };
+
 static __always_inline void lose(enum vs_loss cause) { __sync_fetch_and_add(&state.lost[cause], 1); }
 
 static __always_inline __u32 plain_row(__u32 device, bool kernel) {
@@ -50,15 +60,16 @@ __noinline int add_in_region(__u64 key, __u64 count, __u64 sum, __u32 first, __u
         // A bank belongs to one CPU, but an interrupt may count in the middle of another program.
         __sync_fetch_and_add(&cell->count, count);
         if (sum) __sync_fetch_and_add(&cell->sum, sum);
-        return 1;
+        return found ? ADDED : ADDED_FIRST;
     }
-    return 0;
+    return NO_ROOM;
 }
 
 __noinline int add_on_cpu(__u64 key, __u64 count, __u64 sum, __u32 cpu) {
     __u32 row = vs_key_row(key);
     if (row & VS_ROW_LISTED || vs_key_qp(key)) {
-        if (add_in_region(key, count, sum, config.banks * VS_BANK_CELLS, config.shared_cells)) return 0;
+        const int added = add_in_region(key, count, sum, config.banks * VS_BANK_CELLS, config.shared_cells);
+        if (added) return added;
         if (row & VS_ROW_LISTED) {
             const __u32 index = row & ~VS_ROW_LISTED;
             const struct vs_row* listed = bpf_map_lookup_elem(&rows, &index);
@@ -67,12 +78,45 @@ __noinline int add_on_cpu(__u64 key, __u64 count, __u64 sum, __u32 cpu) {
         key = vs_key_what(key) | vs_whose(row, vs_key_qp(key) ? VS_QP_OTHER : VS_QP_NONE);
         __sync_fetch_and_add(&state.overflow, 1);
     }
-    if (!add_in_region(key, count, sum, cpu * VS_BANK_CELLS, VS_BANK_CELLS)) lose(vs_loss_cells_full);
-    return 0;
+    const int added = add_in_region(key, count, sum, cpu * VS_BANK_CELLS, VS_BANK_CELLS);
+    if (!added) lose(vs_loss_cells_full);
+    return added;
 }
 
 static __always_inline void add(__u64 key, __u64 count, __u64 sum) {
     add_on_cpu(key, count, sum, bpf_get_smp_processor_id());
+}
+
+// Counts a failure. For the first of its kind, returns a record to fill in, with 0 for what is not known.
+static __always_inline struct vs_evidence* add_failure(__u64 key) {
+    if (add_on_cpu(key, 1, 0, bpf_get_smp_processor_id()) != ADDED_FIRST) return NULL;
+    const __u32 index = __sync_fetch_and_add(&state.evidence_used, 1);
+    struct vs_evidence* record = bpf_map_lookup_elem(&evidence, &index);
+    if (!record) return NULL;
+    record->time_ns = bpf_ktime_get_ns();
+    record->key = key;
+    return record;
+}
+
+// `vendor_err` is negative if it cannot be read.
+__noinline int add_failed_completion(__u64 whose, __u32 status, __s64 vendor_err) {
+    struct vs_evidence* record =
+        add_failure(vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, status & 0xff) | whose);
+    if (record && vendor_err >= 0) {
+        record->vendor_err = vendor_err;
+        record->known = vs_known_vendor_err;
+    }
+    return 0;
+}
+
+__noinline int add_failed_post(__u64 whose, __u32 verb, __u32 error, __u32 length, __u32 refused) {
+    struct vs_evidence* record = add_failure(vs_what(vs_kind_failure, verb, error) | whose);
+    if (record && length) {
+        record->chain.length = length;
+        record->chain.accepted = length - refused;
+        record->known = vs_known_chain;
+    }
+    return 0;
 }
 
 __noinline int add_time(__u64 whose, __u32 verb, __u64 start_ns) {
@@ -98,6 +142,17 @@ static __always_inline __u32 listed_row(const struct vs_row* row) {
     return plain_row(row->device, row->kernel);
 }
 
-static __always_inline __u32 kernel_row(struct ib_device* device) {
-    return plain_row(BPF_CORE_READ(device, index), true);
+// `name` is the address of the consumer's name.
+__noinline __u32 consumer_row(__u32 device, __u64 name) {
+    struct vs_row row = {
+        .device = device, .kernel = 1, .cpu = config.by_cpu ? bpf_get_smp_processor_id() : VS_NO_CPU};
+    bpf_probe_read_kernel_str(row.comm, sizeof row.comm, (void*)name);
+    return listed_row(&row);
 }
+
+// A macro, so that the name is looked for only when it is wanted.
+#define KERNEL_ROW(device, name) \
+    (config.by_consumer ? consumer_row(device, (__u64)(name)) : plain_row(device, true))
+
+// The kernel names a QP after whoever made it, which is rdma_cm for most. Its PD is the consumer's own.
+#define CONSUMER_OF(object) BPF_CORE_READ(object, pd, res.kern_name)

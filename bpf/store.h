@@ -1,7 +1,7 @@
 // The layout of the BPF maps that the loader maps into its memory and reads without a system call.
 #pragma once
 
-#include "bpf/cells.h"
+#include "bpf/facts.h"
 
 // The cell array is one bank for each CPU, then a shared region. Keys of a plain row go to the bank of
 // the CPU that counts. Keys with a QP or a listed row, whose number has no bound, go to the shared region.
@@ -20,9 +20,13 @@ struct vs_row {
     __u16 cpu;
     __u32 pid;  // in verbstat's PID namespace; 0 for the kernel and for processes outside it
     __u32 tid;
-    char comm[16];
+    char comm[16];  // for the kernel, the consumer
+    __u64 cgroup;
+    __u64 caller;  // an address in the process
 };
-VS_ASSERT_SIZE(struct vs_row, 32);
+VS_ASSERT_SIZE(struct vs_row, 48);
+
+enum { VS_MAX_COMMS = 8, VS_MAX_CGROUPS = 8, VS_MAX_EVIDENCE = 4096 };
 
 struct vs_store_config {
     __u32 banks;
@@ -37,18 +41,61 @@ struct vs_store_config {
     __u8 by_process;
     __u8 by_thread;
     __u8 by_cpu;
+    __u8 by_qp;
+    __u8 by_cgroup;
+    __u8 by_consumer;
+    __u8 by_caller;
+    __u8 keep_qp_facts;
+    __u8 send_notices;
+    __u8 comm_count;
+    __u8 cgroup_count;
+    __u64 comms[VS_MAX_COMMS][2];
+    __u64 cgroups[VS_MAX_CGROUPS];
 };
+
+// Tells the loader of a target, or of a queue in one, that may need uprobes.
+enum vs_news { vs_news_forked, vs_news_context, vs_news_queue, vs_news_extended_qp, vs_news_cq, vs_news_wq };
+
+// When the kernel tells, the library has yet to finish the object. A change is to one that was told of
+// before.
+enum vs_cause { vs_cause_kernel, vs_cause_library, vs_cause_change };
+
+struct vs_notice {
+    __u64 address;  // of the object in the process, or 0
+    __u32 pid;
+    __u16 news;
+    __u16 cause;
+};
+
+// An entry of the table of live objects.
+struct vs_live_object {
+    __u64 bytes;
+    __u64 tag;  // a QP's key among the facts, or an address handle's destination
+    __u32 tgid;
+    __u32 exec_id;  // of the creator, whose objects are reaped when it runs another program
+    __u32 cpu;
+    __u16 row;
+    __u8 type;
+    __u8 inherited;
+};
+VS_ASSERT_SIZE(struct vs_live_object, 32);
 
 struct vs_store_state {
     __u64 lost[vs_loss_count];
-    __u64 rescued;   // calls whose entry program was skipped and whose exit program stood in
-    __u64 overflow;  // counts that fell back to a plain row
+    __u64 rescued;    // calls whose entry program was skipped and whose exit program stood in
+    __u64 overflow;   // counts that fell back to a plain row
+    __u64 inherited;  // objects that the census found
+    __u64 derailed;   // census walks that met a list while it changed
     __u32 rows_used;
-    __u32 counting;  // set once every probe is on, so that no count starts before another
+    __u32 qps_used;
+    __u32 evidence_used;
+    __u32 taking_census;
+    __u32 counting_calls;  // of processes, which start later, once their uprobes are on too
+    __u32 counting;        // set once every probe is on, so that no count starts before another
 };
 
 // A call in progress, found again at its return by the address of its stack frame.
-enum vs_frame_state { vs_frame_open, vs_frame_ignored, vs_frame_done };
+enum vs_frame_state { vs_frame_open, vs_frame_ignored, vs_frame_done, vs_frame_user };
 
 struct vs_frame {
     __u64 args[3];
@@ -58,10 +105,15 @@ struct vs_frame {
     __u16 verb;
     __u16 state;
     union {
-        __u64 doomed_key;       // what to count if this destroy succeeds
-        __u64 management_task;  // who is posting on the management QP
+        struct vs_live_object doomed;  // what to count if this destroy succeeds
+        __u64 management_task;         // who is posting on the management QP
+        struct {
+            __u64 site;  // the uprobe at the entry
+            __u64 queue;
+        };
     };
-    __u64 doomed_bytes;
+    __u32 life;      // of the doomed object
+    __u32 requests;  // in the chain being posted
 };
 
 enum { VS_FRAME_WAYS = 8, VS_FRAME_SETS = 2048 };
@@ -70,4 +122,4 @@ struct vs_frame_set {
     __u64 keys[VS_FRAME_WAYS];
     struct vs_frame frames[VS_FRAME_WAYS];
 };
-VS_ASSERT_SIZE(struct vs_frame_set, 576);
+VS_ASSERT_SIZE(struct vs_frame_set, 768);

@@ -22,6 +22,7 @@ static __always_inline void read_trampoline(void* ctx, __u32 hook, struct call* 
     bpf_get_func_arg(ctx, 0, &call->args[0]);
     bpf_get_func_arg(ctx, 1, &call->args[1]);
     bpf_get_func_arg(ctx, 2, &call->args[2]);
+    bpf_get_func_arg(ctx, 3, &call->args[3]);
 }
 
 // clang-format off
@@ -35,7 +36,7 @@ static __always_inline void read_trampoline(void* ctx, __u32 hook, struct call* 
     SEC("kprobe") int name##_kprobe(struct pt_regs* ctx) { \
         struct call call = { \
             .key = FRAME_KEY(PT_REGS_SP(ctx) + RETURN_ADDRESS_SIZE, hook), \
-            .args = {PT_REGS_PARM1(ctx), PT_REGS_PARM2(ctx), PT_REGS_PARM3(ctx)}, \
+            .args = {PT_REGS_PARM1(ctx), PT_REGS_PARM2(ctx), PT_REGS_PARM3(ctx), PT_REGS_PARM4(ctx)}, \
         }; \
         handler; \
         return 0; \

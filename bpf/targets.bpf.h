@@ -3,20 +3,52 @@
 
 #include "bpf/store.bpf.h"
 
-// Followed processes, by the kernel's own number. The start time tells a process from a later one that
-// reuses its number.
-struct {
+// Followed processes and single threads, by the kernel's own number. The start time tells one from a later
+// one that reuses its number.
+struct followed_map {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(max_entries, 65536);
     __type(key, __u32);
     __type(value, __u64);
-} followed SEC(".maps");
+} followed SEC(".maps"), followed_threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} notices SEC(".maps");
+
+// What one program leaves for another that runs later in the same call.
+struct thread {
+    __u64 verb_stack;  // the stack pointer at the entry of the probed verb that the thread is in, or 0
+    __u64 caller;      // of that verb
+    __u64 destination;
+    __u32 event_device;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread);
+} threads SEC(".maps");
+
+static __always_inline struct thread* this_thread(__u64 flags) {
+    return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, flags);
+}
+
+static __always_inline bool is_inside_probed_verb(void) {
+    const struct thread* thread = config.send_notices ? this_thread(0) : NULL;
+    return thread && thread->verb_stack;
+}
+
+static __always_inline bool is_listed(void* map, struct task_struct* task) {
+    const __u32 id = BPF_CORE_READ(task, pid);
+    const __u64* start_time = bpf_map_lookup_elem(map, &id);
+    return start_time && *start_time == BPF_CORE_READ(task, start_time);
+}
 
 static __always_inline bool is_followed(struct task_struct* task) {
-    const __u32 tgid = BPF_CORE_READ(task, tgid);
-    const __u64* start_time = bpf_map_lookup_elem(&followed, &tgid);
-    return start_time && *start_time == BPF_CORE_READ(task, group_leader, start_time);
+    return is_listed(&followed, BPF_CORE_READ(task, group_leader)) || is_listed(&followed_threads, task);
 }
 
 static __always_inline __u32 visible_id(struct task_struct* task) {
@@ -27,19 +59,62 @@ static __always_inline __u32 visible_id(struct task_struct* task) {
     return (__u64)BPF_CORE_READ(id, ns) == config.pid_namespace ? BPF_CORE_READ(id, nr) : 0;
 }
 
+static __always_inline __u32 visible_pid(struct task_struct* task) {
+    return visible_id(BPF_CORE_READ(task, group_leader));
+}
+
+__noinline int is_target_cgroup(__u64 id) {
+    for (int i = 0; i < VS_MAX_CGROUPS && i < config.cgroup_count; i++) {
+        if (config.cgroups[i] == id) return 1;
+    }
+    return 0;
+}
+
+static __always_inline bool is_in_target_cgroup(struct task_struct* task) {
+    enum { most_levels = 32 };
+    struct cgroup* group = config.cgroup_count ? BPF_CORE_READ(task, cgroups, dfl_cgrp) : NULL;
+#pragma nounroll
+    for (int level = 0; group && level < most_levels; level++) {
+        if (is_target_cgroup(BPF_CORE_READ(group, kn, id))) return true;
+        group = (struct cgroup*)BPF_CORE_READ(group, self.parent);
+    }
+    return false;
+}
+
+static __always_inline bool has_target_comm(const struct vs_row* row) {
+    const __u64* comm = (const __u64*)row->comm;
+    for (int i = 0; i < VS_MAX_COMMS && i < config.comm_count; i++) {
+        if (config.comms[i][0] == comm[0] && config.comms[i][1] == comm[1]) return true;
+    }
+    return false;
+}
+
 enum { NOT_OBSERVED = -1 };
 
 // The row of a task's counts on a device, or NOT_OBSERVED.
-__noinline int user_row(__u64 task_address, __u32 device) {
+__noinline int user_row(__u64 task_address, __u32 device, __u64 caller) {
     struct task_struct* task = (struct task_struct*)task_address;
-    struct vs_row row = {.device = device, .followed = is_followed(task), .cpu = VS_NO_CPU};
-    if (!row.followed && !config.machine_wide) return NOT_OBSERVED;
-    // A followed process always has its own row: the loader must know whose calls another source has.
-    if (!row.followed && !config.by_process) return (int)plain_row(device, false);
     struct task_struct* leader = BPF_CORE_READ(task, group_leader);
-    row.pid = visible_id(leader);
+    struct vs_row row = {.device = device, .followed = is_followed(task), .cpu = VS_NO_CPU, .caller = caller};
     BPF_CORE_READ_STR_INTO(&row.comm, leader, comm);
+    if (!row.followed && !config.machine_wide && !has_target_comm(&row) && !is_in_target_cgroup(leader))
+        return NOT_OBSERVED;
+    row.pid = visible_id(leader);
     if (config.by_thread) row.tid = visible_id(task);
     if (config.by_cpu) row.cpu = bpf_get_smp_processor_id();
+    if (config.by_cgroup) row.cgroup = BPF_CORE_READ(leader, cgroups, dfl_cgrp, kn, id);
     return (int)listed_row(&row);
+}
+
+// The same for an object that this thread is making, which may be told apart by the verb's caller.
+static __always_inline int creator_row(__u32 device) {
+    const struct thread* thread = config.by_caller ? this_thread(0) : NULL;
+    return user_row((__u64)current_task(), device, thread && thread->verb_stack ? thread->caller : 0);
+}
+
+__noinline int send_notice(__u64 task, __u32 news, __u64 address, __u32 cause) {
+    if (!config.send_notices) return 0;
+    struct vs_notice notice = {address, visible_pid((struct task_struct*)task), news, cause};
+    if (!notice.pid || bpf_ringbuf_output(&notices, &notice, sizeof notice, 0)) lose(vs_loss_probe_gaps);
+    return 0;
 }

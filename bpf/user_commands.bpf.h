@@ -43,12 +43,13 @@ __noinline __u32 ioctl_verb(__u64 address) {
 }
 
 static __always_inline void begin_command(const struct call* call, __u32 verb) {
-    if (!state.counting || verb == vs_verb_none) return;
+    // A verb that a uprobe counts owns the commands that it sends.
+    if (!state.counting_calls || verb == vs_verb_none || is_inside_probed_verb()) return;
     struct file* file = (struct file*)call->args[0];
     struct ib_uverbs_file* uverbs_file = BPF_CORE_READ(file, private_data);
     struct ib_device* device = BPF_CORE_READ(uverbs_file, device, ib_dev);
     if (!device) return;  // it was unplugged
-    const int row = user_row((__u64)current_task(), BPF_CORE_READ(device, index));
+    const int row = user_row((__u64)current_task(), BPF_CORE_READ(device, index), 0);
     if (row != NOT_OBSERVED) begin_control(call, verb, row);
 }
 

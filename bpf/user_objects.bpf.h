@@ -14,19 +14,49 @@ static __always_inline __u32 uobject_type(struct ib_uobject* uobject) {
     return id < VS_IOCTL_OBJECTS ? uverbs.objects[id] : vs_object_none;
 }
 
-static __always_inline int uobject_row(struct ib_uobject* uobject) {
-    return user_row((__u64)current_task(), BPF_CORE_READ(uobject, context, device, index));
+// Returns whether it went into the table.
+static __always_inline int add_uobject(__u64 address, __u32 row, __u64 owner, __u32 inherited) {
+    struct ib_uobject* uobject = (struct ib_uobject*)address;
+    struct vs_live_object object = {.row = row, .type = uobject_type(uobject), .inherited = inherited};
+    if (object.type == vs_object_none) return 0;
+    void* inner = BPF_CORE_READ(uobject, object);
+    if (object.type == vs_object_mr) object.bytes = BPF_CORE_READ((struct ib_mr*)inner, length);
+    if (object.type == vs_object_qp) object.tag = qp_tag(inner);
+    if (object.type == vs_object_ah && !inherited) {
+        const struct thread* thread = this_thread(0);
+        if (thread) object.tag = thread->destination;
+    }
+    const int added = add_object(address, &object, owner);
+    const bool is_news = inherited ? added : !is_inside_probed_verb();
+    // For a queue, the kernel was given the address of the library's own structure.
+    const __u32 type = object.type;
+    if (type == vs_object_cq || type == vs_object_qp || type == vs_object_srq || type == vs_object_wq) {
+        const __u32 news = type == vs_object_cq   ? vs_news_cq
+                           : type == vs_object_qp ? vs_news_extended_qp
+                           : type == vs_object_wq ? vs_news_wq
+                                                  : vs_news_queue;
+        if (is_news) send_notice(owner, news, BPF_CORE_READ(uobject, user_handle), vs_cause_kernel);
+    }
+    return added;
 }
 
 static __noinline void on_commit(const struct call* call) {
     struct ib_uobject* uobject = (struct ib_uobject*)call->args[0];
-    const __u32 type = uobject_type(uobject);
-    if (!state.counting || type == vs_object_none) return;
-    const int row = uobject_row(uobject);
-    if (row == NOT_OBSERVED) return;
-    struct ib_mr* mr = BPF_CORE_READ(uobject, object);
-    const __u64 bytes = type == vs_object_mr ? BPF_CORE_READ(mr, length) : 0;
-    object_created((__u64)uobject, type, row, bytes, (__u64)current_task());
+    const int row =
+        state.counting ? creator_row(BPF_CORE_READ(uobject, context, device, index)) : NOT_OBSERVED;
+    if (row != NOT_OBSERVED) add_uobject((__u64)uobject, row, (__u64)current_task(), false);
+}
+
+// The handle itself does not keep its destination.
+static __noinline void on_create_user_ah(const struct call* call) {
+    struct ib_pd* pd = (struct ib_pd*)call->args[0];
+    struct task_struct* task = current_task();
+    struct thread* thread = this_thread(BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!thread) return;
+    __u64 owner = config.by_cgroup ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : 1;
+    if (config.by_process)
+        owner = vs_mix(BPF_CORE_READ(task, tgid), BPF_CORE_READ(task, group_leader, start_time));
+    thread->destination = destination_tag(call->args[1], BPF_CORE_READ(pd, device, index), owner);
 }
 
 static __noinline void on_destroy_entry(const struct call* call) {
@@ -34,20 +64,24 @@ static __noinline void on_destroy_entry(const struct call* call) {
     const __u32 reason = call->args[1];
     const __u32 type = uobject_type(uobject);
     // An abort undoes a creation that failed, and so was never committed.
-    if (!state.counting || type == vs_object_none ||
-        reason == bpf_core_enum_value(enum rdma_remove_reason, RDMA_REMOVE_ABORT))
+    if (type == vs_object_none || reason == bpf_core_enum_value(enum rdma_remove_reason, RDMA_REMOVE_ABORT) ||
+        !state.counting)
         return;
     struct vs_frame* frame = begin_frame(call, vs_verb_none);
     if (!frame) return;
+    frame->doomed.type = type;
+    frame->whose = user_row((__u64)current_task(), BPF_CORE_READ(uobject, context, device, index), 0);
     const bool asked = reason == bpf_core_enum_value(enum rdma_remove_reason, RDMA_REMOVE_DESTROY);
-    begin_destroy(frame, (__u64)uobject, type, uobject_row(uobject),
-                  asked ? vs_life_destroyed : vs_life_reaped);
+    frame->life = asked ? vs_life_destroyed : vs_life_reaped;
 }
 
+// The caller still holds a reference to the object.
 static __noinline void on_destroy_return(const struct call* call) {
     struct open_frame open;
     if (!find_frame(call, &open)) return;
-    end_destroy(open.frame, (int)call->result == 0);
+    const struct vs_frame* frame = open.frame;
+    if ((int)call->result == 0)
+        end_object(frame->args[0], frame->doomed.type, (int)frame->whose, frame->life);
     end_frame(&open);
 }
 
@@ -57,42 +91,56 @@ struct tracked {
     struct task_struct* owner;
 };
 
+#define IS_TRACKED_AS(type, name) \
+    ((type) == bpf_core_enum_value(enum rdma_restrack_type, RDMA_RESTRACK_##name))
+
 static __always_inline bool read_tracked(struct rdma_restrack_entry* entry, struct tracked* out) {
     const __u32 type = BPF_CORE_READ(entry, type);
-    struct ib_device* device;
-    if (type == bpf_core_enum_value(enum rdma_restrack_type, RDMA_RESTRACK_CTX)) {
+    __u32 device;
+    if (IS_TRACKED_AS(type, CTX)) {
         struct ib_ucontext* context = CONTAINER(entry, struct ib_ucontext, res);
         out->type = vs_object_ctx;
-        device = BPF_CORE_READ(context, device);
-    } else if (type == bpf_core_enum_value(enum rdma_restrack_type, RDMA_RESTRACK_CM_ID)) {
+        device = BPF_CORE_READ(context, device, index);
+    } else if (IS_TRACKED_AS(type, CM_ID)) {
         struct rdma_id_private* id = CONTAINER(entry, struct rdma_id_private, res);
         out->type = vs_object_cm_id;
-        device = BPF_CORE_READ(id, id.device);
+        device = BPF_CORE_READ(id, id.device, index);
     } else {
         return false;
     }
     // A kernel worker makes the id of an incoming connection, on behalf of the listener's task.
     out->owner = BPF_CORE_READ(entry, task);
-    if (BPF_CORE_READ(entry, user)) {
-        out->row = user_row((__u64)out->owner, BPF_CORE_READ(device, index));
+    if (!BPF_CORE_READ(entry, user)) {
+        out->row =
+            config.machine_wide ? (int)KERNEL_ROW(device, BPF_CORE_READ(entry, kern_name)) : NOT_OBSERVED;
     } else {
-        out->row = config.machine_wide ? (int)kernel_row(device) : NOT_OBSERVED;
+        out->row =
+            out->owner == current_task() ? creator_row(device) : user_row((__u64)out->owner, device, 0);
     }
     return true;
 }
 
-static __noinline void on_track(const struct call* call) {
+// Returns whether it is a target's.
+__noinline int add_tracked(__u64 entry, __u32 inherited) {
     struct tracked tracked;
-    if (!state.counting || !read_tracked((struct rdma_restrack_entry*)call->args[0], &tracked)) return;
-    if (tracked.row == NOT_OBSERVED) return;
-    object_created(call->args[0], tracked.type, tracked.row, 0, (__u64)tracked.owner);
+    if (!read_tracked((struct rdma_restrack_entry*)entry, &tracked) || tracked.row == NOT_OBSERVED)
+        return false;
+    struct vs_live_object object = {.row = tracked.row, .type = tracked.type, .inherited = inherited};
+    const int added = add_object(entry, &object, (__u64)tracked.owner);
+    if (tracked.type == vs_object_ctx && (inherited ? added : !is_inside_probed_verb()))
+        send_notice((__u64)tracked.owner, vs_news_context, 0, vs_cause_kernel);
+    return true;
 }
 
 // Closing the file is how a context ends either way, so who closes it tells a clean end from a reaping.
-static __always_inline bool is_reaping(const struct object* object) {
+// That can even be a bystander, which was looking at the owner's memory as it exited.
+static __always_inline bool is_reaping(__u64 address, struct task_struct* owner) {
     struct task_struct* task = current_task();
-    if (BPF_CORE_READ(task, flags) & (PF_EXITING | PF_KTHREAD)) return true;
-    return BPF_CORE_READ(task, tgid) == object->tgid && BPF_CORE_READ(task, self_exec_id) != object->exec_id;
+    if (BPF_CORE_READ(task, flags) & (PF_EXITING | PF_KTHREAD) || !BPF_CORE_READ(owner, signal, live.counter))
+        return true;
+    const struct vs_live_object* object = bpf_map_lookup_elem(&objects, &address);
+    return object && BPF_CORE_READ(task, tgid) == object->tgid &&
+           (__u32)BPF_CORE_READ(task, self_exec_id) != object->exec_id;
 }
 
 static __noinline void on_untrack(const struct call* call) {
@@ -100,17 +148,12 @@ static __noinline void on_untrack(const struct call* call) {
     struct tracked tracked;
     // A connection id that never got a device was never tracked.
     if (!state.counting || !BPF_CORE_READ(entry, valid) || !read_tracked(entry, &tracked)) return;
-    struct object object = {.row = tracked.row, .type = tracked.type, .cpu = bpf_get_smp_processor_id()};
-    __u32 untracked = 0;
-    if (!take_object((__u64)entry, &object)) {
-        if (tracked.row == NOT_OBSERVED) return;
-        untracked = vs_life_untracked;
-    }
-    const bool reaped = BPF_CORE_READ(entry, user) && is_reaping(&object);
-    count_end(&object, (reaped ? vs_life_reaped : vs_life_destroyed) | untracked);
+    const bool reaped = BPF_CORE_READ(entry, user) && is_reaping((__u64)entry, tracked.owner);
+    end_object((__u64)entry, tracked.type, tracked.row, reaped ? vs_life_reaped : vs_life_destroyed);
 }
 
 ENTRY_STUBS(rdma_alloc_commit_uobject, 0, on_commit(&call))
+ENTRY_STUBS(rdma_create_user_ah, 0, on_create_user_ah(&call))
 CALL_STUBS(uverbs_destroy_uobject, vs_verb_none, on_destroy_entry(&call), on_destroy_return(&call))
-ENTRY_STUBS(rdma_restrack_add, 0, on_track(&call))
+ENTRY_STUBS(rdma_restrack_add, 0, if (state.counting) add_tracked(call.args[0], false))
 ENTRY_STUBS(rdma_restrack_del, 0, on_untrack(&call))

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "cli/doctor.h"
 #include "cli/stat.h"
 
 namespace verbstat {
@@ -12,7 +13,7 @@ struct Answer {
     std::string text;
 };
 
-using Request = std::variant<Answer, StatRequest>;
+using Request = std::variant<Answer, StatRequest, DoctorRequest>;
 
 Request parse_arguments(std::vector<std::string> arguments);
 

@@ -1,30 +1,39 @@
 # Data flows one way, and each target links only to those before it.
 add_subdirectory(preload)
 
-add_library(verbstat_model STATIC model/series.cpp)
+# verbstat_library(NAME FOLDER FILE...) makes the target verbstat_NAME.
+function(verbstat_library name folder)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${folder}/\\1.cpp")
+  add_library(verbstat_${name} STATIC ${ARGN})
+endfunction()
 
-add_library(verbstat_host STATIC host/account.cpp host/machine.cpp host/program.cpp)
-target_link_libraries(verbstat_host PUBLIC verbstat_model PRIVATE PkgConfig::libelf)
+verbstat_library(model model report series)
 
-add_library(verbstat_cells STATIC
-  sources/cells/grouping.cpp sources/cells/names.cpp sources/cells/ownership.cpp sources/cells/tabulate.cpp)
-target_link_libraries(verbstat_cells PUBLIC verbstat_model)
+verbstat_library(host host account address_space cgroups elf_file machine process program returns)
+target_link_libraries(verbstat_host PUBLIC verbstat_model PRIVATE PkgConfig::libelf PkgConfig::capstone fmt::fmt)
 
-add_library(verbstat_preload_source STATIC
-  sources/preload/environment.cpp sources/preload/listener.cpp sources/preload/preload_source.cpp
-  sources/preload/segment_reader.cpp)
-target_link_libraries(verbstat_preload_source PUBLIC verbstat_cells verbstat_host PRIVATE fmt::fmt)
+verbstat_library(cells sources/cells grouping namer names ownership sheet tabulate)
+target_link_libraries(verbstat_cells PUBLIC verbstat_host PRIVATE fmt::fmt)
+
+verbstat_library(netlink_source sources/netlink qp_states rdma_netlink)
+target_link_libraries(verbstat_netlink_source PUBLIC verbstat_cells PRIVATE PkgConfig::libmnl)
+
+verbstat_library(preload_source sources/preload environment listener preload_source segment_reader)
+target_link_libraries(verbstat_preload_source PUBLIC verbstat_cells PRIVATE fmt::fmt)
 
 verbstat_bpf_skeleton(kernel ${PROJECT_SOURCE_DIR}/bpf/kernel.bpf.c)
 verbstat_bpf_skeleton(inspect ${PROJECT_SOURCE_DIR}/bpf/inspect.bpf.c)
-add_library(verbstat_kernel_source STATIC
-  sources/kernel/bpf_object.cpp sources/kernel/code.cpp sources/kernel/inspector.cpp
-  sources/kernel/kernel_source.cpp sources/kernel/kernel_types.cpp
-  sources/kernel/libbpf_support.cpp sources/kernel/perf_probe.cpp sources/kernel/plan.cpp
-  sources/kernel/probes.cpp sources/kernel/store_reader.cpp sources/kernel/uverbs_tables.cpp)
+verbstat_library(kernel_source sources/kernel
+  bpf_object code inspector kernel_options kernel_source kernel_types libbpf_support perf_probe plan probes
+  store_reader trials uverbs_tables)
 target_link_libraries(verbstat_kernel_source
-  PUBLIC verbstat_cells verbstat_host PkgConfig::libbpf PRIVATE kernel_skel inspect_skel)
+  PUBLIC verbstat_netlink_source PkgConfig::libbpf PRIVATE kernel_skel inspect_skel)
 
-add_library(verbstat_session STATIC
-  session/child.cpp session/observer.cpp session/process_state.cpp session/session.cpp)
-target_link_libraries(verbstat_session PUBLIC verbstat_kernel_source verbstat_preload_source PRIVATE fmt::fmt)
+verbstat_library(uprobe_source sources/uprobe attacher discovery placement uprobe_links)
+target_link_libraries(verbstat_uprobe_source PUBLIC verbstat_kernel_source verbstat_preload_source)
+
+verbstat_library(diagnosis diagnosis explain hints queue_watch silence)
+target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)
+
+verbstat_library(session session child coverage doctor observer process_state session targets)
+target_link_libraries(verbstat_session PUBLIC verbstat_uprobe_source verbstat_diagnosis PRIVATE fmt::fmt)

@@ -37,7 +37,8 @@ def ports(files: dict[str, str]) -> list[str]:
 def _machine(kernel: Kernel, accelerator: list[str]) -> list[str]:
     arch = kernel.target.arch
     # no_timer_check: on a busy host the boot-time timer test misses its ticks and panics.
-    cmdline = f"console={arch.console} loglevel=1 oops=panic panic=-1 no_timer_check"
+    # rcu_expedited: each probe that comes off waits for a grace period, and there are hundreds.
+    cmdline = f"console={arch.console} loglevel=1 oops=panic panic=-1 no_timer_check rcupdate.rcu_expedited=1"
     return ["setpriv", "--pdeathsig", "KILL", arch.qemu, "-M", arch.board, *accelerator,
             "-smp", "2", "-m", "2G", "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
             "-kernel", str(kernel.image), "-append", cmdline]

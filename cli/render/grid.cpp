@@ -35,7 +35,7 @@ std::string Grid::render(const Painter& paint, Tone tone) const {
     return result;
 }
 
-std::string wrapped(const std::string& text, size_t indent) {
+std::string wrapped(const std::string& text, size_t indent, size_t hang) {
     constexpr size_t kWidth = 100;
     std::string result;
     std::istringstream words(text);
@@ -45,7 +45,7 @@ std::string wrapped(const std::string& text, size_t indent) {
             result += "\n";
             column = 0;
         }
-        const size_t gap = column != 0 ? 1 : result.empty() ? indent : indent + 2;
+        const size_t gap = column != 0 ? 1 : result.empty() ? indent : indent + hang;
         result.append(gap, ' ').append(word);
         column += gap + text::width(word);
     }

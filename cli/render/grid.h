@@ -23,7 +23,8 @@ struct Grid {
     [[nodiscard]] std::string render(const Painter& paint, Tone tone = Tone::plain) const;
 };
 
-// Prose broken at spaces into lines that fit a terminal, each starting with `indent` spaces.
-std::string wrapped(const std::string& text, size_t indent);
+// Prose broken at spaces into lines that fit a terminal, each starting with `indent` spaces, and all but the
+// first with `hang` more.
+std::string wrapped(const std::string& text, size_t indent, size_t hang = 2);
 
 }  // namespace verbstat

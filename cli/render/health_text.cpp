@@ -22,6 +22,8 @@ std::string meaning(const std::string& cause) {
         {"unreadable_segments", "processes' counters could not be read"},
         {"unprobed_devices", "devices' drivers were not probed; choose one with -d, or start verbstat again"},
         {"unreadable_memory", "requests or completions could not be read"},
+        {"probe_gaps", "processes used verbs before their probes were on"},
+        {"unsettled_census", "census kept meeting changes, so `live` may be short of older objects"},
     };
     return meanings.contains(cause) ? meanings.at(cause) : "";
 }

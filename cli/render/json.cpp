@@ -45,6 +45,25 @@ Json series_of(const SeriesId& id, const Value& value) {
     return series;
 }
 
+Json errors_of(const std::vector<Finding>& findings) {
+    Json errors = Json::array();
+    for (const Finding& finding : findings) {
+        Json details = Json::object();
+        for (const auto& detail : finding.details)
+            std::visit([&](const auto& value) { details[detail.first] = value; }, detail.second);
+        errors.push_back({{"what", finding.what},
+                          {"count", finding.count},
+                          {"first_time", finding.first_time ? Json(timestamp(*finding.first_time)) : Json()},
+                          {"labels", labels_of(finding.labels)},
+                          {"details", details},
+                          {"hint", text::valid_utf8(finding.hint)}});
+    }
+    return errors;
+}
+
+// In ASCII, a line is as harmless on a terminal as in a file.
+std::string line_of(const Json& object) { return object.dump(-1, ' ', true) + "\n"; }
+
 Json health_of(const Health& health) {
     constexpr std::array kStates{"on", "off", "unavailable"};
     Json unobserved = Json::array();
@@ -78,10 +97,24 @@ std::string render_json(const Report& report) {
                     {"time", timestamp(report.start + report.elapsed)},
                     {"elapsed_ns", report.elapsed.count()},
                     {"series", std::move(series)},
-                    {"errors", Json::array()},
+                    {"errors", errors_of(report.errors)},
                     {"health", health_of(report.health)}};
-    // In ASCII, the line is as harmless on a terminal as in a file.
-    return line.dump(-1, ' ', true) + "\n";
+    return line_of(line);
+}
+
+std::string render_json(const Checkup& checkup) {
+    Json checks = Json::array();
+    for (const Check& check : checkup.checks) {
+        checks.push_back({{"name", text::valid_utf8(check.name)},
+                          {"state", Check::kStateNames.at(check.state)},
+                          {"detail", text::valid_utf8(check.detail)},
+                          {"remedy", text::valid_utf8(check.remedy)}});
+    }
+    Json features = Json::array();
+    for (const Feature& feature : checkup.features)
+        features.push_back(
+            {{"name", feature.name}, {"works", feature.works}, {"reason", text::valid_utf8(feature.reason)}});
+    return line_of({{"schema", kSchema}, {"type", "doctor"}, {"checks", checks}, {"features", features}});
 }
 
 }  // namespace verbstat

@@ -1,10 +1,12 @@
 // A report as one line of JSON. docs/output.md describes the keys.
 #pragma once
 
+#include "loader/model/checkup.h"
 #include "loader/model/report.h"
 
 namespace verbstat {
 
 std::string render_json(const Report& report);
+std::string render_json(const Checkup& checkup);
 
 }  // namespace verbstat

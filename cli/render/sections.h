@@ -26,6 +26,7 @@ struct Column {
     const char* header;
     const char* series;
     Show show;
+    const char* queue = nullptr;  // takes only the series with this `queue` label, which the row then lacks
 };
 
 struct Section {

@@ -7,6 +7,7 @@
 #include <array>
 #include <set>
 
+#include "cli/render/findings_text.h"
 #include "cli/render/health_text.h"
 #include "cli/render/sections.h"
 #include "cli/render/text.h"
@@ -15,8 +16,10 @@ namespace verbstat {
 namespace {
 
 // Labels that say whose a row is, outermost first. Rows are grouped by them.
-constexpr std::array kOwnerLabels{"device", "origin", "pid", "comm", "tid", "cpu"};
-constexpr std::array kSubjectLabels{"verb", "api", "errno", "status", "opcode", "object"};
+constexpr std::array kOwnerLabels{"device", "origin", "consumer", "cgroup", "pid",
+                                  "comm",   "tid",    "cpu",      "qp"};
+constexpr std::array kSubjectLabels{"peer_qp", "peer_lid", "peer_gid", "type",   "state",  "verb",
+                                    "api",     "errno",    "status",   "opcode", "object", "caller"};
 
 std::string label(const Labels& labels, const std::string& name) {
     const auto found = labels.find(name);
@@ -43,7 +46,7 @@ std::string show(Show how, const Value& value, double seconds) {
     const auto quantile = [&](double fraction) { return static_cast<double>(histogram.quantile(fraction)); };
     const std::string mark = histogram.sampled ? "~" : "";
     switch (how) {
-        case Show::count: return text::count(value.number);
+        case Show::count: return text::count(value.number + histogram.count());
         case Show::rate: return seconds > 0 ? text::rate(number / seconds) : "";
         case Show::bytes: return text::bytes(number);
         case Show::byte_rate: return seconds > 0 ? text::bytes(number / seconds) + "/s" : "";
@@ -65,6 +68,7 @@ struct Row {
     // Owners in natural order, which for numbers is by length first; then the largest count first.
     [[nodiscard]] auto rank() const {
         std::vector<std::pair<size_t, std::string>> owner;
+        owner.reserve(kOwnerLabels.size());
         for (const char* name : kOwnerLabels)
             owner.emplace_back(label(labels, name).size(), label(labels, name));
         return std::pair(owner, values[0] != nullptr ? ~values[0]->number : ~0ULL);
@@ -78,7 +82,11 @@ std::vector<Row> rows_of(const Section& section, const SeriesSet& series) {
         for (auto entry = series.lower_bound({name, {}}); entry != series.end() && entry->first.name == name;
              ++entry) {
             if (section.takes != nullptr && !section.takes(entry->first)) continue;
-            found.try_emplace(entry->first.labels, section.columns.size()).first->second[i] = &entry->second;
+            Labels labels = entry->first.labels;
+            const char* queue = section.columns[i].queue;
+            if (queue != nullptr && label(labels, "queue") != queue) continue;
+            labels.erase("queue");
+            found.try_emplace(labels, section.columns.size()).first->second[i] = &entry->second;
         }
     }
     std::multimap<decltype(Row().rank()), Row> ranked;
@@ -138,6 +146,7 @@ std::string render_table(const Report& report, bool colour) {
     const Painter paint{colour};
     const Labels common = common_labels(report.series);
     std::string page = "\n" + paint(Tone::heading, title_of(report, common)) + "\n";
+    page += render_findings(report.errors, paint);
     page += render_losses(report.health, paint);
     for (const Section& section : sections()) {
         const Grid grid = grid_of(section, report, common);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <fstream>
 #include <string_view>
 
 namespace verbstat {
@@ -25,6 +26,12 @@ std::string host_name() {
     utsname names{};
     uname(&names);
     return names.nodename;
+}
+
+std::string kernel_release() {
+    utsname names{};
+    uname(&names);
+    return names.release;
 }
 
 std::optional<int> job_rank() {
@@ -51,6 +58,21 @@ std::vector<std::string> list_devices(const std::filesystem::path& sysfs) {
 
 std::vector<std::string> list_ports(const std::filesystem::path& sysfs, const std::string& device) {
     return names_in(sysfs / "class/infiniband" / device / "ports");
+}
+
+std::string port_fact(const std::filesystem::path& sysfs, const std::string& device, const std::string& port,
+                      const char* name) {
+    std::ifstream file(sysfs / "class/infiniband" / device / "ports" / port / name);
+    std::string line;
+    std::getline(file, line);
+    return line;
+}
+
+bool has_infiniband_port(const std::filesystem::path& sysfs, const std::string& device) {
+    const auto ports = list_ports(sysfs, device);
+    return std::any_of(ports.begin(), ports.end(), [&](const std::string& port) {
+        return port_fact(sysfs, device, port, "link_layer") == "InfiniBand";
+    });
 }
 
 bool module_loaded(const std::string& name) {

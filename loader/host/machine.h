@@ -9,6 +9,7 @@
 namespace verbstat {
 
 std::string host_name();
+std::string kernel_release();
 
 // This process's rank, as MPI or Slurm gives it in the environment.
 std::optional<int> job_rank();
@@ -19,6 +20,11 @@ std::filesystem::path sysfs_root();
 // The names of the RDMA devices and of one's ports, sorted.
 std::vector<std::string> list_devices(const std::filesystem::path& sysfs);
 std::vector<std::string> list_ports(const std::filesystem::path& sysfs, const std::string& device);
+
+// The first line of one of a port's files, or nothing.
+std::string port_fact(const std::filesystem::path& sysfs, const std::string& device, const std::string& port,
+                      const char* name);
+bool has_infiniband_port(const std::filesystem::path& sysfs, const std::string& device);
 
 bool module_loaded(const std::string& name);
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "loader/model/series.h"
@@ -38,10 +39,27 @@ struct Health {
     }
 };
 
+// One distinct failure, or one thing that is wrong now, with what is known of its cause.
+struct Finding {
+    using Detail = std::variant<uint64_t, std::string>;
+
+    std::string what;
+    uint64_t count = 1;
+    bool standing = false;  // a state rather than an event, so each interval repeats it
+    std::optional<std::chrono::system_clock::time_point> first_time;
+    Labels labels;
+    std::map<std::string, Detail> details;
+    std::string hint;
+};
+
+// The findings that have recurred, with how often, and those that stand.
+std::vector<Finding> difference(std::vector<Finding> now, const std::vector<Finding>& before);
+
 // Everything counted since the sources started.
 struct Snapshot {
     SeriesSet series;
     Health health;
+    std::vector<Finding> errors;
 };
 
 struct Report : Snapshot {

@@ -18,17 +18,18 @@ template <class Request>
 }
 
 template <class Request>
-[[gnu::always_inline]] inline uint64_t shape_of(const Request& request, uint64_t bytes) {
-    if constexpr (kIsSend<Request>) return request_shape(request.opcode, request.send_flags, bytes);
+[[gnu::always_inline]] inline uint64_t shape_of(const Queue& queue, const Request& request, uint64_t bytes) {
+    if constexpr (kIsSend<Request>)
+        return request_shape(request.opcode, request.send_flags | queue.always, bytes);
     return bytes;
 }
 
 template <class Request>
-uint64_t shape_of(const Request& request) {
+uint64_t shape_of(const Queue& queue, const Request& request) {
     uint64_t bytes = 0;
     for (int i = 0; has_list(request) && request.sg_list != nullptr && i < request.num_sge; ++i)
         bytes += request.sg_list[i].length;
-    return shape_of(request, bytes);
+    return shape_of(queue, request, bytes);
 }
 
 template <class Request>
@@ -55,8 +56,12 @@ template <class Handle, class Request>
 [[gnu::noinline]] int post_chain(Queue& queue, Handle* handle, Request* chain, Request** bad) {
     queue.staged_count = 0;
     Request* unread = chain;
-    while (unread != nullptr && is_safe_to_read(queue, *unread) && stage(queue, shape_of(*unread), unread))
+    while (unread != nullptr && is_safe_to_read(queue, *unread) &&
+           stage(queue, shape_of(queue, *unread), reinterpret_cast<uint64_t>(unread)))
         unread = unread->next;
+
+    if (const Staged* timed = first_watched(queue))
+        begin_flight(queue, *timed, reinterpret_cast<Request*>(timed->request)->wr_id);
 
     // The caller's variable may hold a stale request, so the provider gets one that shows if it was set.
     Request* const unset = reinterpret_cast<Request*>(&queue);
@@ -67,17 +72,20 @@ template <class Handle, class Request>
 
     uint32_t accepted = queue.staged_count;
     if (result != 0) {
-        count_failure(queue, result);
-        accepted = 0;
-        while (accepted < queue.staged_count && queue.staged[accepted].request != refused) ++accepted;
         // A provider that does not say where it stopped is taken to have refused everything.
-        if (refused == unset || refused == nullptr) return result;
+        if (refused == unset || refused == nullptr) refused = chain;
+        accepted = 0;
+        while (accepted < queue.staged_count &&
+               queue.staged[accepted].request != reinterpret_cast<uint64_t>(refused))
+            ++accepted;
+        count_failure(queue, result, unread == nullptr ? queue.staged_count : 0, accepted);
+        refuse_flight(queue, accepted);
     }
     for (uint32_t i = 0; i < accepted; ++i) count_request<Request>(queue, queue.staged[i].shape);
     if (accepted < queue.staged_count) return result;
     for (; unread != nullptr && (result == 0 || unread != refused); unread = unread->next) {
         if (has_list(*unread)) queue.longest_list = std::max(queue.longest_list, unread->num_sge);
-        count_request<Request>(queue, shape_of(*unread));
+        count_request<Request>(queue, shape_of(queue, *unread));
     }
     return result;
 }
@@ -87,13 +95,15 @@ template <class Handle, class Request>
     if (request == nullptr || request->next != nullptr || request->num_sge != 1 || !has_list(*request) ||
         request->sg_list == nullptr) [[unlikely]]
         return post_chain(queue, handle, request, bad);
-    const uint64_t shape = shape_of(*request, request->sg_list->length);
+    const uint64_t shape = shape_of(queue, *request, request->sg_list->length);
+    if (kIsSend<Request> && (shape & queue.watched) != 0) [[unlikely]]
+        return post_chain(queue, handle, request, bad);
     const int result = call_original(queue, handle, request, bad);
     ++queue.calls->count;
     if (result == 0) [[likely]] {
         count_request<Request>(queue, shape);
     } else {
-        count_failure(queue, result);
+        count_failure(queue, result, 1, 0);
     }
     return result;
 }
@@ -103,7 +113,11 @@ template <class Handle, class Request>
     if (result < 0) count_failure(queue, result);
     for (int i = 0; i < result; ++i) {
         const ibv_wc& entry = entries[i];
-        count_completion(queue, entry.status & 0xff, entry.opcode, vs_qp(entry.qp_num), entry.byte_len);
+        if (entry.status == IBV_WC_SUCCESS) [[likely]] {
+            count_completion(queue, 0, entry.opcode, vs_qp(entry.qp_num), entry.byte_len, entry.wr_id);
+        } else {
+            count_failed_completion(queue, entry.status, vs_qp(entry.qp_num), entry.vendor_err);
+        }
     }
     return result;
 }

@@ -1,20 +1,14 @@
 // The open devices, each with the functions that were in its tables before ours.
 #pragma once
 
-#include <infiniband/verbs.h>
-
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 
-namespace verbstat::preload {
+#include "loader/preload/verb_table.h"
 
-// A function pointer's place in a context. verbs_context grows downwards, so most are negative.
-#define VS_CLASSIC_SLOT(name) static_cast<ptrdiff_t>(offsetof(ibv_context, ops.name))
-#define VS_EXTENDED_SLOT(name)                               \
-    (static_cast<ptrdiff_t>(offsetof(verbs_context, name)) - \
-     static_cast<ptrdiff_t>(offsetof(verbs_context, context)))
+namespace verbstat::preload {
 
 struct Context {
     std::atomic<ibv_context*> address;  // null while the record is free

@@ -1,6 +1,6 @@
 #include "loader/preload/control.h"
 
-#include "loader/preload/effects.h"
+#include "loader/preload/evidence.h"
 #include "loader/preload/segment.h"
 #include "loader/preload/thread.h"
 
@@ -10,31 +10,17 @@ namespace {
 // The stack frame of the verb that this thread is in. Verbs call each other, and only the outermost is the
 // program's. A frame address, unlike a depth, recovers when a handler leaves a verb by longjmp.
 thread_local const void* outer_frame;
+thread_local const void* outer_caller;
 
 // An event need not name its device, but it is acknowledged by the thread that got it.
 thread_local ibv_context* last_event_context;
-
-constexpr int kSucceeded = -1;
-
-int error_of(Returns returns, Word result) {
-    const auto status = static_cast<int>(result);
-    const int decoded = status == -1 ? errno : status < 0 ? -status : status;
-    switch (returns) {
-        case Returns::pointer: return result == 0 ? errno : kSucceeded;
-        case Returns::status: return status == 0 ? kSucceeded : decoded;
-        case Returns::code: return status == 0 ? kSucceeded : errno;
-        case Returns::count: return status >= 0 ? kSucceeded : decoded;
-        case Returns::event: return status == 0 || decoded == EAGAIN ? kSucceeded : decoded;
-        default: return kSucceeded;
-    }
-}
 
 // The segment is announced before the kernel hears of the open, so that no reader credits the kernel's
 // view of this process's calls as well.
 uint32_t begin_open(const Verb& verb, Word first, bool outermost) {
     const Locked locked;
     if (outermost) ++segment::header().opens_started;
-    if (verb.on != On::device || first == 0) return VS_MAX_DEVICES;
+    if (verb.on != vs_on_device || first == 0) return VS_MAX_DEVICES;
     return segment::device_row(reinterpret_cast<ibv_device*>(first)->name);
 }
 
@@ -52,45 +38,47 @@ void count_call(const Call& call, uint32_t row, uint64_t ns, int error) {
     const uint64_t whose = vs_whose(row, call.qp);
     add(cell(vs_what(vs_kind_calls, call.verb.id, 0) | row), 1, 0);
     count_time(call.verb.id, row, ns);
-    if (error != kSucceeded) add(cell(vs_what(vs_kind_failure, call.verb.id, error) | whose), 1, 0);
+    const uint64_t key = vs_what(vs_kind_failure, call.verb.id, error) | whose;
+    if (error != VS_SUCCEEDED && is_first_failure(key)) record_evidence(evidence_of(call, key));
 }
 
 }  // namespace
 
-ibv_context* context_of(On on, Word first) {
+ibv_context* context_of(vs_on on, Word first) {
     if (first == 0) return nullptr;
     switch (on) {
-        case On::context: return reinterpret_cast<ibv_context*>(first);
-        case On::object: return *reinterpret_cast<ibv_context**>(first);
-        case On::flow: return reinterpret_cast<ibv_flow*>(first)->context;
-        case On::event: return last_event_context;
+        case vs_on_context: return reinterpret_cast<ibv_context*>(first);
+        case vs_on_object: return *reinterpret_cast<ibv_context**>(first);
+        case vs_on_flow: return reinterpret_cast<ibv_flow*>(first)->context;
+        case vs_on_event: return last_event_context;
         default: return nullptr;
     }
 }
 
 Word call_control(const Verb& verb, void* original, const Arguments& arguments) {
     const auto invoke = [&] {
-        const auto [a, b, c, d, e, f] = arguments;
+        const auto [a, b, c, d, e, f, caller] = arguments;
         return reinterpret_cast<Function>(original)(a, b, c, d, e, f);
     };
     const void* frame = __builtin_frame_address(0);
     const bool outermost = outer_frame == nullptr || frame >= outer_frame;
-    const bool opens = verb.on == On::device || verb.on == On::descriptor;
-    Call call{verb, arguments, opens ? nullptr : known_context(verb, arguments[0])};
+    const bool opens = verb.on == vs_on_device || verb.on == vs_on_descriptor;
+    if (outermost) outer_caller = reinterpret_cast<const void*>(arguments.back());
+    Call call{verb, arguments, opens ? nullptr : known_context(verb, arguments[0]), outer_caller};
     if (!opens && call.context == nullptr) return invoke();
     uint32_t row = opens ? begin_open(verb, arguments[0], outermost) : call.context->row;
     if (verb.id == vs_verb_get_async_event) last_event_context = call.context->address;
     before_call(call);
 
     // A signal handler that runs during a long wait makes calls of its own.
-    if (outermost && verb.returns != Returns::event) outer_frame = frame;
+    if (outermost && verb.returns != vs_returns_event) outer_frame = frame;
     const uint64_t start_ns = now_ns();
     const Word result = invoke();
-    const int error = error_of(verb.returns, result);
+    const int error = vs_error_of(verb.returns, result, errno);
     const uint64_t ns = now_ns() - start_ns;
     if (outermost) outer_frame = nullptr;
 
-    after_call(call, result, error == kSucceeded);
+    after_call(call, result, error == VS_SUCCEEDED);
     if (opens && call.context != nullptr) row = call.context->row;
     if (outermost) count_call(call, row, ns, error);
     return result;

@@ -1,6 +1,9 @@
 #include "loader/preload/effects.h"
 
-#include "loader/preload/system.h"
+#include <cstring>
+
+#include "loader/preload/callers.h"
+#include "loader/preload/thread.h"
 #include "loader/preload/wrappers.h"
 
 namespace verbstat::preload {
@@ -11,12 +14,23 @@ bool may_be_vendor_made(vs_object type) {
     return type != vs_object_pd && type != vs_object_mr && type != vs_object_ctx;
 }
 
+vs_address address_of(const ibv_ah_attr& attributes) {
+    vs_address address{{}, attributes.dlid, attributes.port_num};
+    if (attributes.is_global != 0) std::memcpy(address.gid, attributes.grh.dgid.raw, sizeof address.gid);
+    return address;
+}
+
 void created_qp(const Call& call, Object& qp) {
     if (call.verb.id == vs_verb_open_qp) return;
     // The extended attributes begin with the classic ones.
     const auto& attributes = *call.argument<ibv_qp_init_attr_ex>(1);
     qp.send_sges = static_cast<int>(attributes.cap.max_send_sge);
     qp.recv_sges = static_cast<int>(attributes.cap.max_recv_sge);
+    if (qp.facts != nullptr) {
+        qp.facts->send_depth = attributes.cap.max_send_wr;
+        qp.facts->recv_depth = attributes.cap.max_recv_wr;
+        qp.facts->signals_all = attributes.sq_sig_all != 0 ? 1 : 0;
+    }
     const auto& made = *static_cast<ibv_qp*>(qp.address);
     if ((call.verb.id & VS_EXTENDED) != 0 && (attributes.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0)
         qp.flags = attributes.send_ops_flags;
@@ -27,15 +41,18 @@ void created_qp(const Call& call, Object& qp) {
 }
 
 void created(Call& call, void* address) {
+    const uint32_t caller = caller_index(call.caller);
     const Locked locked;
     const vs_object type = call.verb.object;
     if (type == vs_object_ctx) call.context = open_context(static_cast<ibv_context*>(address));
     // An imported context is another process's creation.
     if (call.context == nullptr || call.verb.id == vs_verb_import_device) return;
-    Object* object =
-        track(address, type, *call.context, type == vs_object_mr ? static_cast<ibv_mr*>(address)->length : 0);
+    Object* object = track(address, type, *call.context,
+                           type == vs_object_mr ? static_cast<ibv_mr*>(address)->length : 0, caller);
     if (object == nullptr) return;
     if (type == vs_object_qp) created_qp(call, *object);
+    if (call.verb.id == vs_verb_create_ah)
+        set_destination(*object, address_of(*call.argument<ibv_ah_attr>(1)));
     if (type == vs_object_wq) wrap_work_queue(*object);
     if (type == vs_object_cq && (call.verb.id & VS_EXTENDED) != 0) {
         object->flags = call.argument<ibv_cq_init_attr_ex>(1)->wc_flags;
@@ -43,11 +60,21 @@ void created(Call& call, void* address) {
     }
 }
 
-// mlx5 swaps wr_complete as a QP changes state.
-void modified_qp(const Call& call) {
+void modified_qp(const Call& call, bool succeeded) {
     const Locked locked;
     Object* qp = adopt(call.argument<void>(0), vs_object_qp, *call.context);
-    if (qp != nullptr && qp->originals != nullptr) wrap_extended_qp(*qp);
+    if (qp == nullptr) return;
+    // mlx5 swaps wr_complete as a QP changes state.
+    if (qp->originals != nullptr) wrap_extended_qp(*qp);
+    if (!succeeded || call.verb.id != vs_verb_modify_qp || qp->facts == nullptr) return;
+    const auto& attributes = *call.argument<ibv_qp_attr>(1);
+    vs_qp_facts asked{address_of(attributes.ah_attr)};
+    asked.state = attributes.qp_state;
+    asked.peer_qp = attributes.dest_qp_num;
+    asked.timeout = attributes.timeout;
+    asked.retry_cnt = attributes.retry_cnt;
+    asked.rnr_retry = attributes.rnr_retry;
+    vs_apply_modify(qp->facts, &asked, call.arguments[2]);
 }
 
 void reregistered_mr(const Call& call) {
@@ -82,10 +109,16 @@ void after_call(Call& call, Word result, bool succeeded) {
     } else if (call.verb.does == Does::create && succeeded) {
         created(call, reinterpret_cast<void*>(result));
     } else if (call.verb.id == vs_verb_modify_qp || call.verb.id == vs_verb_query_qp) {
-        modified_qp(call);
+        modified_qp(call, succeeded);
     } else if (call.verb.id == vs_verb_rereg_mr && succeeded) {
         reregistered_mr(call);
     }
+}
+
+void found_direct_queue(Word queue, vs_blind how) {
+    ibv_context* address = context_of(vs_on_object, queue);
+    const Context* context = address != nullptr ? find_context(address) : nullptr;
+    if (context != nullptr) add(cell(vs_what(vs_kind_blind, how, 0) | context->row), 1, 0);
 }
 
 void found_extended_qp(ibv_qp_ex* qp) {

@@ -10,7 +10,8 @@ namespace verbstat::preload {
 struct Call {
     const Verb& verb;
     const Arguments& arguments;
-    Context* context;  // null during an open, until it has succeeded
+    Context* context;    // null during an open, until it has succeeded
+    const void* caller;  // the address that the outermost verb returns to
     Object* doomed = nullptr;
     uint32_t qp = VS_QP_NONE;  // the QP that it acts on, as a key's field
 
@@ -25,5 +26,8 @@ void after_call(Call& call, Word result, bool succeeded);
 
 // For a QP that turned out to have the extended functions.
 void found_extended_qp(ibv_qp_ex* qp);
+
+// For a QP or CQ whose memory the program has asked for.
+void found_direct_queue(Word queue, vs_blind how);
 
 }  // namespace verbstat::preload

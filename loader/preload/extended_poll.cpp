@@ -12,18 +12,13 @@ enum Slot { kStart, kNext };
 void count_current(Queue& queue, ibv_cq_ex* cq) {
     const uint64_t flags = queue.object->flags;
     const uint32_t qp = (flags & IBV_WC_EX_WITH_QP_NUM) != 0 ? vs_qp(cq->read_qp_num(cq)) : +VS_QP_NONE;
-    uint32_t status = cq->status & 0xff;
-    uint32_t opcode = 0;
-    uint32_t bytes = 0;
-    if (status == IBV_WC_SUCCESS) opcode = cq->read_opcode(cq);
-    if ((opcode & IBV_WC_RECV) != 0) {
-        if ((flags & IBV_WC_EX_WITH_BYTE_LEN) != 0) {
-            bytes = cq->read_byte_len(cq);
-        } else {
-            status |= VS_NO_LENGTH;
-        }
-    }
-    count_completion(queue, status, opcode, qp, bytes);
+    if (cq->status != IBV_WC_SUCCESS)
+        return count_failed_completion(queue, cq->status, qp, cq->read_vendor_err(cq));
+    const uint32_t opcode = cq->read_opcode(cq);
+    const bool receive = (opcode & IBV_WC_RECV) != 0;
+    const bool has_length = (flags & IBV_WC_EX_WITH_BYTE_LEN) != 0;
+    count_completion(queue, receive && !has_length ? VS_NO_LENGTH : 0, opcode, qp,
+                     receive && has_length ? cq->read_byte_len(cq) : 0, cq->wr_id);
 }
 
 [[gnu::always_inline]] inline int counted(Queue& queue, ibv_cq_ex* cq, int result) {

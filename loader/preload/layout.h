@@ -4,7 +4,7 @@
 // know, so both may be added without a new version.
 #pragma once
 
-#include "bpf/cells.h"
+#include "bpf/facts.h"
 
 // The launchers to tell of a new segment: "TOKEN:ADDRESS", separated by commas. An address is a path, or
 // an abstract name after '@'. A launcher lists its addresses side by side, and the first that works is used.
@@ -29,7 +29,13 @@ struct vs_segment_header {
 VS_ASSERT_SIZE(vs_segment_header, 256);
 static_assert(vs_loss_count <= 16);
 
-enum vs_record_type : __u32 { vs_record_cells = 1, vs_record_device };
+enum vs_record_type : __u32 {
+    vs_record_cells = 1,
+    vs_record_device,
+    vs_record_evidence,
+    vs_record_qp,
+    vs_record_caller
+};
 
 struct vs_record {
     __u32 type;
@@ -54,3 +60,29 @@ struct vs_device_record {
     char name[64];
 };
 VS_ASSERT_SIZE(vs_device_record, 128);
+
+struct vs_evidence_record {
+    static constexpr vs_record_type kType = vs_record_evidence;
+    vs_record record;
+    vs_evidence evidence;
+};
+VS_ASSERT_SIZE(vs_evidence_record, 64);
+
+// It changes as the QP does.
+struct vs_qp_record {
+    static constexpr vs_record_type kType = vs_record_qp;
+    vs_record record;
+    vs_qp_facts facts;
+};
+VS_ASSERT_SIZE(vs_qp_record, 64);
+
+// A place in the program that makes objects.
+struct vs_caller_record {
+    static constexpr vs_record_type kType = vs_record_caller;
+    vs_record record;
+    __u32 index;  // as in the keys of its objects' cells
+    __u32 reserved;
+    __u64 address;  // that the call returns to, as the file numbers it
+    char file[488];
+};
+VS_ASSERT_SIZE(vs_caller_record, 512);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "loader/preload/contexts.h"
+#include "loader/preload/evidence.h"
 
 namespace verbstat::preload {
 namespace {
@@ -54,6 +55,8 @@ Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare) {
     if (path == Path::recv || path == Path::srq_recv || path == Path::wq_recv)
         spare.last_cell = cell(vs_what(vs_kind_recv, verb, 0) | spare.whose);
     spare.until_sample = 1;
+    if (spare.object != nullptr && path != Path::recv && path != Path::notify) ++spare.object->users;
+    if (type == vs_object_qp && path != Path::recv) prepare_flights(spare);
     if (spare.object != nullptr)
         spare.longest_list = path == Path::recv ? spare.object->recv_sges : spare.object->send_sges;
     Queue* kept = keep_queue(queue_key(object, path), spare);
@@ -66,26 +69,39 @@ void count_sample(Queue& queue, uint64_t start_ns) {
     const uint64_t end_ns = now_ns();
     count_time(queue.verb, vs_key_row(queue.whose), end_ns - start_ns);
     reserve_cells();
+    if (queue.send_cq != nullptr) queue.watched = VS_SIGNALED;
     // A fixed period would keep hitting the same step of the program's own cycle.
     queue.until_sample = kSamplePeriod / 2 + vs_hash(end_ns) % kSamplePeriod;
 }
 
-void count_failure(const Queue& queue, int result) {
-    // Providers return errno, its negative, or -1 and set errno.
-    const int error = result == -1 ? errno : result < 0 ? -result : result;
-    add(cell(vs_what(vs_kind_failure, queue.verb, error) | queue.whose), 1, 0);
+void count_failure(const Queue& queue, int result, uint32_t length, uint32_t accepted) {
+    const uint64_t key =
+        vs_what(vs_kind_failure, queue.verb, vs_error_of(vs_returns_status, result, errno)) | queue.whose;
+    if (!is_first_failure(key)) return;
+    record_evidence(
+        {.key = key, .known = length != 0 ? vs_known_chain : vs_known_nothing, .chain = {length, accepted}});
+}
+
+void count_failed_completion(const Queue& queue, uint32_t status, uint32_t qp, uint32_t vendor_err) {
+    const uint64_t key =
+        vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, status & 0xff) | vs_whose(vs_key_row(queue.whose), qp);
+    if (is_first_failure(key))
+        record_evidence({.key = key, .known = vs_known_vendor_err, .vendor_err = vendor_err});
+    if (queue.object != nullptr) abandon_flight(*queue.object, qp);
 }
 
 void choose_send_cell(Queue& queue, uint64_t shape) {
+    queue.signaled_before = signaled_requests(queue);
     queue.last_cell = cell(vs_what(vs_kind_send, shape & 0x1ff, vs_bucket(shape >> 16)) | queue.whose);
+    queue.last_cell_before = queue.last_cell->count;
     queue.last_shape = shape;
 }
 
 void choose_completion_cell(Queue& queue, uint64_t shape) {
     const uint32_t status = shape >> 16 & 0x3ff;
-    const uint32_t opcode = (status & ~VS_NO_LENGTH) == IBV_WC_SUCCESS ? shape & 0xff : +VS_OPCODE_UNKNOWN;
-    queue.last_cell =
-        cell(vs_what(vs_kind_completion, opcode, status) | vs_whose(vs_key_row(queue.whose), shape >> 32));
+
+    queue.last_cell = cell(vs_what(vs_kind_completion, shape & 0xff, status) |
+                           vs_whose(vs_key_row(queue.whose), shape >> 32));
     queue.last_shape = shape;
 }
 

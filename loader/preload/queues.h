@@ -1,7 +1,7 @@
 // The part of a data-path call that all of them share: finding the queue, and now and then timing the call.
 #pragma once
 
-#include "loader/preload/objects.h"
+#include "loader/preload/flights.h"
 #include "loader/preload/thread.h"
 
 namespace verbstat::preload {
@@ -12,7 +12,10 @@ Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare);
 // Records a sample and picks the next call to time.
 void count_sample(Queue& queue, uint64_t start_ns);
 
-[[gnu::cold]] void count_failure(const Queue& queue, int result);
+// `length` and `accepted` describe a chain or batch, if there was one.
+[[gnu::cold]] void count_failure(const Queue& queue, int result, uint32_t length = 0, uint32_t accepted = 0);
+[[gnu::cold]] void count_failed_completion(const Queue& queue, uint32_t status, uint32_t qp,
+                                           uint32_t vendor_err);
 
 template <Path path, uint16_t verb, auto body, bool sampled, class Handle, class... Arguments>
 [[gnu::noinline]] auto call_slowly(Handle* handle, Arguments... arguments) {
@@ -68,12 +71,14 @@ template <class Handle, class... Arguments>
     add(queue.last_cell, 1, shape >> 16);
 }
 
-// `qp` is a key's QP field. The opcode and length are not looked at unless the status is 0.
+// `qp` is a key's QP field. `status` is 0, or VS_NO_LENGTH.
 [[gnu::always_inline]] inline void count_completion(Queue& queue, uint32_t status, uint32_t opcode,
-                                                    uint32_t qp, uint32_t bytes) {
+                                                    uint32_t qp, uint32_t bytes, uint64_t wr_id) {
     const uint64_t shape = uint64_t{qp} << 32 | 0x80000000 | status << 16 | (opcode & 0xff);
     if (shape != queue.last_shape) choose_completion_cell(queue, shape);
     add(queue.last_cell, 1, (opcode & IBV_WC_RECV) != 0 ? bytes : 0);
+    if (is_timing(queue.object) && (opcode & IBV_WC_RECV) == 0) [[unlikely]]
+        note_completion(queue, qp, wr_id);
 }
 
 template <class Element>
@@ -85,7 +90,7 @@ bool ends_in_first_page(const Element* list, size_t count) {
 [[gnu::cold]] bool grow_staging(Queue& queue);
 
 // False if there is no room.
-[[gnu::always_inline]] inline bool stage(Queue& queue, uint64_t shape, const void* request) {
+[[gnu::always_inline]] inline bool stage(Queue& queue, uint64_t shape, uint64_t request) {
     if (queue.staged_count == queue.staged_capacity && !grow_staging(queue)) return false;
     queue.staged[queue.staged_count++] = {shape, request};
     return true;

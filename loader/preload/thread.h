@@ -18,7 +18,7 @@ inline uint64_t queue_key(const void* object, Path path) {
 // A request that has been read but is not yet known to be accepted.
 struct Staged {
     uint64_t shape;
-    const void* request;
+    uint64_t request;  // its address, or its wr_id if it was built
 };
 
 struct Queue {
@@ -35,7 +35,14 @@ struct Queue {
     uint32_t staged_count;
     uint32_t staged_capacity;
     Staged* staged;
-    int longest_list;  // of scatter entries that the provider is known to accept
+    uint32_t always;  // IBV_SEND_SIGNALED if the QP signals every request
+    // For timing a request to its completion.
+    uint32_t watched;      // VS_SIGNALED while the next such request is to be timed
+    uint32_t timed_index;  // one more than that of the staged request that is being timed, or 0
+    Object* send_cq;
+    uint64_t signaled_before;   // the requests counted in other cells than the last
+    uint64_t last_cell_before;  // the last cell's count when it was chosen
+    int longest_list;           // of scatter entries that the provider is known to accept
 };
 
 struct Thread {

@@ -1,137 +1,168 @@
 #include "loader/session/observer.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "loader/host/machine.h"
+#include "loader/diagnosis/explain.h"
 #include "loader/host/program.h"
-#include "loader/sources/cells/names.h"
 #include "loader/sources/cells/tabulate.h"
+#include "loader/sources/netlink/qp_states.h"
 
 namespace verbstat {
 namespace {
 
-// Returns the device's name alone. Verbs act on a device, so a port narrows nothing here.
-std::string checked_device(const std::string& asked) {
-    if (asked.empty()) return asked;
-    const size_t slash = asked.find('/');
-    std::string name = asked.substr(0, slash);
-    const auto devices = list_devices(sysfs_root());
-    if (std::find(devices.begin(), devices.end(), name) == devices.end()) {
-        throw UsageError("there is no RDMA device '" + name + "'",
-                         devices.empty() ? "this machine has none"
-                                         : fmt::format("this machine has {}", fmt::join(devices, ", ")));
-    }
-    if (slash == std::string::npos) return name;
-    const std::string port = asked.substr(slash + 1);
-    const auto ports = list_ports(sysfs_root(), name);
-    if (std::find(ports.begin(), ports.end(), port) == ports.end())
-        throw UsageError(name + " has no port '" + port + "'",
-                         fmt::format("it has {}", fmt::join(ports, ", ")));
-    return name;
-}
+// Counts are read this often to tell how long a QP has been idle, but never for more than a small share of
+// the time.
+constexpr std::chrono::milliseconds kReadingPeriod{100};
+constexpr int kRestPerReading = 20;
+constexpr std::chrono::milliseconds kLookPeriod{5};
 
 }  // namespace
 
-Observer::Observer(SessionOptions options) : options_(std::move(options)) {
-    options_.device = checked_device(options_.device);
-    if (options_.command.empty()) options_.machine_wide = true;
-    if (options_.data_path == DataPath::off) {
-        preload_state_ = {"preload", SourceState::off, "--data-path is off"};
-    } else if (options_.command.empty()) {
-        preload_state_ = {"preload", SourceState::off, "no command was launched"};
-    } else {
-        preload_.emplace();
-    }
+Observer::Observer(const SessionOptions& options)
+    : targets_(options),
+      namer_(options.grouping),
+      preload_(namer_),
+      qp_rows_(options.limits.rows),
+      boot_(std::chrono::system_clock::now() - Clock::now().time_since_epoch()) {
+    const char* off = options.data_path == DataPath::off ? "--data-path is off" : nullptr;
+    if (!targets_.launch_preloaded)
+        coverage_.preload = {"preload", SourceState::off,
+                             off != nullptr ? off : "no target was started with the library"};
+    if (!targets_.kernel.uprobes)
+        coverage_.uprobe = {"uprobe", SourceState::off,
+                            off != nullptr ? off : "it is for -p, -t and --data-path uprobe"};
+    coverage_.launched_preloaded = targets_.launch_preloaded;
+    if (targets_.launch_preloaded) preload_.listen();
     start_kernel();
+    start_netlink();
+    start_ = Clock::now();
+    watch(read());
+    next_reading_ = Clock::now() + kReadingPeriod;
 }
 
 void Observer::start_kernel() {
+    const KernelOptions& options = targets_.kernel;
     try {
-        kernel_.emplace(KernelOptions{options_.machine_wide, !options_.command.empty(), options_.device,
-                                      options_.grouping, options_.mechanism, options_.limits});
+        kernel_.emplace(options,
+                        UprobeSetup{user_layout(),
+                                    options.uprobes && has_uprobe_multi() ? kUprobeMulti : bpf_attach_type{}},
+                        namer_);
     } catch (const Error& error) {
         // A launched command's own verbs can still be counted exactly.
-        if (options_.machine_wide || !preload_ || options_.mechanism != Mechanism::automatic) throw;
-        kernel_state_ = {"kernel", SourceState::unavailable, error.what()};
+        if (!options.preloaded || options.mechanism != Mechanism::automatic) throw;
+        coverage_.kernel = {"kernel", SourceState::unavailable, error.what()};
+        return;
+    }
+    if (kernel_->obstacle()) coverage_.kernel = {"kernel", SourceState::unavailable, *kernel_->obstacle()};
+    for (const Process& process : targets_.processes) kernel_->follow(process, false);
+    for (const Process& thread : targets_.threads) kernel_->follow(thread, true);
+    // The census finds the queues that lead to the functions. Calls count only once all of those are probed.
+    kernel_->start_objects();
+    if (options.notices)
+        attacher_.emplace(*kernel_, preload_, options.uprobes, targets_.find_segments).start(targets_.pids());
+    kernel_->start_calls();
+}
+
+void Observer::start_netlink() {
+    try {
+        netlink_.emplace();
+    } catch (const Error& error) {
+        coverage_.netlink = {
+            "netlink",
+            coverage_.kernel.state == SourceState::on ? SourceState::unavailable : SourceState::off,
+            error.what()};
     }
 }
 
 void Observer::prepare(Launch& launch) {
-    if (!preload_) return;
+    if (!targets_.launch_preloaded) return;
     launch.library = find_preload_library();
     launch.variables =
-        preload_variables(present_environment(), launch.library, preload_->listener().addresses());
+        preload_variables(present_environment(), launch.library, preload_.listener()->addresses());
     if (const auto program = find_program(launch.command[0])) {
-        preload_obstacle_ = preload_obstacle(*program, launch.account ? launch.account->uid : getuid(),
-                                             launch.account ? launch.account->gid : getgid());
+        coverage_.preload_obstacle =
+            preload_obstacle(*program, launch.account ? launch.account->uid : getuid(),
+                             launch.account ? launch.account->gid : getgid());
     }
 }
 
 std::vector<int> Observer::descriptors() const {
-    if (!preload_) return {};
-    return {preload_->listener().fd()};
+    std::vector<int> all;
+    if (preload_.listener()) all.push_back(preload_.listener()->fd());
+    if (attacher_) all.push_back(kernel_->notice_fd());
+    return all;
 }
 
 void Observer::attend() {
-    if (preload_) preload_->collect();
+    preload_.collect();
+    if (attacher_) next_look_ = attacher_->attend() ? Clock::now() + kLookPeriod : Clock::time_point::max();
+    const Clock::time_point begin = Clock::now();
+    if (begin < next_reading_) return;
+    watch(read());
+    next_reading_ =
+        Clock::now() + std::max<Clock::duration>(kReadingPeriod, kRestPerReading * (Clock::now() - begin));
 }
 
 void Observer::stop() {
     if (kernel_) kernel_->stop();
+    if (attacher_) attacher_->finish();
+}
+
+Report::Time Observer::now() const { return boot_ + Clock::now().time_since_epoch(); }
+
+Reading Observer::read() {
+    // In this order, the kernel has seen every object that the library has, and the library has announced
+    // every process that the kernel has seen.
+    Reading preload = preload_.read();
+    const Reading kernel = kernel_ ? kernel_->read() : Reading{};
+    coverage_.preloaded = preload_.processes();
+    coverage_.unreached = unreached_processes(kernel.sheets, coverage_.preloaded);
+    if (attacher_) coverage_.probed = attacher_->probed();
+    if (!coverage_.preloaded.empty()) coverage_.preload = {"preload", SourceState::on};
+
+    Reading reading =
+        assign_owners(std::move(preload), kernel, coverage_.preloaded, targets_.kernel.grouping.caller);
+    if (const std::string& device = targets_.kernel.device; !device.empty()) {
+        for (Sheets* sheets : {&reading.sheets, &reading.before})
+            std::erase_if(*sheets, [&](const auto& sheet) { return sheet.first.device != device; });
+        std::erase_if(reading.qps, [&](const QueuePair& qp) { return qp.owner.device != device; });
+    }
+    return reading;
+}
+
+bool Observer::is_watched(const Owner& owner) const {
+    return owner.kernel ? targets_.kernel.grouping.qp
+                        : coverage_.preloaded.contains(owner.pid) || coverage_.probed.contains(owner.pid);
+}
+
+void Observer::watch(const Reading& reading) {
+    queues_.update(reading, now());
+    silence_.update(
+        reading, [this](const Owner& owner) { return is_watched(owner); }, now());
 }
 
 Snapshot Observer::snapshot() {
-    // In this order, the kernel has seen every object that the library has, and the library has announced
-    // every process that the kernel has seen.
-    Reading preload = preload_ ? preload_->read() : Reading{};
-    const Reading kernel = kernel_ ? kernel_->read() : Reading{};
-    Owned owned = assign_owners(std::move(preload.sheets), kernel.sheets,
-                                preload_ ? preload_->processes() : PreloadedProcesses{});
-    if (!options_.device.empty())
-        std::erase_if(owned.sheets, [&](const auto& sheet) { return sheet.first.device != options_.device; });
+    const KernelOptions& options = targets_.kernel;
+    Reading reading = read();
+    if (netlink_) update_qp_states(*netlink_, reading.qps, options.machine_wide, options.device, namer_);
+    // What a process had posted before the run is still outstanding.
+    watch(reading);
+    reading.leave_out_before();
 
     Snapshot snapshot;
-    Health& health = snapshot.health;
-    tabulate(owned.sheets, options_.grouping, snapshot);
-    health.sources = {kernel_state_, preload_state_};
-    for (uint32_t cause = 0; cause < vs_loss_count; ++cause)
-        health.lose(names::loss(cause), preload.lost[cause] + kernel.lost[cause]);
-    if (kernel_) kernel_->describe(health);
-    declare_unobserved(owned, health);
-    std::sort(health.unobserved.begin(), health.unobserved.end());
-    health.unobserved.erase(std::unique(health.unobserved.begin(), health.unobserved.end()),
-                            health.unobserved.end());
+    tabulate(reading.sheets, options.grouping, qp_rows_, snapshot);
+    queues_.report(
+        options.grouping, qp_rows_, [this](const Owner& owner) { return is_watched(owner); }, snapshot);
+    silence_.report(snapshot);
+    for (Finding& finding : explain_failures(reading, queues_, boot_))
+        snapshot.errors.push_back(std::move(finding));
+    if (qp_rows_.overflowed())
+        snapshot.health.notes.emplace_back(
+            "some QPs share the row `other`, though totals are exact; raise --max-rows");
+    if (kernel_) kernel_->describe(snapshot.health);
+    if (attacher_) attacher_->describe(snapshot.health);
+    coverage_.describe(options, reading, Clock::now() - start_, snapshot.health);
     return snapshot;
-}
-
-void Observer::declare_unobserved(const Owned& owned, Health& health) const {
-    if (!kernel_) {
-        for (const char* series : {"created", "destroyed", "reaped", "live"})
-            health.unobserved.push_back(
-                {series, {{"object", "cm_id"}}, "only the kernel source sees connection ids"});
-    }
-    if (!preload_ || options_.machine_wide) {
-        declare_data_path_unobserved(
-            health, {{"origin", "user"}},
-            std::string("posts and polls bypass the kernel, and are counted only in ") +
-                (preload_ ? "the launched command" : "a command launched with the preload library"));
-        health.notes.emplace_back(
-            "without the preload library, a process's control calls are the commands that reach the kernel");
-    }
-    if (!preload_) return;
-    if (preload_obstacle_)
-        declare_data_path_unobserved(health, {{"origin", "user"}},
-                                     "preloading cannot reach it: " + *preload_obstacle_);
-    for (const auto& [pid, comm] : owned.unreached) {
-        declare_data_path_unobserved(health, {{"pid", std::to_string(pid)}},
-                                     comm +
-                                         " opened a device without the preload library: it is static or "
-                                         "privileged, or lost LD_PRELOAD");
-    }
-    health.lose(names::loss(vs_loss_unreached_processes),
-                std::max<size_t>(owned.unreached.size(), preload_obstacle_ ? 1 : 0));
 }
 
 }  // namespace verbstat

@@ -1,37 +1,56 @@
 // The sources that a session's options call for, read as one.
 #pragma once
 
+#include "loader/diagnosis/silence.h"
 #include "loader/session/child.h"
-#include "loader/session/options.h"
-#include "loader/sources/preload/preload_source.h"
+#include "loader/session/coverage.h"
+#include "loader/session/targets.h"
+#include "loader/sources/netlink/rdma_netlink.h"
+#include "loader/sources/uprobe/attacher.h"
 
 namespace verbstat {
 
 class Observer {
 public:
+    using Clock = std::chrono::steady_clock;
+
     // Returns once everything that can count is counting.
-    explicit Observer(SessionOptions options);
+    explicit Observer(const SessionOptions& options);
 
     // Adds what a command needs in order to be observed.
     void prepare(Launch& launch);
 
-    // Descriptors to watch. When one is readable, `attend` has work.
+    // Call `attend` when one of these is readable, and at `next_attention`.
     [[nodiscard]] std::vector<int> descriptors() const;
+    [[nodiscard]] Clock::time_point next_attention() const { return std::min(next_reading_, next_look_); }
     void attend();
+    [[nodiscard]] bool targets_have_ended() const { return targets_.have_ended(); }
 
     void stop();
     Snapshot snapshot();
 
 private:
     void start_kernel();
-    void declare_unobserved(const Owned& owned, Health& health) const;
+    void start_netlink();
+    Reading read();
+    void watch(const Reading& reading);
+    [[nodiscard]] bool is_watched(const Owner& owner) const;
+    [[nodiscard]] Report::Time now() const;
 
-    SessionOptions options_;
+    Targets targets_;
+    Namer namer_;
+    PreloadSource preload_;
     std::optional<KernelSource> kernel_;
-    std::optional<PreloadSource> preload_;
-    SourceState kernel_state_{"kernel", SourceState::on};
-    SourceState preload_state_{"preload", SourceState::on};
-    std::optional<std::string> preload_obstacle_;
+    std::optional<Attacher> attacher_;
+    std::optional<RdmaNetlink> netlink_;
+    Coverage coverage_;
+    QpRows qp_rows_;
+    QueueWatch queues_;
+    SilenceWatch silence_;
+    Report::Time boot_;
+    Clock::time_point start_;
+    Clock::time_point next_reading_;
+    Clock::time_point next_look_ = Clock::time_point::max();
 };
 
 }  // namespace verbstat

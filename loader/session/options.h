@@ -6,16 +6,21 @@
 #include <string>
 #include <vector>
 
-#include "loader/sources/kernel/kernel_source.h"
+#include "loader/sources/kernel/kernel_options.h"
 
 namespace verbstat {
 
-enum class DataPath { automatic, preload, off };
+enum class DataPath { automatic, preload, uprobe, off };
 
 struct SessionOptions {
     std::vector<std::string> command;
     bool machine_wide = false;  // implied when there is no other target
-    std::string device;         // "NAME" or "NAME/PORT"; empty for all
+    std::vector<uint32_t> pids;
+    std::vector<uint32_t> tids;
+    std::vector<std::string> cgroups;
+    std::vector<std::string> comms;
+
+    std::string device;  // "NAME" or "NAME/PORT"; empty for all
     Grouping grouping;
     DataPath data_path = DataPath::automatic;
     Mechanism mechanism = Mechanism::automatic;
@@ -27,6 +32,13 @@ struct SessionOptions {
     std::optional<std::chrono::nanoseconds> interval;
     std::optional<std::chrono::nanoseconds> duration;  // from the end of the delay
     std::chrono::nanoseconds delay{};
+
+    [[nodiscard]] bool names_tasks() const { return !pids.empty() || !tids.empty(); }
+    [[nodiscard]] bool names_groups() const { return !cgroups.empty() || !comms.empty(); }
+    // Otherwise a command only bounds the run.
+    [[nodiscard]] bool observes_command() const {
+        return !command.empty() && !names_tasks() && !names_groups();
+    }
 };
 
 }  // namespace verbstat

@@ -43,7 +43,7 @@ private:
 
     void skip_warm_up() {
         wait_until(begin_ + options_.delay);
-        baseline_ = observer_->snapshot().series;
+        baseline_ = observer_->snapshot();
         start_ = last_report_ = Clock::now();
     }
 
@@ -59,12 +59,16 @@ private:
 
     Snapshot since_start() {
         Snapshot snapshot = observer_->snapshot();
-        snapshot.series = difference(snapshot.series, baseline_);
+        snapshot.series = difference(snapshot.series, baseline_.series);
+        snapshot.errors = difference(std::move(snapshot.errors), baseline_.errors);
         return snapshot;
     }
 
     void report_interval(const Snapshot& snapshot, Clock::time_point now) {
-        emit({differ_.advance(snapshot.series), snapshot.health}, Report::interval, last_report_, now);
+        emit({differ_.advance(snapshot.series), snapshot.health,
+              difference(snapshot.errors, reported_errors_)},
+             Report::interval, last_report_, now);
+        reported_errors_ = snapshot.errors;
         last_report_ = now;
     }
 
@@ -92,15 +96,17 @@ private:
 
     // False if the run ended first.
     bool wait_until(Clock::time_point deadline) {
-        while (abandoned_by_ == 0 && !(child_ && child_->status())) {
+        // Signals are looked for even if the deadline has passed, as it has when reports take longer than -I.
+        for (bool attended = false; abandoned_by_ == 0 && !(child_ && child_->status()); attended = true) {
             const Clock::time_point now = Clock::now();
             if (now >= forward_at_) {
                 child_->signal(SIGINT);
                 forward_at_ = kNever;
             }
-            if (now >= end_at_) return false;
-            if (now >= deadline) return true;
-            sleep_until(std::min({deadline, end_at_, forward_at_}));
+            if (now >= end_at_ || (observer_ && observer_->targets_have_ended())) return false;
+            if (now >= deadline && attended) return true;
+            sleep_until(
+                std::min({deadline, end_at_, forward_at_, observer_ ? observer_->next_attention() : kNever}));
             while (const auto signal = state_.next_signal()) handle(*signal);
             if (observer_) observer_->attend();
         }
@@ -142,7 +148,8 @@ private:
     Clock::time_point forward_at_ = kNever;
     int abandoned_by_ = 0;
     bool read_ = true;
-    SeriesSet baseline_;
+    Snapshot baseline_;
+    std::vector<Finding> reported_errors_;
     Differ differ_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "loader/model/report.h"
 #include "loader/session/options.h"
 
 namespace verbstat {

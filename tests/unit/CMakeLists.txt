@@ -2,8 +2,8 @@ find_package(GTest REQUIRED)
 find_library(RAPIDCHECK rapidcheck REQUIRED)
 
 add_executable(unit_tests
-  arguments_test.cpp cells_test.cpp kernel_plan_test.cpp main.cpp preload_table_test.cpp render_test.cpp
-  segment_test.cpp series_test.cpp
+  arguments_test.cpp cells_test.cpp code_test.cpp diagnosis_test.cpp kernel_plan_test.cpp main.cpp
+  preload_table_test.cpp render_test.cpp segment_test.cpp series_test.cpp
   ${PROJECT_SOURCE_DIR}/loader/preload/system.cpp)
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 # The code under test is in the libraries; optimising the tests would only slow the build.

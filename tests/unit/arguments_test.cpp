@@ -38,12 +38,18 @@ TEST(Arguments, AreReadInTheirUnits) {
     EXPECT_TRUE(options.grouping.thread && options.grouping.cpu && options.grouping.process);
 }
 
+TEST(Arguments, PidsMayComeFromPidofOrPgrep) {
+    EXPECT_THAT(parsed({"-p", "1 2\n3,4", "-p5"}).pids, ElementsAre(1, 2, 3, 4, 5));
+}
+
 TEST(Arguments, ABadOneIsNamedWithItsRemedy) {
     const std::vector<std::pair<Words, std::string>> cases{
         {{"-I", "0"}, "-I cannot be '0'; give a number from 1"},
         {{"--duration", "nan"}, "--duration cannot be 'nan'"},
         {{"--duration", "5s"}, "--duration cannot be '5s'"},
         {{"--max-rows", "-1"}, "whole number from 1 to 32768"},
+        {{"-p", ","}, "-p cannot be empty"},
+        {{"-p", "12x"}, "-p cannot be '12x'"},
         {{"--by", "proces"}, "choose from process"},
         {{"-d", ""}, "-d cannot be empty"},
         {{"--format", "xml"}, "choose from table"},

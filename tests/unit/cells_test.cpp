@@ -13,7 +13,8 @@ uint64_t life(vs_object type, uint32_t event) { return vs_what(vs_kind_object, t
 
 Snapshot tabulated(const Sheets& sheets, const Grouping& grouping = {}) {
     Snapshot snapshot;
-    tabulate(sheets, grouping, snapshot);
+    QpRows qps(2);
+    tabulate(sheets, grouping, qps, snapshot);
     return snapshot;
 }
 
@@ -82,21 +83,53 @@ PROPERTY(Tabulate, TotalsDoNotDependOnTheGrouping, (const std::vector<std::array
         RC_ASSERT(total(tabulated(sheets, grouping).series, "calls") == sum);
 }
 
-TEST(Ownership, CallsAreTheLibrarysAndObjectsTheKernels) {
+TEST(Tabulate, QpsPastTheLimitShareARow) {
+    Sheet sheet;
+    for (uint32_t qp = 1; qp <= 5; ++qp)
+        sheet[vs_what(vs_kind_recv, vs_verb_post_recv, 0) | vs_whose(0, vs_qp(qp))] = {qp};
+    const auto series = tabulated({{kApp, sheet}}, {.qp = true}).series;
+    EXPECT_EQ(total(series, "recv_wrs", {{"qp", "2"}}), 2);
+    EXPECT_EQ(total(series, "recv_wrs", {{"qp", "other"}}), 3 + 4 + 5);
+}
+
+TEST(Reading, WhatAnImageLeftOpenIsReaped) {
+    const auto mr = [](uint32_t event) { return life(vs_object_mr, event); };
+    Reading reading{{{kApp,
+                      {{mr(vs_life_created), {5, 500}},
+                       {mr(vs_life_destroyed), {1, 100}},
+                       {mr(vs_life_reaped), {1, 100}}}}}};
+    reading.reap_leftovers();
+    EXPECT_EQ(reading.sheets.at(kApp).at(mr(vs_life_reaped)), (Amount{4, 400}));
+}
+
+TEST(Reading, ObjectsFromBeforeTheRunAreLiveButNotCreated) {
+    const uint64_t made = life(vs_object_ah, vs_life_created);
+    const uint64_t gone = life(vs_object_ah, vs_life_destroyed);
+    Reading reading{.sheets = {{kApp, {{made, {12}}, {gone, {7}}}}},
+                    .before = {{kApp, {{made, {10}}, {gone, {3}}}}}};
+    reading.leave_out_before();
+    const auto series = tabulated(reading.sheets).series;
+    EXPECT_EQ(std::tuple(total(series, "created"), total(series, "destroyed"), total(series, "live")),
+              std::tuple(2, 4, 5));
+}
+
+TEST(Ownership, CallsAreTheLibrarysAndObjectsTheKernelsUnlessCallersAreWanted) {
     const uint64_t qps = life(vs_object_qp, vs_life_created);
     const uint64_t ahs = life(vs_object_ah, vs_life_created);
-    const Owned owned = assign_owners({{kApp, {{kOpens, {1}}, {qps, {4}}, {ahs, {7}}}}},
-                                      {{kApp, {{kOpens, {1}}, {qps, {5}}}}}, {{100, 1}});
-    EXPECT_EQ(owned.sheets.at(kApp), (Sheet{{kOpens, {1}}, {qps, {5}}, {ahs, {7}}}));
-    EXPECT_TRUE(owned.unreached.empty());
+    const Reading preload{{{kApp, {{kOpens, {1}}, {qps, {4}}, {ahs, {7}}}}}};
+    const Reading kernel{{{kApp, {{kOpens, {1}}, {qps, {5}}}}}};
+    EXPECT_EQ(assign_owners(preload, kernel, {{100, 1}}, false).sheets.at(kApp),
+              (Sheet{{kOpens, {1}}, {qps, {5}}, {ahs, {7}}}));
+    EXPECT_EQ(assign_owners(preload, kernel, {{100, 1}}, true).sheets, preload.sheets);
+    EXPECT_EQ(assign_owners({}, kernel, {}, false).sheets, kernel.sheets);
 }
 
 TEST(Ownership, NamesAProcessThatOpenedADeviceWithoutTheLibrary) {
     const Sheets kernel{{kApp, {{kOpens, {2}}}}};
-    EXPECT_EQ(assign_owners({}, kernel, {}).sheets, kernel);
-    EXPECT_TRUE(assign_owners({}, kernel, {}).unreached.contains(100));
+    EXPECT_TRUE(unreached_processes(kernel, {}).contains(100));
     // It had the library, and then ran a program that has not.
-    EXPECT_TRUE(assign_owners({}, kernel, {{100, 1}}).unreached.contains(100));
+    EXPECT_TRUE(unreached_processes(kernel, {{100, 1}}).contains(100));
+    EXPECT_TRUE(unreached_processes(kernel, {{100, 2}}).empty());
 }
 
 }  // namespace

@@ -18,7 +18,10 @@ struct Segment {
     char its_body[56]{};
     vs_device_record device{{vs_record_device, sizeof device}, 3, {}, "mlx5_3"};
 
-    [[nodiscard]] Reading read() const { return read_segment(std::as_bytes(std::span(this, 1)), 42); }
+    [[nodiscard]] Reading read() const {
+        Namer namer({});
+        return read_segment(std::as_bytes(std::span(this, 1)), {42}, namer);
+    }
 };
 
 TEST(Segment, IsReadPastRecordsOfUnknownType) {
@@ -53,16 +56,6 @@ PROPERTY(Segment, AnyBytesAreReadWithinBounds, (const std::vector<std::pair<uint
         RC_ASSERT(owner.pid == 42U);
         RC_ASSERT(owner.comm.size() <= 16U && owner.device.size() <= 64U && sheet.size() <= 31U);
     }
-}
-
-TEST(Segment, WhatAnImageLeftOpenIsReaped) {
-    const auto life = [](uint32_t event) { return vs_what(vs_kind_object, vs_object_mr, event); };
-    Sheets sheets{{{},
-                   {{life(vs_life_created), {5, 500}},
-                    {life(vs_life_destroyed), {1, 100}},
-                    {life(vs_life_reaped), {1, 100}}}}};
-    reap_leftovers(sheets);
-    EXPECT_EQ(sheets.at({}).at(life(vs_life_reaped)), (Amount{4, 400}));
 }
 
 TEST(Environment, KeepsTheUsersSettingsAndOneCopyOfTheLibrary) {

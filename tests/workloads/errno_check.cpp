@@ -32,7 +32,7 @@ void exercise(ibv_cq* cq) {
     // Enough for some of the calls to be sampled.
     for (int i = 0; i < 10000; ++i) LEAVING(untouched, ibv_poll_cq(cq, 1, &completion));
     ibv_pd* pd = LEAVING(untouched, ibv_alloc_pd(context));
-    LEAVING(EINVAL, ibv_reg_mr(pd, &completion, sizeof completion, IBV_ACCESS_REMOTE_WRITE));
+    LEAVING(EINVAL, ibv_reg_mr(pd, &completion, sizeof completion, +IBV_ACCESS_REMOTE_WRITE));
     LEAVING(EINVAL, ibv_create_cq(context, INT_MAX, nullptr, nullptr, 0));
     ibv_mr* mr = LEAVING(untouched, ibv_reg_mr(pd, &completion, sizeof completion, 0));
     require(LEAVING(untouched, ibv_dealloc_pd(pd)) == EBUSY, "a returned error");

@@ -8,6 +8,20 @@ std::string id_or_other(uint32_t id) { return id != 0 ? std::to_string(id) : "ot
 
 }  // namespace
 
+std::string qp_label(uint32_t field) {
+    return field >= VS_QP_NUMBERED ? std::to_string(field - VS_QP_NUMBERED)
+           : field == VS_QP_NONE   ? "unknown"
+                                   : "other";
+}
+
+uint32_t QpRows::admit(const Owner& owner, uint32_t field) {
+    if (field < VS_QP_NUMBERED) return field;
+    if (admitted_.size() < most_) admitted_.insert(id_of(owner, field));
+    if (admitted_.contains(id_of(owner, field))) return field;
+    overflowed_ = true;
+    return VS_QP_OTHER;
+}
+
 Labels Grouping::labels(const Owner& owner) const {
     Labels labels{{"device", owner.device}, {"origin", owner.kernel ? "kernel" : "user"}};
     // Kernel traffic is never the task's that happened to be running.
@@ -16,6 +30,9 @@ Labels Grouping::labels(const Owner& owner) const {
         labels["comm"] = owner.pid == 0 && owner.comm.empty() ? "other" : owner.comm;
         if (thread) labels["tid"] = id_or_other(owner.tid);
     }
+    if (cgroup && !owner.kernel)
+        labels["cgroup"] = !owner.cgroup.empty() ? owner.cgroup : owner.pid != 0 ? "unknown" : "other";
+    if (consumer && owner.kernel) labels["consumer"] = owner.comm.empty() ? "other" : owner.comm;
     if (cpu) labels["cpu"] = owner.cpu ? std::to_string(*owner.cpu) : "unknown";
     return labels;
 }

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <initializer_list>
 
-#include "bpf/cells.h"
+#include "bpf/facts.h"
 
 namespace verbstat::names {
 namespace {
@@ -56,6 +56,55 @@ std::string completion_opcode(uint32_t opcode) {
     return pick(opcode, 0,
                 {"send", "rdma_write", "rdma_read", "comp_swap", "fetch_add", "bind_mw", "local_inv", "tso",
                  "flush", "atomic_write"});
+}
+
+std::string qp_state(uint32_t state) {
+    return state == VS_UNKNOWN_STATE ? "unknown"
+                                     : pick(state, 0, {"reset", "init", "rtr", "rts", "sqd", "sqe", "err"});
+}
+
+std::string qp_type(uint32_t type) {
+    constexpr uint32_t kDriver = 0xff;
+    return type == kDriver ? "driver"
+                           : pick(type, 0,
+                                  {"smi", "gsi", "rc", "uc", "ud", nullptr, nullptr, nullptr, "raw_packet",
+                                   "xrc_send", "xrc_recv"});
+}
+
+std::string qp_attributes(uint32_t mask) {
+    std::string names;
+    for (uint32_t bit = 0; bit < 32; ++bit) {
+        if ((mask >> bit & 1) == 0) continue;
+        if (!names.empty()) names += '|';
+        names += pick(bit, 0,
+                      {"state",
+                       "cur_state",
+                       "en_sqd_async_notify",
+                       "access_flags",
+                       "pkey_index",
+                       "port",
+                       "qkey",
+                       "av",
+                       "path_mtu",
+                       "timeout",
+                       "retry_cnt",
+                       "rnr_retry",
+                       "rq_psn",
+                       "max_qp_rd_atomic",
+                       "alt_path",
+                       "min_rnr_timer",
+                       "sq_psn",
+                       "max_dest_rd_atomic",
+                       "path_mig_state",
+                       "cap",
+                       "dest_qpn",
+                       nullptr,
+                       nullptr,
+                       nullptr,
+                       nullptr,
+                       "rate_limit"});
+    }
+    return names;
 }
 
 std::string completion_status(uint32_t status) {

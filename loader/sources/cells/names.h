@@ -13,5 +13,9 @@ std::string error_number(uint32_t error);
 std::string request_opcode(uint32_t opcode, bool kernel);
 std::string completion_opcode(uint32_t opcode);
 std::string completion_status(uint32_t status);
+std::string qp_state(uint32_t state);
+std::string qp_type(uint32_t type);
+// Such as "state|av|dest_qpn".
+std::string qp_attributes(uint32_t mask);
 
 }  // namespace verbstat::names

@@ -4,41 +4,60 @@
 #include <utility>
 
 namespace verbstat {
+namespace {
 
-Owned assign_owners(Sheets preload, const Sheets& kernel, const PreloadedProcesses& preloaded) {
-    std::set<std::pair<std::string, uint32_t>> kernel_objects;
+// The type of object that a cell is about, or vs_object_none.
+uint32_t object_of(uint64_t key) {
+    if (vs_key_kind(key) == vs_kind_destination) return vs_object_ah;
+    return vs_key_kind(key) == vs_kind_object ? vs_key_a(key) : +vs_object_none;
+}
+
+}  // namespace
+
+Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedProcesses& preloaded,
+                      bool by_caller) {
+    const auto has_library = [&](const Owner& owner) {
+        return !owner.kernel && preloaded.contains(owner.pid);
+    };
+    const auto is_kernels = [&](uint32_t type) {
+        return type != vs_object_none && (!by_caller || type == vs_object_cm_id);
+    };
+
+    std::set<std::pair<std::string, uint32_t>> seen;
+    Sheets kept;
+    for (const auto& [owner, sheet] : kernel.sheets) {
+        for (const auto& [key, amount] : sheet) {
+            if (!owner.kernel && is_kernels(object_of(key))) seen.emplace(owner.device, object_of(key));
+            if (!has_library(owner) || is_kernels(object_of(key))) kept[owner][key] = amount;
+        }
+    }
+    for (Sheets* sheets : {&preload.sheets, &preload.before}) {
+        for (auto& [owner, sheet] : *sheets) {
+            std::erase_if(sheet, [&, &device = owner.device](const auto& cell) {
+                return seen.contains({device, object_of(cell.first)});
+            });
+        }
+    }
+    preload += {std::move(kept), kernel.lost, kernel.evidence};
+    for (const QueuePair& qp : kernel.qps) {
+        if (!has_library(qp.owner)) preload.qps.push_back(qp);
+    }
+    return preload;
+}
+
+std::map<uint32_t, std::string> unreached_processes(const Sheets& kernel,
+                                                    const PreloadedProcesses& preloaded) {
     std::map<uint32_t, uint64_t> opens;
-    std::map<uint32_t, std::string> names;
+    std::map<uint32_t, std::string> unreached;
     for (const auto& [owner, sheet] : kernel) {
-        if (owner.kernel) continue;
-        for (const auto& [key, amount] : sheet) {
-            if (vs_key_kind(key) == vs_kind_object) kernel_objects.emplace(owner.device, vs_key_a(key));
-            if (vs_key_what(key) != vs_what(vs_kind_calls, vs_verb_open_device, 0) || owner.pid == 0 ||
-                !owner.followed)
-                continue;
-            opens[owner.pid] += amount.count;
-            names[owner.pid] = owner.comm;
-        }
+        const auto cell = sheet.find(vs_what(vs_kind_calls, vs_verb_open_device, 0));
+        if (cell == sheet.end() || owner.pid == 0 || !owner.followed) continue;
+        opens[owner.pid] += cell->second.count;
+        const auto library = preloaded.find(owner.pid);
+        if (library == preloaded.end() || library->second < opens[owner.pid])
+            unreached[owner.pid] = owner.comm;
     }
-
-    Owned owned{std::move(preload), {}};
-    for (auto& [owner, sheet] : owned.sheets) {
-        std::erase_if(sheet, [&, &device = owner.device](const auto& cell) {
-            return vs_key_kind(cell.first) == vs_kind_object &&
-                   kernel_objects.contains({device, vs_key_a(cell.first)});
-        });
-    }
-    for (const auto& [owner, sheet] : kernel) {
-        const bool has_library = !owner.kernel && preloaded.contains(owner.pid);
-        for (const auto& [key, amount] : sheet) {
-            if (!has_library || vs_key_kind(key) == vs_kind_object) owned.sheets[owner][key] += amount;
-        }
-    }
-    for (const auto& [pid, count] : opens) {
-        const auto library = preloaded.find(pid);
-        if (library == preloaded.end() || library->second < count) owned.unreached[pid] = names[pid];
-    }
-    return owned;
+    return unreached;
 }
 
 }  // namespace verbstat

@@ -8,14 +8,14 @@ namespace verbstat {
 // The processes that have the preload library, each with the number of device opens that it has begun.
 using PreloadedProcesses = std::map<uint32_t, uint64_t>;
 
-struct Owned {
-    Sheets sheets;
-    // Processes that the kernel saw open a device more often than the library did.
-    std::map<uint32_t, std::string> unreached;
-};
-
 // A preloaded process's calls are the library's. Objects are the kernel's, except on a device where it
-// has seen none of that type: mlx5 makes address handles on InfiniBand without it.
-Owned assign_owners(Sheets preload, const Sheets& kernel, const PreloadedProcesses& preloaded);
+// has seen none of that type: mlx5 makes address handles on InfiniBand without it. Only the library knows
+// who called, so with `by_caller` it keeps its processes' objects too.
+Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedProcesses& preloaded,
+                      bool by_caller);
+
+// The followed processes that the kernel saw open a device more often than the library did, with their names.
+std::map<uint32_t, std::string> unreached_processes(const Sheets& kernel,
+                                                    const PreloadedProcesses& preloaded);
 
 }  // namespace verbstat

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "bpf/cells.h"
+#include "bpf/facts.h"
 
 namespace verbstat {
 
@@ -17,9 +18,11 @@ struct Owner {
     bool kernel = false;  // the origin
     uint32_t pid = 0;     // 0 where the source does not tell processes apart
     uint32_t tid = 0;
-    std::string comm;
+    std::string comm;  // for the kernel, the consumer
     std::optional<uint32_t> cpu;
     bool followed = true;  // a target by name or descent, not just one of the machine's processes
+    std::string cgroup;
+    std::string caller;
 
     auto operator<=>(const Owner&) const = default;
 };
@@ -33,6 +36,7 @@ struct Amount {
         sum += other.sum;
         return *this;
     }
+    Amount operator-() const { return {-count, -sum}; }
     bool operator==(const Amount&) const = default;
 };
 
@@ -42,18 +46,28 @@ using Sheets = std::map<Owner, Sheet>;
 
 using Losses = std::array<uint64_t, vs_loss_count>;
 
+struct Evidence {
+    Owner owner;
+    vs_evidence facts;  // with a key that has no row
+};
+
+struct QueuePair {
+    Owner owner;
+    vs_qp_facts facts{};
+};
+
 struct Reading {
     Sheets sheets;
     Losses lost{};
+    std::vector<Evidence> evidence;
+    std::vector<QueuePair> qps;  // closed ones too, oldest first
+    Sheets before;               // the part of the sheets that was counted before the run
 
-    Reading& operator+=(const Reading& other) {
-        for (const auto& [owner, sheet] : other.sheets) {
-            Sheet& mine = sheets[owner];
-            for (const auto& [key, amount] : sheet) mine[key] += amount;
-        }
-        for (size_t cause = 0; cause < lost.size(); ++cause) lost[cause] += other.lost[cause];
-        return *this;
-    }
+    Reading& operator+=(const Reading& other);
+    // For a process image that has ended: ends the life of every object that it left open.
+    void reap_leftovers();
+    // Objects that were alive then stay so.
+    void leave_out_before();
 };
 
 inline uint64_t without_row(uint64_t key) { return key - vs_key_row(key); }
@@ -62,6 +76,14 @@ inline uint64_t without_row(uint64_t key) { return key - vs_key_row(key); }
 template <class T>
 T load(const T& field) {
     return __atomic_load_n(&field, __ATOMIC_ACQUIRE);
+}
+
+// Each word is read whole, and once.
+template <class T>
+T load_words(const T& record) {
+    std::array<uint64_t, sizeof record / sizeof(uint64_t)> words{};
+    for (size_t i = 0; i < words.size(); ++i) words[i] = load(reinterpret_cast<const uint64_t*>(&record)[i]);
+    return std::bit_cast<T>(words);
 }
 
 // Text from a fixed-size field that may lack its terminator.

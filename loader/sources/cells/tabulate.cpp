@@ -10,11 +10,15 @@ namespace {
 bool is_negative(uint64_t number) { return static_cast<int64_t>(number) < 0; }
 
 bool has_length(uint32_t completion_opcode) {
-    constexpr uint32_t kRecv = 0x80;
     constexpr uint32_t kFirstTagOperation = 0x82;
     constexpr uint32_t kLastTagOperation = 0x84;
-    return (completion_opcode & kRecv) != 0 &&
+    return (completion_opcode & VS_WC_RECV) != 0 &&
            (completion_opcode < kFirstTagOperation || completion_opcode > kLastTagOperation);
+}
+
+Labels with(Labels labels, const char* name, std::string value) {
+    labels[name] = std::move(value);
+    return labels;
 }
 
 Labels verb_labels(uint32_t verb) {
@@ -49,18 +53,26 @@ public:
                 break;
             case vs_kind_completion: add_completions(a, b, amount); break;
             case vs_kind_object: add_objects(a, b, amount); break;
+            case vs_kind_destination: add_destinations(b, amount.count); break;
+            case vs_kind_completion_ns: observe("completion_ns", request_labels(a), b, amount, true); break;
             default: break;
         }
     }
 
 private:
-    static Labels with(Labels labels, const char* name, std::string value) {
-        labels[name] = std::move(value);
-        return labels;
+    [[nodiscard]] Labels request_labels(uint32_t opcode) const {
+        return {{"opcode", names::request_opcode(opcode, labels_.at("origin") == "kernel")}};
+    }
+
+    void add_destinations(uint32_t life, uint64_t number) {
+        const bool starts = life == vs_life_created || life == vs_life_inherited;
+        if (life != vs_life_inherited)
+            count(starts ? "ah_destinations_created" : "ah_destinations_destroyed", {}, number);
+        value("ah_destinations", {}, Kind::gauge).number += starts ? number : -number;
     }
 
     void add_sends(uint32_t opcode, uint32_t bucket, const Amount& amount) {
-        const Labels labels{{"opcode", names::request_opcode(opcode, labels_.at("origin") == "kernel")}};
+        const Labels labels = request_labels(opcode);
         count("send_wrs", labels, amount.count);
         count("send_bytes", labels, amount.sum);
         observe("send_size", {}, bucket, amount, false);
@@ -81,9 +93,9 @@ private:
         if (ends) count("destroyed", labels, amount.count);
         if (event == vs_life_reaped) count("reaped", labels, amount.count);
         if (life != event) return;
-        if (event != vs_life_resized)
-            value("live", labels, Kind::gauge).number += ends ? -amount.count : amount.count;
-        value("registered_bytes", {}, Kind::gauge).number += ends ? -amount.sum : amount.sum;
+        const Amount change = ends || event == vs_life_vanished ? -amount : amount;
+        if (event != vs_life_resized) value("live", labels, Kind::gauge).number += change.count;
+        value("registered_bytes", {}, Kind::gauge).number += change.sum;
     }
 
     Value& value(const char* name, Labels labels, Kind kind) {
@@ -108,28 +120,48 @@ private:
 };
 
 void declare_blind_spots(const Owner& owner, uint64_t key, Health& health) {
-    const bool no_length = vs_key_kind(key) == vs_kind_completion && (vs_key_b(key) & VS_NO_LENGTH) != 0;
-    if (!no_length && vs_key_kind(key) != vs_kind_blind) return;
-    const Labels labels{{"device", owner.device}, {"pid", std::to_string(owner.pid)}};
-    if (no_length) {
-        health.unobserved.push_back(
-            {"recv_bytes", labels, "an extended CQ does not give its completions' lengths"});
-    } else if (vs_key_a(key) == vs_blind_vendor_cq) {
-        for (const char* series : {"completions", "empty_polls", "recv_bytes"})
+    const auto declare = [&](std::initializer_list<const char*> all, const char* reason) {
+        for (const char* series : all)
             health.unobserved.push_back(
-                {series, labels, "extended polls of a CQ made by a vendor's own call are not seen"});
+                {series, {{"device", owner.device}, {"pid", std::to_string(owner.pid)}}, reason});
+    };
+    const uint64_t what = vs_key_what(key);
+    if (what == vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, VS_NO_LENGTH)) {
+        declare({"recv_bytes", "completion_ns"},
+                "a uprobe cannot read an extended completion's opcode, length or QP");
+    } else if (vs_key_kind(key) == vs_kind_completion && (vs_key_b(key) & VS_NO_LENGTH) != 0) {
+        declare({"recv_bytes"}, "an extended CQ does not give its completions' lengths");
+    } else if (what == vs_what(vs_kind_blind, vs_blind_vendor_cq, 0)) {
+        declare({"completions", "empty_polls", "recv_bytes"},
+                "extended polls of a CQ made by a vendor's own call are not seen");
     }
+}
+
+bool is_split_by_qp(uint64_t key) {
+    const uint32_t kind = vs_key_kind(key);
+    return kind == vs_kind_completion || (vs_key_qp(key) != VS_QP_NONE && kind != vs_kind_object);
+}
+
+std::string caller_label(const Owner& owner) {
+    const std::string& name = owner.kernel ? owner.comm : owner.caller;
+    return name.empty() ? "unknown" : name;
 }
 
 }  // namespace
 
-void tabulate(const Sheets& sheets, const Grouping& grouping, Snapshot& snapshot) {
+void tabulate(const Sheets& sheets, const Grouping& grouping, QpRows& qps, Snapshot& snapshot) {
     // Summing first leaves few cells to put names to.
     std::map<Labels, Sheet> rows;
     for (const auto& [owner, sheet] : sheets) {
-        Sheet& row = rows[grouping.labels(owner)];
+        const Labels labels = grouping.labels(owner);
+        Sheet& plain = rows[labels];
         for (const auto& [key, amount] : sheet) {
-            row[vs_key_what(key)] += amount;
+            Sheet* row = &plain;
+            if (grouping.qp && is_split_by_qp(key))
+                row = &rows[with(labels, "qp", qp_label(qps.admit(owner, vs_key_qp(key))))];
+            if (grouping.caller && vs_key_kind(key) == vs_kind_object)
+                row = &rows[with(labels, "caller", caller_label(owner))];
+            (*row)[vs_key_what(key)] += amount;
             if (amount.count != 0) declare_blind_spots(owner, key, snapshot.health);
         }
     }
@@ -146,8 +178,9 @@ void tabulate(const Sheets& sheets, const Grouping& grouping, Snapshot& snapshot
 }
 
 void declare_data_path_unobserved(Health& health, const Labels& labels, const std::string& reason) {
-    for (const char* series : {"send_wrs", "send_bytes", "send_size", "recv_wrs", "recv_buffer_bytes",
-                               "recv_bytes", "completions", "empty_polls"})
+    for (const char* series :
+         {"send_wrs", "send_bytes", "send_size", "recv_wrs", "recv_buffer_bytes", "recv_bytes", "completions",
+          "empty_polls", "completion_ns", "outstanding", "idle_ns"})
         health.unobserved.push_back({series, labels, reason});
     for (const char* verb : {"post_send", "post_recv", "post_srq_recv", "poll_cq"}) {
         Labels of_verb = labels;

@@ -9,19 +9,26 @@
 
 namespace verbstat {
 
-Inspector::Inspector(KernelTypes& types) { skeleton_.load(types); }
+Inspector::Inspector(KernelTypes& types, bool has_rdma) {
+    bpf_program__set_autoload(skeleton_->progs.read_device, has_rdma);
+    bpf_program__set_autoload(skeleton_->progs.read_missed,
+                              has_rdma && access("/sys/bus/event_source/devices/kprobe", F_OK) == 0);
+    skeleton_.load(types);
+}
 
 vs_identity Inspector::identity() {
     run_once(skeleton_->progs.read_identity);
     return skeleton_->bss->identity;
 }
 
-KernelDevices Inspector::devices() {
+KernelDevices Inspector::devices(const KernelDevices& known) {
     KernelDevices devices;
+    if (!bpf_program__autoload(skeleton_->progs.read_device)) return devices;
     for (const std::string& name : list_devices("/sys")) {
         const Fd folder(open(("/sys/class/infiniband/" + name).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
         if (!folder || run_once(skeleton_->progs.read_device, folder.get()) != 0) continue;
         const vs_device_facts facts = skeleton_->bss->device;
+        if (known.contains(facts.index)) continue;
         KernelDevice& device = devices[facts.index];
         device.name = name;
         for (size_t op = 0; op < device.ops.size(); ++op) device.ops[op] = function_at(facts.ops[op]);

@@ -32,10 +32,11 @@ using KernelDevices = std::map<uint32_t, KernelDevice>;
 
 class Inspector {
 public:
-    explicit Inspector(KernelTypes& types);
+    Inspector(KernelTypes& types, bool has_rdma);
 
     vs_identity identity();
-    KernelDevices devices();
+    // Those that are not known yet.
+    KernelDevices devices(const KernelDevices& known);
     // The calls that a kprobe or kretprobe did not get to see.
     uint64_t missed(int perf_event);
 

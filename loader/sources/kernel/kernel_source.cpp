@@ -1,57 +1,65 @@
 #include "loader/sources/kernel/kernel_source.h"
 
+#include <bpf/bpf.h>
+#include <fcntl.h>
+
 #include <algorithm>
-#include <bit>
 #include <chrono>
 #include <thread>
 
 #include "loader/host/machine.h"
 #include "loader/sources/kernel/uverbs_tables.h"
+#include "loader/sources/netlink/rdma_netlink.h"
 
 #include "kernel.skel.h"
 
 namespace verbstat {
 namespace {
 
+constexpr uint32_t kQpsPerRow = 8;
+
 KernelTypes checked_types(const KernelOptions& options) {
-    if (!module_loaded("ib_core") || list_devices("/sys").empty()) {
-        throw Error(
-            "there is no RDMA device",
-            "load its driver, or make a software one with `rdma link add rxe0 type rxe netdev NETDEV`");
-    }
+    if (const auto obstacle = rdma_obstacle(!options.machine_wide); obstacle && !options.uprobes)
+        throw Error(*obstacle);
     require_bpf();
-    if (!options.machine_wide && !module_loaded("ib_uverbs"))
-        throw Error("the ib_uverbs module is not loaded", "run `modprobe ib_uverbs`");
-    std::error_code absent;
-    // A module that is built in has no initstate, and its types are in the kernel's own BTF.
-    if (std::filesystem::exists("/sys/module/ib_core/initstate", absent) &&
-        !std::filesystem::exists("/sys/kernel/btf/ib_core", absent))
-        throw Error("the ib_core module has no BTF",
-                    "use RDMA modules built with CONFIG_DEBUG_INFO_BTF_MODULES");
     return {};
+}
+
+int keep_notice(void* notices, void* notice, size_t /*size*/) {
+    // A target that makes objects without pause must not keep the loader here.
+    constexpr size_t kMostWaiting = 1 << 20;
+    auto& kept = *static_cast<std::vector<vs_notice>*>(notices);
+    kept.push_back(*static_cast<const vs_notice*>(notice));
+    return kept.size() < kMostWaiting ? 0 : -EAGAIN;
 }
 
 }  // namespace
 
-KernelSource::KernelSource(const KernelOptions& options) : KernelSource(options, checked_types(options)) {}
+KernelSource::KernelSource(const KernelOptions& options, const UprobeSetup& uprobes, Namer& namer)
+    : KernelSource(options, uprobes, namer, checked_types(options)) {}
 
-KernelSource::KernelSource(KernelOptions options, KernelTypes types)
+KernelSource::KernelSource(KernelOptions options, const UprobeSetup& uprobes, Namer& namer, KernelTypes types)
     : options_(std::move(options)),
-      inspector_(types),
-      devices_(inspector_.devices()),
+      obstacle_(rdma_obstacle(!options_.machine_wide)),
+      inspector_(types, !obstacle_),
+      devices_(inspector_.devices({})),
       user_space_(module_loaded("ib_uverbs")) {
-    PlanFacts facts{user_space_, options_.machine_wide, devices_};
+    PlanFacts facts{user_space_, options_.machine_wide, devices_, options_.has_older_targets(),
+                    !options_.preloaded};
     std::erase_if(facts.devices, [&](const auto& device) { return !is_wanted(device.second); });
-    plan_ = make_plan(facts);
+    if (!obstacle_) plan_ = make_plan(facts);
     try {
-        start(options_.mechanism, types);
+        load_programs(options_.mechanism, uprobes, namer, types);
     } catch (const Error&) {
         // Only a trial shows whether fentry works: arm64 loads such programs and then cannot attach them.
-        if (options_.mechanism != Mechanism::automatic) throw;
+        if (options_.mechanism != Mechanism::automatic || obstacle_) throw;
         probes_.reset();
         skeleton_ = {};
-        start(Mechanism::kprobe, types);
+        load_programs(Mechanism::kprobe, uprobes, namer, types);
     }
+    ring_.reset(ring_buffer__new(bpf_map__fd(skeleton_->maps.notices), keep_notice, &notices_, nullptr));
+    if (!ring_) throw bpf_error("map the programs' notices", errno);
+    for (const auto& [index, device] : devices_) learn_device(device.name);
 }
 
 KernelSource::~KernelSource() = default;
@@ -60,68 +68,118 @@ bool KernelSource::is_wanted(const KernelDevice& device) const {
     return options_.device.empty() || options_.device == device.name;
 }
 
-void KernelSource::start(Mechanism mechanism, KernelTypes& types) {
-    configure();
+void KernelSource::load_programs(Mechanism mechanism, const UprobeSetup& uprobes, Namer& namer,
+                                 KernelTypes& types) {
+    const vs_store_config config = options_.config(inspector_.identity(), libbpf_num_possible_cpus());
+    skeleton_->rodata->config = config;
+    skeleton_->rodata->uverbs = uverbs_tables();
+    skeleton_->rodata->user_layout = uprobes.layout;
+    skeleton_->rodata->page_size = getpagesize();
+    size_maps(config);
+
     probes_.emplace(skeleton_->obj, plan_, mechanism, types);
-    if (options_.follow_children) {
+    if (options_.follow_children || options_.follow_running) {
         probes_->add_tracepoint(skeleton_->progs.on_fork, "sched_process_fork");
         probes_->add_tracepoint(skeleton_->progs.on_free, "sched_process_free");
     }
+    bpf_program__set_autoload(skeleton_->progs.follow_task, options_.follow_running);
+    bpf_program__set_autoload(skeleton_->progs.count_user_objects,
+                              !obstacle_ && user_space_ && options_.has_older_targets());
+    for (bpf_program* program : {skeleton_->progs.on_user_entry, skeleton_->progs.on_user_return}) {
+        bpf_program__set_autoload(program, options_.uprobes);
+        bpf_program__set_expected_attach_type(program, uprobes.attach_type);
+    }
     skeleton_.load(types, probes_->targets());
-    store_.emplace(skeleton_->maps.cells, skeleton_->maps.rows, skeleton_->maps.frames,
-                   skeleton_->rodata->config.banks);
+    store_.emplace(skeleton_->obj, config, namer);
     probes_->attach();
-    missed_before_start_ = probes_->missed(inspector_, 0);
-    __atomic_store_n(&skeleton_->bss->state.counting, 1, __ATOMIC_SEQ_CST);
 }
 
-void KernelSource::configure() {
-    constexpr uint32_t kCellsPerRow = 16;
-    constexpr uint32_t kFewestSharedCells = 4096;
-    const vs_identity identity = inspector_.identity();
-    const Grouping& grouping = options_.grouping;
-    vs_store_config& config = skeleton_->rodata->config;
-    config.banks = libbpf_num_possible_cpus();
-    config.shared_cells = std::bit_ceil(std::max(options_.limits.rows * kCellsPerRow, kFewestSharedCells));
-    config.max_rows = options_.limits.rows;
-    config.max_chain = options_.limits.chain;
-    config.pid_level = identity.pid_level;
-    config.pid_namespace = identity.pid_namespace;
-    config.own_tgid = identity.tgid;
-    config.machine_wide = options_.machine_wide ? 1 : 0;
-    config.follow_own_children = options_.follow_children ? 1 : 0;
-    config.by_process = grouping.process || grouping.thread ? 1 : 0;
-    config.by_thread = grouping.thread ? 1 : 0;
-    config.by_cpu = grouping.cpu ? 1 : 0;
-    skeleton_->rodata->uverbs = uverbs_tables();
+void KernelSource::size_maps(const vs_store_config& config) {
+    constexpr uint32_t kNoticeBytes = 8 << 20;
+    auto& maps = skeleton_->maps;
+    const uint32_t qps = config.keep_qp_facts != 0 ? config.max_rows * kQpsPerRow : 1;
+    bpf_map__set_max_entries(maps.cells, config.banks * VS_BANK_CELLS + config.shared_cells);
+    bpf_map__set_max_entries(maps.rows, config.max_rows);
+    bpf_map__set_max_entries(maps.row_index, config.max_rows);
+    bpf_map__set_max_entries(maps.objects, options_.limits.objects);
+    bpf_map__set_max_entries(maps.destinations, options_.limits.objects);
+    bpf_map__set_max_entries(maps.qps, qps);
+    bpf_map__set_max_entries(maps.qp_index, qps);
+    bpf_map__set_max_entries(maps.notices, options_.notices ? kNoticeBytes : getpagesize());
+    for (bpf_map* map : {maps.batches, maps.errno_offsets, maps.device_indexes, maps.followed_threads}) {
+        if (!options_.uprobes && !options_.follow_running) bpf_map__set_max_entries(map, 1);
+    }
+}
 
-    bpf_map__set_max_entries(skeleton_->maps.cells, config.banks * VS_BANK_CELLS + config.shared_cells);
-    bpf_map__set_max_entries(skeleton_->maps.rows, config.max_rows);
-    bpf_map__set_max_entries(skeleton_->maps.row_index, config.max_rows);
-    bpf_map__set_max_entries(skeleton_->maps.objects, options_.limits.objects);
+void KernelSource::follow(const Process& task, bool just_the_thread) {
+    // If it has ended since it was found, the run ends at once too.
+    run_once(skeleton_->progs.follow_task, task.folder(), just_the_thread ? 1 : 0);
+}
+
+void KernelSource::start_objects() {
+    missed_before_start_ = probes_->missed(inspector_, 0);
+    __atomic_store_n(&skeleton_->bss->state.counting, 1, __ATOMIC_SEQ_CST);
+    if (!obstacle_ && options_.has_older_targets()) take_census();
+}
+
+void KernelSource::start_calls() {
+    __atomic_store_n(&skeleton_->bss->state.counting_calls, 1, __ATOMIC_SEQ_CST);
+}
+
+// Neither the kernel's lists nor netlink's hold still, so they are read until a whole pass finds nothing new.
+void KernelSource::take_census() {
+    constexpr int kMostPasses = 16;
+    vs_store_state& state = skeleton_->bss->state;
+    const auto progress = [&] { return std::pair(load(state.inherited), load(state.derailed)); };
+    RdmaNetlink netlink;
+    __atomic_store_n(&state.taking_census, 1, __ATOMIC_SEQ_CST);
+    bool settled = false;
+    for (int pass = 0; pass < kMostPasses && !settled; ++pass) {
+        const auto before = progress();
+        for (const auto& [index, device] : devices_) {
+            if (is_wanted(device)) netlink.visit_resources(index);
+        }
+        std::error_code absent;
+        for (const auto& entry : std::filesystem::directory_iterator("/sys/class/infiniband_verbs", absent)) {
+            const Fd folder(open(entry.path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+            if (folder && user_space_) run_once(skeleton_->progs.count_user_objects, folder.get());
+        }
+        ring_buffer__consume(ring_.get());
+        settled = progress() == before;
+    }
+    __atomic_store_n(&state.taking_census, 0, __ATOMIC_SEQ_CST);
+    own_losses_[vs_loss_unsettled_census] = settled ? 0 : 1;
 }
 
 void KernelSource::stop() {
     constexpr int kMostWaits = 100;
     vs_store_state& state = skeleton_->bss->state;
     const uint64_t missed_while_counting = probes_->missed(inspector_, load(state.rescued));
+    __atomic_store_n(&state.counting_calls, 0, __ATOMIC_SEQ_CST);
     __atomic_store_n(&state.counting, 0, __ATOMIC_SEQ_CST);
     // Posts and polls do not sleep, so one that is still open after this had its return skipped.
-    for (int wait = 0; (never_returned_ = store_->open_data_path_frames()) != 0 && wait < kMostWaits; ++wait)
+    uint64_t& open = own_losses_[vs_loss_missed_returns];
+    for (int wait = 0;
+         options_.machine_wide && (open = store_->open_data_path_frames()) != 0 && wait < kMostWaits; ++wait)
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     missed_at_stop_ = std::min(missed_while_counting, probes_->missed(inspector_, load(state.rescued)));
 }
 
+void KernelSource::find_new_devices() {
+    for (const auto& [index, device] : inspector_.devices(devices_)) {
+        devices_.emplace(index, device);
+        learn_device(device.name);
+    }
+}
+
 Reading KernelSource::read() {
-    for (auto& [index, device] : inspector_.devices()) devices_.try_emplace(index, std::move(device));
+    find_new_devices();
     const vs_store_state& state = skeleton_->bss->state;
-    Reading reading{store_->read(devices_, options_.grouping.cpu)};
-    for (size_t cause = 0; cause < reading.lost.size(); ++cause)
-        reading.lost[cause] = load(state.lost[cause]);
+    Reading reading = store_->read(devices_, state);
+    reading += {{}, own_losses_};
     const uint64_t missed =
         missed_at_stop_ ? *missed_at_stop_ : probes_->missed(inspector_, load(state.rescued));
     reading.lost[vs_loss_missed_probes] += missed - std::min(missed, missed_before_start_);
-    reading.lost[vs_loss_missed_returns] += never_returned_;
     for (const auto& [index, device] : devices_) {
         if (options_.machine_wide && is_wanted(device) && !plan_.covers(device))
             ++reading.lost[vs_loss_unprobed_devices];
@@ -130,19 +188,47 @@ Reading KernelSource::read() {
 }
 
 void KernelSource::describe(Health& health) const {
+    const vs_store_state& state = skeleton_->bss->state;
     if (probes_->uses_kprobes())
         health.notes.emplace_back(
             "kprobes are in use, and older kernels skip them without a trace while other BPF work runs on "
             "the CPU");
-    if (load(skeleton_->bss->state.overflow) != 0)
+    if (load(state.overflow) != 0)
         health.notes.emplace_back(
             "some counts are in `other` rows, though totals are exact; raise --max-rows");
-    if (!user_space_)
-        health.notes.emplace_back("ib_uverbs was not loaded at the start, so user-space verbs are not seen");
-    if (options_.machine_wide) {
-        for (const char* series : {"live", "registered_bytes"})
-            health.unobserved.push_back({series, {}, "objects older than the run are not included"});
+    if (load(state.qps_used) > bpf_map__max_entries(skeleton_->maps.qps)) {
+        for (const char* series : {"qps", "outstanding", "idle_ns"})
+            health.unobserved.push_back(
+                {series, {}, "there were more QPs than records for them; raise --max-rows"});
     }
+    if (!obstacle_ && !user_space_)
+        health.notes.emplace_back("ib_uverbs was not loaded at the start, so user-space verbs are not seen");
+}
+
+int KernelSource::notice_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
+
+std::vector<vs_notice> KernelSource::take_notices() {
+    ring_buffer__consume(ring_.get());
+    return std::exchange(notices_, {});
+}
+
+UprobePrograms KernelSource::uprobe_programs() const {
+    return {skeleton_->progs.on_user_entry, skeleton_->progs.on_user_return};
+}
+
+void KernelSource::learn_device(const std::string& name) {
+    if (!options_.uprobes) return;
+    const auto known = std::find_if(devices_.rbegin(), devices_.rend(),
+                                    [&](const auto& device) { return device.second.name == name; });
+    const uint32_t index = known != devices_.rend() ? known->first : VS_FIRST_USER_DEVICE + devices_.size();
+    vs_device_name key{};
+    name.copy(key.text, sizeof key.text - 1);
+    if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.device_indexes), &key, &index, BPF_ANY) == 0)
+        devices_.try_emplace(index, KernelDevice{name});
+}
+
+void KernelSource::set_errno_offset(uint32_t pid, int64_t offset) {
+    bpf_map_update_elem(bpf_map__fd(skeleton_->maps.errno_offsets), &pid, &offset, BPF_ANY);
 }
 
 }  // namespace verbstat

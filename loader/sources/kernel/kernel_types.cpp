@@ -38,8 +38,8 @@ public:
     explicit Subset(const btf* wanted) {
         for (uint32_t id = 1; id < btf__type_cnt(wanted); ++id) {
             const btf_type* type = btf__type_by_id(wanted, id);
-            if (!is_named_type(type)) continue;
-            type_names_.insert(without_flavour(btf__name_by_offset(wanted, type->name_off)));
+            if (is_named_type(type))
+                type_names_.insert(without_flavour(btf__name_by_offset(wanted, type->name_off)));
             for (int i = 0; btf_is_composite(type) && i < btf_vlen(type); ++i)
                 field_names_.insert(btf__name_by_offset(wanted, btf_members(type)[i].name_off));
         }

@@ -18,6 +18,8 @@ int print_debug(libbpf_print_level level, const char* format, va_list arguments)
     return level == LIBBPF_DEBUG ? 0 : std::vfprintf(stderr, format, arguments);
 }
 
+}  // namespace
+
 // Reading modules' BTF takes this one; CAP_BPF and CAP_PERFMON are not enough.
 bool has_sys_admin() {
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
@@ -25,8 +27,6 @@ bool has_sys_admin() {
     return syscall(SYS_capget, &header, sets.data()) == 0 &&
            (sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0;
 }
-
-}  // namespace
 
 void configure_libbpf() {
     libbpf_set_print(std::getenv("VERBSTAT_DEBUG") != nullptr ? print_debug : nullptr);
@@ -43,8 +43,16 @@ Error bpf_error(const std::string& operation, int error) {
     if (error == EPERM) return Error(cause, std::string(kNeedRoot) + ", on a kernel that is not locked down");
     if (error == EMFILE) return Error(cause, "raise the hard limit on open files");
     if (error == ENOMEM) return Error(cause, "free some memory, or lower --max-rows and --max-objects");
-    return Error(cause,
-                 "verbstat needs Linux 5.17 or later, and VERBSTAT_DEBUG=1 shows the kernel's reasons");
+    return Error(cause, "verbstat needs Linux 6.1 or later, and VERBSTAT_DEBUG=1 shows the kernel's reasons");
+}
+
+Fd load_empty_program(bpf_prog_type type, bpf_attach_type attach_type, uint32_t target) {
+    const std::array<bpf_insn, 2> code{{{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
+    bpf_prog_load_opts options{};
+    options.sz = sizeof options;
+    options.expected_attach_type = attach_type;
+    options.attach_btf_id = target;
+    return Fd(bpf_prog_load(type, "verbstat_trial", "GPL", code.data(), code.size(), &options));
 }
 
 uint32_t run_once(const bpf_program* program, uint64_t first, uint64_t second) {

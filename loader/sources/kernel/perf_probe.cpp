@@ -11,7 +11,7 @@
 
 namespace verbstat {
 
-Attachment attach_perf_probe(const ProbeSite& site, const bpf_program* program, uint64_t cookie) {
+Attachment attach_perf_probe(const ProbeSite& site, int program, uint64_t cookie) {
     perf_event_attr attributes{};
     if (!(std::ifstream(std::string("/sys/bus/event_source/devices/") + site.kind + "/type") >>
           attributes.type)) {
@@ -30,8 +30,7 @@ Attachment attach_perf_probe(const ProbeSite& site, const bpf_program* program, 
     bpf_link_create_opts options{};
     options.sz = sizeof options;
     options.perf_event.bpf_cookie = cookie;
-    attachment.link =
-        Fd(bpf_link_create(bpf_program__fd(program), attachment.event.get(), BPF_PERF_EVENT, &options));
+    attachment.link = Fd(bpf_link_create(program, attachment.event.get(), BPF_PERF_EVENT, &options));
     return attachment;
 }
 

@@ -23,8 +23,13 @@ struct Attachment {
     Fd link;
 };
 
+struct UprobePrograms {
+    const bpf_program* entry;
+    const bpf_program* exit;
+};
+
 // Returns no link, with errno set, on failure.
-Attachment attach_perf_probe(const ProbeSite& site, const bpf_program* program, uint64_t cookie = 0);
+Attachment attach_perf_probe(const ProbeSite& site, int program, uint64_t cookie = 0);
 
 // The kernel waits out a grace period for each attachment, and those waits can overlap.
 void detach_together(std::vector<Attachment>& attachments);

@@ -39,11 +39,20 @@ bool Plan::covers(const KernelDevice& device) const {
 Plan make_plan(const PlanFacts& facts) {
     Plan plan{{named("rdma_restrack_add", "ib_core", false), named("rdma_restrack_del", "ib_core", false)}};
     if (facts.user_space) {
-        plan.hooks.insert(plan.hooks.end(),
-                          {named("rdma_alloc_commit_uobject", "ib_uverbs", false),
-                           named("uverbs_destroy_uobject", "ib_uverbs"),
-                           named("ib_uverbs_ioctl", "ib_uverbs"), named("ib_uverbs_write", "ib_uverbs")});
+        plan.hooks.insert(
+            plan.hooks.end(),
+            {named("rdma_alloc_commit_uobject", "ib_uverbs", false),
+             named("uverbs_destroy_uobject", "ib_uverbs"), named("ib_uverbs_ioctl", "ib_uverbs"),
+             named("ib_uverbs_write", "ib_uverbs"), named("rdma_create_user_ah", "ib_core", false)});
     }
+    if (facts.user_space && facts.clues) {
+        plan.hooks.insert(plan.hooks.end(),
+                          {named("ib_create_qp_user", "ib_core"), named("ib_modify_qp_with_udata", "ib_core"),
+                           named("ib_umem_get", "ib_uverbs")});
+    }
+    if (facts.census)
+        plan.hooks.insert(plan.hooks.end(),
+                          {named("rdma_restrack_get", "ib_core", false), named("ib_query_qp", "ib_core")});
     if (facts.consumers) {
 #define HOOK(function, ...) named(#function, "ib_core"),
         plan.hooks.insert(plan.hooks.end(), {VS_KERNEL_CREATES(HOOK) VS_KERNEL_USES(HOOK)});

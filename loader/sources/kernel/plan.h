@@ -19,6 +19,8 @@ struct PlanFacts {
     bool user_space = false;  // ib_uverbs is loaded
     bool consumers = false;   // kernel consumers are wanted
     KernelDevices devices;    // those that are wanted
+    bool census = false;      // there are objects older than the run
+    bool clues = false;       // not every target has the preload library
 };
 
 struct Plan {

@@ -47,7 +47,7 @@ void Probes::attach(const Probe& probe) {
         // A driver's function is found by address, since its name need not be unique.
         attachment = attach_perf_probe({"kprobe", function.address != 0 ? "" : function.name,
                                         function.address, probe.role == Role::exit},
-                                       probe.program);
+                                       bpf_program__fd(probe.program));
     } else {
         const char* tracepoint = probe.role == Role::tracepoint ? function.name.c_str() : nullptr;
         attachment.link = Fd(bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(probe.program)));

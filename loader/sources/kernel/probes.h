@@ -1,12 +1,11 @@
 // Putting a plan's hooks on the kernel, by fentry and fexit or by kprobes.
 #pragma once
 
+#include "loader/sources/kernel/kernel_options.h"
 #include "loader/sources/kernel/perf_probe.h"
 #include "loader/sources/kernel/plan.h"
 
 namespace verbstat {
-
-enum class Mechanism { automatic, fentry, kprobe };
 
 class Probes {
 public:

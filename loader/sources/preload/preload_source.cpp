@@ -6,7 +6,6 @@
 #include <sys/vfs.h>
 
 #include "loader/preload/layout.h"
-#include "loader/sources/preload/segment_reader.h"
 
 namespace verbstat {
 namespace {
@@ -29,28 +28,47 @@ bool has_ended(const Fd& file) { return fcntl(file.get(), F_ADD_SEALS, F_SEAL_WR
 }  // namespace
 
 void PreloadSource::collect() {
-    for (Announcement& announcement : listener_.collect()) add(std::move(announcement));
+    if (!listener_) return;
+    for (Announcement& announcement : listener_->collect()) add(std::move(announcement));
     // A job of many short processes would otherwise hold a descriptor for each until it ends.
     if (segments_.size() >= retire_at_) retire_ended();
 }
 
-void PreloadSource::add(Announcement announcement) {
+void PreloadSource::adopt(Announcement found, bool older) {
+    struct stat status {};
+    if (fstat(found.segment.get(), &status) != 0 || !adopted_.insert(status.st_ino).second) return;
+    Segment* segment = add(std::move(found));
+    if (segment != nullptr && older) segment->before = read(*segment).sheets;
+}
+
+Reading PreloadSource::read(const Segment& segment) {
+    Reading reading = read_segment(segment.bytes(), segment.owner, namer_);
+    reading.before = segment.before;
+    return reading;
+}
+
+PreloadSource::Segment* PreloadSource::add(Announcement announcement) {
     try {
         // A private mapping follows the file just the same, and does not stand in the way of the seal.
         Mapping memory(announcement.segment.get(), safe_size(announcement.segment), MAP_PRIVATE);
-        segments_.push_back({announcement.pid, std::move(announcement.segment), std::move(memory)});
+        segments_.push_back({{announcement.pid, namer_.cgroup_of(announcement.pid)},
+                             std::move(announcement.segment),
+                             std::move(memory)});
+
+        return &segments_.back();
     } catch (const Error&) {
         ++ended_.lost[vs_loss_unreadable_segments];
+        return nullptr;
     }
 }
 
 void PreloadSource::retire_ended() {
     segments_.remove_if([&](const Segment& segment) {
         if (!has_ended(segment.file)) return false;
-        Reading last = read_segment(segment.bytes(), segment.pid);
-        reap_leftovers(last.sheets);
+        Reading last = read(segment);
+        last.reap_leftovers();
         ended_ += last;
-        ended_processes_[segment.pid] += opens_started(segment.bytes());
+        ended_processes_[segment.owner.pid] += opens_started(segment.bytes());
         return true;
     });
     retire_at_ = segments_.size() + segments_.size() / 4 + 8;
@@ -60,14 +78,14 @@ Reading PreloadSource::read() {
     collect();
     retire_ended();
     Reading reading = ended_;
-    for (const Segment& segment : segments_) reading += read_segment(segment.bytes(), segment.pid);
+    for (const Segment& segment : segments_) reading += read(segment);
     return reading;
 }
 
 PreloadedProcesses PreloadSource::processes() {
     collect();
     PreloadedProcesses processes = ended_processes_;
-    for (const Segment& segment : segments_) processes[segment.pid] += opens_started(segment.bytes());
+    for (const Segment& segment : segments_) processes[segment.owner.pid] += opens_started(segment.bytes());
     return processes;
 }
 

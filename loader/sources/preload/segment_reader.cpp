@@ -16,15 +16,27 @@ const vs_segment_header* header_of(std::span<const std::byte> bytes) {
 
 class Parser {
 public:
-    Parser(std::span<const std::byte> bytes, const vs_segment_header& header, uint32_t pid)
-        : bytes_(bytes), header_(header), pid_(pid), comm_(bounded_text(header.comm)) {}
+    Parser(std::span<const std::byte> bytes, const vs_segment_header& header, const SegmentOwner& owner,
+           Namer& namer)
+        : bytes_(bytes), header_(header), owner_(owner), namer_(namer), comm_(bounded_text(header.comm)) {}
 
     Reading run() {
         for (size_t cause = 0; cause < reading_.lost.size(); ++cause)
             reading_.lost[cause] = load(header_.lost[cause]);
         // A device may be recorded after the block of cells that comes to count for it.
         const bool whole = walk<vs_device_record>([&](const auto& record) { read_device(record); });
+        walk<vs_caller_record>([&](const auto& record) { read_caller(record); });
         walk<vs_cells_record>([&](const auto& record) { read_cells(record); });
+        walk<vs_evidence_record>([&](const auto& record) {
+            vs_evidence evidence = load_words(record.evidence);
+            const uint32_t row = vs_key_row(evidence.key);
+            evidence.key -= row;
+            reading_.evidence.push_back({owner_of(row, 0), evidence});
+        });
+        walk<vs_qp_record>([&](const auto& record) {
+            const vs_qp_facts facts = load_words(record.facts);
+            reading_.qps.push_back({owner_of(facts.row, 0), facts});
+        });
         if (!whole) ++reading_.lost[vs_loss_unreadable_segments];
         return std::move(reading_);
     }
@@ -53,12 +65,27 @@ private:
         if (index < VS_MAX_DEVICES) devices_[index] = bounded_text(record.name);
     }
 
-    Sheet& sheet(uint32_t row, uint32_t tid) {
-        Sheet*& known = sheets_[{row, tid}];
-        if (known != nullptr) return *known;
+    void read_caller(const vs_caller_record& record) {
+        std::string name = namer_.caller(owner_.pid, bounded_text(record.file), load(record.address));
+        if (!name.empty()) callers_[load(record.index)] = std::move(name);
+    }
+
+    [[nodiscard]] Owner owner_of(uint32_t row, uint32_t tid) const {
         const auto device = devices_.find(row);
-        known = &reading_.sheets[Owner{device != devices_.end() ? device->second : "unknown", false, pid_,
-                                       tid, comm_}];
+        return {.device = device != devices_.end() ? device->second : "unknown",
+                .pid = owner_.pid,
+                .tid = tid,
+                .comm = comm_,
+                .cgroup = owner_.cgroup};
+    }
+
+    Sheet& sheet(uint32_t row, uint32_t tid, uint32_t caller) {
+        if (!callers_.contains(caller)) caller = 0;
+        Sheet*& known = sheets_[{row, tid, caller}];
+        if (known != nullptr) return *known;
+        Owner owner = owner_of(row, tid);
+        if (caller != 0) owner.caller = callers_[caller];
+        known = &reading_.sheets[owner];
         return *known;
     }
 
@@ -67,24 +94,28 @@ private:
         for (const vs_cell& cell : record.cells) {
             const uint64_t key = load(cell.key);
             const Amount amount{load(cell.count), load(cell.sum)};
-            if (key != 0 && amount.count != 0)
-                sheet(std::min(vs_key_row(key), VS_MAX_DEVICES), tid)[without_row(key)] += amount;
+            if (key == 0 || amount.count == 0) continue;
+            const bool of_object = vs_key_kind(key) == vs_kind_object;
+            sheet(std::min(vs_key_row(key), VS_MAX_DEVICES), tid,
+                  of_object ? vs_key_qp(key) : 0)[of_object ? vs_key_what(key) : without_row(key)] += amount;
         }
     }
 
     std::span<const std::byte> bytes_;
     const vs_segment_header& header_;
-    uint32_t pid_;
+    const SegmentOwner& owner_;
+    Namer& namer_;
     std::string comm_;
     std::map<uint32_t, std::string> devices_;
-    std::map<std::pair<uint32_t, uint32_t>, Sheet*> sheets_;
+    std::map<uint32_t, std::string> callers_{{VS_QP_OTHER, "other"}};
+    std::map<std::array<uint32_t, 3>, Sheet*> sheets_;
     Reading reading_;
 };
 
 }  // namespace
 
-Reading read_segment(std::span<const std::byte> bytes, uint32_t pid) {
-    if (const vs_segment_header* header = header_of(bytes)) return Parser(bytes, *header, pid).run();
+Reading read_segment(std::span<const std::byte> bytes, const SegmentOwner& owner, Namer& namer) {
+    if (const vs_segment_header* header = header_of(bytes)) return Parser(bytes, *header, owner, namer).run();
     Reading nothing;
     nothing.lost[vs_loss_unreadable_segments] = 1;
     return nothing;
@@ -93,25 +124,6 @@ Reading read_segment(std::span<const std::byte> bytes, uint32_t pid) {
 uint64_t opens_started(std::span<const std::byte> bytes) {
     const vs_segment_header* header = header_of(bytes);
     return header != nullptr ? load(header->opens_started) : 0;
-}
-
-void reap_leftovers(Sheets& sheets) {
-    for (auto& [owner, sheet] : sheets) {
-        Sheet left;
-        for (const auto& [key, amount] : sheet) {
-            if (vs_key_kind(key) != vs_kind_object) continue;
-            Amount& open =
-                left[vs_what(vs_kind_object, vs_key_a(key), vs_life_reaped) | (key - vs_key_what(key))];
-            switch (vs_key_b(key)) {
-                case vs_life_created: open += amount; break;
-                case vs_life_resized: open.sum += amount.sum; break;
-                default: open += {-amount.count, -amount.sum};
-            }
-        }
-        for (const auto& [key, amount] : left) {
-            if (static_cast<int64_t>(amount.count) > 0) sheet[key] += amount;
-        }
-    }
 }
 
 }  // namespace verbstat

@@ -4,16 +4,18 @@
 #include <cstddef>
 #include <span>
 
-#include "loader/sources/cells/sheet.h"
+#include "loader/sources/cells/namer.h"
 
 namespace verbstat {
 
+struct SegmentOwner {
+    uint32_t pid = 0;
+    std::string cgroup;
+};
+
 // Whatever does not make sense is declared as `unreadable_segments`. `bytes` is aligned to 8.
-Reading read_segment(std::span<const std::byte> bytes, uint32_t pid);
+Reading read_segment(std::span<const std::byte> bytes, const SegmentOwner& owner, Namer& namer);
 
 uint64_t opens_started(std::span<const std::byte> bytes);
-
-// Ends the life of every object that a process image left open.
-void reap_leftovers(Sheets& sheets);
 
 }  // namespace verbstat

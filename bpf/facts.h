@@ -1,0 +1,113 @@
+// What the sources record besides counts: the circumstances of a failure, and how each QP is set up.
+// Like cells, these are in preload segments, so their layouts never change.
+#pragma once
+
+#include "bpf/cells.h"
+
+enum vs_known {
+    vs_known_nothing,
+    vs_known_vendor_err,
+    vs_known_chain,
+    vs_known_transition,
+    vs_known_pinning
+};
+
+enum { VS_UNKNOWN_STATE = 0xff, VS_NO_GID_INDEX = 0xffff };
+
+// The first occurrence of the failure that a cell counts.
+struct vs_evidence {
+    __u64 key;
+    __u64 time_ns;  // CLOCK_MONOTONIC
+    __u64 known;    // which of the following is filled in
+    union {
+        __u32 vendor_err;
+        struct {
+            __u32 length;
+            __u32 accepted;
+        } chain;
+        struct {
+            __u32 mask;
+            __u16 gid_index;
+            __u8 from;
+            __u8 to;
+        } transition;
+        struct {
+            __u64 limit;
+            __u64 pinned;
+            __u64 asked;
+            __u8 exempt;     // CAP_IPC_LOCK lifts the limit
+            __u8 estimated;  // `asked` is a guess at the size of a queue's buffer
+        } pinning;
+    };
+};
+VS_ASSERT_SIZE(struct vs_evidence, 56);
+
+// The bits of a modify_qp mask, and the states, that the kernel and libibverbs number alike.
+enum {
+    VS_QP_STATE = 1 << 0,
+    VS_QP_AV = 1 << 7,
+    VS_QP_TIMEOUT = 1 << 9,
+    VS_QP_RETRY_CNT = 1 << 10,
+    VS_QP_RNR_RETRY = 1 << 11,
+    VS_QP_DEST_QPN = 1 << 20,
+};
+enum { VS_QPS_RESET = 0, VS_QPS_INIT = 1, VS_QPS_RTS = 3, VS_QPS_SQE = 5, VS_QPS_ERR = 6 };
+enum { VS_QPT_RC = 2, VS_QPT_UC = 3 };
+
+struct vs_address {
+    __u64 gid[2];  // 0 without a global route
+    __u16 lid;
+    __u16 port;
+    __u32 reserved;
+};
+
+struct vs_qp_facts {
+    struct vs_address peer;
+    __u32 number;  // as a key's QP field; 0 while the record is unused
+    __u32 peer_qp;
+    __u32 send_depth;
+    __u32 recv_depth;
+    __u32 set;  // the mask of the attributes that are known
+    __u16 row;
+    __u8 type;
+    __u8 state;  // as last asked for; the device may have changed it since
+    __u8 timeout;
+    __u8 retry_cnt;
+    __u8 rnr_retry;
+    __u8 signals_all;
+    __u8 open;
+    __u8 older;      // than the run
+    __u8 restarted;  // it was reset, or its number reused, so requests went without a completion
+    __u8 reserved;
+};
+VS_ASSERT_SIZE(struct vs_qp_facts, 56);
+
+// Takes in a successful modify_qp. Only the fields of `asked` that the mask names are read.
+VS_INLINE void vs_apply_modify(struct vs_qp_facts* qp, const struct vs_qp_facts* asked, __u32 mask) {
+    if (mask & VS_QP_STATE) {
+        if (asked->state == VS_QPS_RESET && qp->state != VS_QPS_RESET) qp->restarted = 1;
+        qp->state = asked->state;
+    }
+    if (mask & VS_QP_AV) qp->peer = asked->peer;
+    if (mask & VS_QP_DEST_QPN) qp->peer_qp = asked->peer_qp;
+    if (mask & VS_QP_TIMEOUT) qp->timeout = asked->timeout;
+    if (mask & VS_QP_RETRY_CNT) qp->retry_cnt = asked->retry_cnt;
+    if (mask & VS_QP_RNR_RETRY) qp->rnr_retry = asked->rnr_retry;
+    qp->set |= mask;
+}
+
+VS_INLINE __u64 vs_mix(__u64 hash, __u64 word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 29;
+}
+
+// A number above 1 that stands for a destination within a scope, such as a device.
+VS_INLINE __u64 vs_destination(const struct vs_address* address, __u64 scope) {
+    const __u64 hash = vs_mix(vs_mix(vs_mix(1, scope), address->gid[0]), address->gid[1]);
+    return vs_mix(hash, (__u64)address->lid << 16 | address->port) | 1ULL << 63;
+}
+
+// Memory is pinned in whole pages.
+VS_INLINE __u64 vs_pinned_bytes(__u64 address, __u64 size, __u64 page_size) {
+    return ((address & (page_size - 1)) + size + page_size - 1) & ~(page_size - 1);
+}

@@ -1,0 +1,77 @@
+// Sampling the time from a signalled post to the poll that finds its completion.
+//
+// Programs often give all their requests one wr_id, but a send queue completes in order. So a sample is
+// matched by its id and by its place in the queue.
+#pragma once
+
+#include "bpf/store.bpf.h"
+
+enum { SAMPLE_PERIOD = 64, FLIGHT_SLOTS = 4096 };
+
+// Queues that share a slot, and races, cost only samples.
+struct flight {
+    __u64 queue;
+    __u64 posted;
+    __u64 completed;
+    __u64 place;
+    __u64 wr_id;
+    __u64 start_ns;  // 0 while no request is being timed
+    __u64 opcode;
+    __u64 unused;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, FLIGHT_SLOTS);
+    __type(key, __u32);
+    __type(value, struct flight);
+} flights SEC(".maps");
+
+static __always_inline bool is_sampled(void) { return bpf_get_prandom_u32() % SAMPLE_PERIOD == 0; }
+
+static __always_inline struct flight* flight_of(__u64 queue) {
+    const __u32 index = vs_hash(queue) % FLIGHT_SLOTS;
+    return bpf_map_lookup_elem(&flights, &index);
+}
+
+// `sign` is -1 to take back a request that was refused.
+__noinline int note_signaled(__u64 queue, __u64 wr_id, __u32 opcode, __s64 sign) {
+    struct flight* flight = flight_of(queue);
+    if (!flight) return 0;
+    if (flight->queue != queue) *flight = (struct flight){.queue = queue};
+    const __u64 place = __sync_fetch_and_add(&flight->posted, sign) + sign;
+    if (sign < 0) {
+        if (flight->place > place) flight->start_ns = 0;
+    } else if (!flight->start_ns && (place == 1 || is_sampled())) {
+        flight->place = place;
+        flight->wr_id = wr_id;
+        flight->opcode = opcode & 0xff;
+        flight->start_ns = bpf_ktime_get_ns();
+    }
+    return 0;
+}
+
+__noinline int note_completed(__u64 queue, __u64 wr_id, __u64 whose) {
+    struct flight* flight = flight_of(queue);
+    // Completions of requests from before the run would put the count ahead.
+    if (!flight || flight->queue != queue || flight->completed >= flight->posted) return 0;
+    const __u64 place = __sync_fetch_and_add(&flight->completed, 1) + 1;
+    const __u64 start_ns = flight->start_ns;
+    if (!start_ns || place < flight->place) return 0;
+    if (wr_id == flight->wr_id) {
+        const __u64 ns = bpf_ktime_get_ns() - start_ns;
+        add(vs_what(vs_kind_completion_ns, flight->opcode, vs_bucket(ns)) | whose, 1, ns);
+    }
+    flight->start_ns = 0;
+    return 0;
+}
+
+// After an error the order says nothing any more, and a new QP may have an old one's identity.
+static __always_inline void forget_flight(__u64 queue) {
+    struct flight* flight = flight_of(queue);
+    if (flight && flight->queue == queue) flight->queue = 0;
+}
+
+static __always_inline __u64 user_queue(__u64 device, __u32 qp_number) {
+    return device << 32 | vs_qp(qp_number);
+}

@@ -1,0 +1,206 @@
+// The verbs of a process that was already running. One program serves every entry and one every return;
+// a cookie says which function it is.
+#pragma once
+
+#include "bpf/stubs.bpf.h"
+#include "bpf/targets.bpf.h"
+#include "bpf/uprobe_batches.bpf.h"
+
+// The loader fills both.
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1024);
+    __type(key, struct vs_device_name);
+    __type(value, __u32);
+} device_indexes SEC(".maps");
+
+// Where each process has errno, from its thread pointer.
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 65536);
+    __type(key, __u32);
+    __type(value, __s64);
+} errno_offsets SEC(".maps");
+
+__noinline __u32 device_of(__u64 first, __u32 on) {
+    if (on == vs_on_flow) first += VS_FLOW_CONTEXT_OFFSET;
+    if (on == vs_on_object || on == vs_on_flow) first = READ_USER(__u64, first);
+    if (on != vs_on_device) first = READ_USER(__u64, first);
+    // libibverbs zeroes what follows the name.
+    struct vs_device_name name = {};
+    bpf_copy_from_user(&name, sizeof name, (void*)(first + VS_DEVICE_NAME_OFFSET));
+    const __u32* index = bpf_map_lookup_elem(&device_indexes, &name);
+    return index ? *index : VS_UNKNOWN_DEVICE;
+}
+
+__noinline int user_errno(__u32 pid) {
+#if defined(__TARGET_ARCH_x86)
+    const __s64* offset = bpf_map_lookup_elem(&errno_offsets, &pid);
+    struct task_struct* task = current_task();
+    if (offset) return READ_USER(int, BPF_CORE_READ(task, thread.fsbase) + *offset);
+#endif
+    return 0;
+}
+
+// Threads' stacks, and the same address in two processes, must not meet.
+static __always_inline __u64 user_frame_key(__u64 stack) {
+    return vs_mix(stack << 16, bpf_get_current_pid_tgid()) | 1;
+}
+
+// Verbs call each other, and only the outermost is the program's. A call from far away is on another stack.
+static __always_inline bool is_nested(const struct thread* thread, __u64 stack) {
+    enum { deepest_verb = 64 << 10 };
+    return thread->verb_stack && thread->verb_stack - stack < deepest_verb;
+}
+
+static __always_inline __u64 return_address(struct pt_regs* ctx) {
+#if defined(__TARGET_ARCH_x86)
+    return READ_USER(__u64, PT_REGS_SP(ctx));
+#else
+    return PT_REGS_RET(ctx);
+#endif
+}
+
+static __always_inline bool is_about_qp(union vs_site site) {
+    const __u32 verb = site.verb & ~VS_EXTENDED;
+    return site.role == vs_role_build || verb == vs_verb_post_send || verb == vs_verb_post_recv ||
+           verb == vs_verb_modify_qp;
+}
+
+// These calls only add to the thread's batch. Returns whether it was one of them.
+static __always_inline bool size_request(struct pt_regs* ctx, union vs_site site) {
+    const __u64 qp = PT_REGS_PARM1(ctx);
+    switch (site.role) {
+        case vs_role_set_sge: set_request_bytes(qp, (__u32)PT_REGS_PARM4(ctx)); return true;
+        case vs_role_set_inline_data: set_request_bytes(qp, PT_REGS_PARM3(ctx)); return true;
+        case vs_role_set_list:
+            set_request_bytes(qp, user_list_bytes(PT_REGS_PARM3(ctx), PT_REGS_PARM2(ctx)));
+            return true;
+        case vs_role_start: end_batch(qp, 0, false); return true;
+        default: return false;
+    }
+}
+
+SEC("uprobe.s")
+int on_user_entry(struct pt_regs* ctx) {
+    const union vs_site site = {.cookie = bpf_get_attach_cookie(ctx)};
+    const __u64 stack = PT_REGS_SP(ctx);
+    const struct call call = {user_frame_key(stack),
+                              {PT_REGS_PARM1(ctx), PT_REGS_PARM2(ctx), PT_REGS_PARM3(ctx)}};
+    struct thread* thread = this_thread(BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!state.counting_calls || !thread || visible_pid(current_task()) != site.pid) return 0;
+    if (is_nested(thread, stack) || size_request(ctx, site)) return 0;
+
+    // An event need not name its device, but it is acknowledged by the thread that got it.
+    const __u32 device = site.on == vs_on_event ? thread->event_device : device_of(call.args[0], site.on);
+    if (site.role == vs_role_control && site.verb == vs_verb_get_async_event) thread->event_device = device;
+    const int row = user_row((__u64)current_task(), device, 0);
+    if (row == NOT_OBSERVED) return 0;
+    const __u32 qp_number = is_about_qp(site) ? READ_USER(__u32, call.args[0] + VS_QP_NUMBER_OFFSET) : 0;
+    const __u64 whose = vs_whose(row, is_about_qp(site) ? vs_qp(qp_number) : VS_QP_NONE);
+    if (site.role == vs_role_build) return build_request(call.args[0], site.verb, whose) & 0;
+    if (site.role == vs_role_instant) {
+        add(vs_what(vs_kind_calls, site.verb, 0) | row, 1, 0);
+        return add_time(row, site.verb, bpf_ktime_get_ns()) & 0;
+    }
+
+    struct vs_frame* frame = begin_frame(&call, site.verb);
+    if (!frame) return 0;
+    frame->state = vs_frame_user;
+    frame->site = site.cookie;
+    frame->whose = whose;
+    frame->queue = user_queue(device, qp_number);
+    if (site.role == vs_role_post)
+        frame->requests = WALK_CHAIN(step_user_chain, frame, frame->queue, site.verb, call.args[1], 1);
+    if (site.role == vs_role_complete) note_batch(call.args[0], frame->queue, 1);
+    // A signal handler that runs during a long wait makes calls of its own.
+    if (site.role == vs_role_control && site.returns != vs_returns_event) {
+        thread->verb_stack = stack;
+        thread->caller = return_address(ctx);
+    }
+    if (site.role == vs_role_control || is_sampled()) frame->start_ns = bpf_ktime_get_ns();
+    return 0;
+}
+
+// A new object may come with functions that are not probed yet, and modify_qp may swap some.
+static __always_inline void announce_object(const struct vs_frame* frame, __u64 result) {
+    const __u64 task = (__u64)current_task();
+    switch (frame->verb) {
+        case vs_verb_open_device:
+        case vs_verb_import_device: send_notice(task, vs_news_context, result, vs_cause_library); break;
+        case vs_verb_create_cq | VS_EXTENDED: send_notice(task, vs_news_cq, result, vs_cause_library); break;
+        case vs_verb_create_cq:
+        case vs_verb_create_qp:
+        case vs_verb_create_qp | VS_EXTENDED:
+            send_notice(task, vs_news_queue, result, vs_cause_library);
+            break;
+        case vs_verb_create_wq: send_notice(task, vs_news_wq, result, vs_cause_library); break;
+        case vs_verb_modify_qp:
+            send_notice(task, vs_news_extended_qp, frame->args[0], vs_cause_change);
+            break;
+        default: break;
+    }
+}
+
+// Only a call into the provider could tell the opcode, the length or the QP.
+static __always_inline void count_extended_completion(const struct vs_frame* frame) {
+    const __u32 status = READ_USER(__u32, frame->args[0] + user_layout.cq_status);
+    if (status) {
+        add_failed_completion(frame->whose, status, -1);
+    } else {
+        add(vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, VS_NO_LENGTH) | frame->whose, 1, 0);
+    }
+}
+
+static __always_inline void finish_user_call(const struct vs_frame* frame, __u64 result) {
+    enum { no_entry = 2 };
+    const union vs_site site = {.cookie = frame->site};
+    const __u32 row = vs_key_row(frame->whose);
+    const int status = (int)result;
+    const bool extended_poll = site.role == vs_role_start_poll || site.role == vs_role_next_poll;
+    const bool empty = extended_poll ? status == no_entry : site.role == vs_role_poll && status == 0;
+    const bool failed = !empty && vs_error_of(site.returns, result, 0) != VS_SUCCEEDED;
+    const int error = failed ? vs_error_of(site.returns, result, user_errno(site.pid)) : VS_SUCCEEDED;
+
+    if (site.role != vs_role_next_poll) {
+        if (frame->start_ns) add_time(row, site.verb, frame->start_ns);
+        add(vs_what(vs_kind_calls, site.verb, 0) | (site.role == vs_role_control ? row : frame->whose), 1,
+            empty);
+    }
+    __u32 refused = 0;
+    if (site.role == vs_role_control && !failed) {
+        announce_object(frame, result);
+    } else if (site.role == vs_role_post && failed) {
+        const __u64 first = first_user_refused(frame->args[1], READ_USER(__u64, frame->args[2]));
+        refused = WALK_CHAIN(step_user_chain, frame, frame->queue, site.verb, first, -1);
+    } else if (site.role == vs_role_poll && status > 0) {
+        struct array_walk walk = {frame->args[2], row, frame->queue >> 32};
+        if (bpf_loop(status, step_user_array, &walk, 0) < 0) lose(vs_loss_cut_chains);
+    } else if (site.role == vs_role_complete) {
+        if (failed) note_batch(frame->args[0], frame->queue, -1);
+        end_batch(frame->args[0], frame->whose, !failed);
+    } else if (extended_poll && status == 0) {
+        count_extended_completion(frame);
+    }
+    if (error != VS_SUCCEEDED) add_failed_post(frame->whose, site.verb, error, frame->requests, refused);
+}
+
+SEC("uprobe.s")
+int on_user_return(struct pt_regs* ctx) {
+    const union vs_site site = {.cookie = bpf_get_attach_cookie(ctx)};
+    const __u64 stack = PT_REGS_SP(ctx) - (site.after_return ? RETURN_ADDRESS_SIZE : 0);
+    const struct call call = {.key = user_frame_key(stack)};
+    struct open_frame open;
+    if (!find_frame(&call, &open)) return 0;
+    const union vs_site entry = {.cookie = open.frame->site};
+    if (entry.role != vs_role_to_extended) {
+        finish_user_call(open.frame, PT_REGS_RC(ctx));
+    } else if (PT_REGS_RC(ctx)) {
+        send_notice((__u64)current_task(), vs_news_extended_qp, PT_REGS_RC(ctx), vs_cause_library);
+    }
+    end_frame(&open);
+    struct thread* thread = this_thread(0);
+    if (thread && thread->verb_stack == stack) thread->verb_stack = 0;
+    return 0;
+}

@@ -1,0 +1,76 @@
+// What the loader tells the uprobe programs.
+#pragma once
+
+#include "bpf/calls.h"
+
+enum vs_role {
+    vs_role_control,
+    vs_role_post,      // a chain of requests
+    vs_role_poll,      // into an array
+    vs_role_plain,     // a data-path call with nothing to read
+    vs_role_complete,  // wr_complete
+    vs_role_start_poll,
+    vs_role_next_poll,
+    vs_role_to_extended,  // ibv_qp_to_qp_ex
+    // The rest need no probe at their return.
+    vs_role_build,  // `verb` holds the opcode
+    vs_role_set_sge,
+    vs_role_set_inline_data,
+    vs_role_set_list,
+    vs_role_start,    // wr_start, which also drops a batch that was aborted
+    vs_role_instant,  // a control verb that consists of its return
+};
+
+// A uprobe's cookie.
+union vs_site {
+    struct {
+        __u32 pid;  // older kernels run a return probe's program in any process that has one there
+        __u16 verb;
+        __u8 role : 4;
+        __u8 after_return : 1;  // a uretprobe, rather than a probe on a return instruction
+        __u8 on : 4;
+        __u8 returns : 4;
+    };
+    __u64 cookie;
+};
+VS_ASSERT_SIZE(union vs_site, 8);
+
+// The offsets that depend on the size of the C library's mutex.
+struct vs_user_layout {
+    __u32 qp_wr_id;
+    __u32 cq_status;
+};
+
+// The rest of libibverbs' layout. The loader checks these against verbs.h.
+enum {
+    VS_DEVICE_NAME_OFFSET = 24,
+    VS_QP_NUMBER_OFFSET = 52,
+    VS_FLOW_CONTEXT_OFFSET = 8,
+    VS_COMPLETION_BYTES = 48
+};
+
+struct vs_user_request {
+    __u64 wr_id;
+    __u64 next;
+    __u64 sg_list;
+    __s32 num_sge;
+    __u32 opcode;  // a receive ends before this
+    __u32 send_flags;
+};
+
+struct vs_user_completion {
+    __u64 wr_id;
+    __u32 status;
+    __u32 opcode;
+    __u32 vendor_err;
+    __u32 byte_len;
+    __u32 imm_data;
+    __u32 qp_num;
+};
+
+struct vs_device_name {
+    char text[64];
+};
+
+// Devices that only a process knows of get indexes from here up.
+enum { VS_FIRST_USER_DEVICE = 0x3000, VS_UNKNOWN_DEVICE = 0x3fff };

@@ -1,0 +1,19 @@
+#include "cli/doctor.h"
+
+#include "cli/exit_status.h"
+#include "cli/output.h"
+#include "cli/render/checkup_table.h"
+#include "cli/render/json.h"
+#include "loader/session/doctor.h"
+
+namespace verbstat {
+
+int run_doctor(const DoctorRequest& request) {
+    const Checkup checkup = run_checkup();
+    Output output(STDOUT_FILENO);
+    output.write(request.format == Format::json ? render_json(checkup)
+                                                : render_table(checkup, output.wants_colour()));
+    return request.strict && !checkup.is_clean() ? exit_status::kIncomplete : 0;
+}
+
+}  // namespace verbstat

@@ -1,0 +1,11 @@
+// The table's explanations of what is wrong.
+#pragma once
+
+#include "cli/render/grid.h"
+#include "loader/model/report.h"
+
+namespace verbstat {
+
+std::string render_findings(const std::vector<Finding>& findings, const Painter& paint);
+
+}  // namespace verbstat

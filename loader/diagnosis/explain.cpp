@@ -1,0 +1,191 @@
+#include "loader/diagnosis/explain.h"
+
+#include <algorithm>
+
+#include "loader/diagnosis/hints.h"
+#include "loader/sources/cells/names.h"
+
+namespace verbstat {
+namespace {
+
+// A forged time must not overflow the clock.
+constexpr uint64_t kCentury = 3'000'000'000'000'000'000;
+const uint64_t kFlush = vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, 5);
+
+// Threads, CPUs and the two posting APIs do not make a failure distinct.
+struct FailureId {
+    QpId qp;
+    uint64_t what;
+
+    FailureId(const Owner& owner, uint64_t key) : qp(id_of(owner, vs_key_qp(key))), what(vs_key_what(key)) {
+        if (vs_key_kind(key) == vs_kind_failure) what &= ~vs_what(0, VS_EXTENDED, 0);
+    }
+    auto operator<=>(const FailureId&) const = default;
+};
+
+struct Failure {
+    Owner owner;
+    uint64_t count = 0;
+    uint64_t flushed = 0;
+    vs_evidence evidence{};
+
+    [[nodiscard]] uint64_t order() const { return evidence.time_ns != 0 ? evidence.time_ns : UINT64_MAX; }
+};
+
+bool is_failure(uint64_t key) {
+    return vs_key_kind(key) == vs_kind_failure ||
+           (vs_key_kind(key) == vs_kind_completion && (vs_key_b(key) & ~VS_NO_LENGTH) != 0);
+}
+
+// Keeps the earliest time, and the first record that knows something.
+void merge(vs_evidence& kept, const vs_evidence& more) {
+    const uint64_t earliest = kept.time_ns != 0 ? std::min(kept.time_ns, more.time_ns) : more.time_ns;
+    if (more.known != vs_known_nothing && (kept.known == vs_known_nothing || more.time_ns < kept.time_ns))
+        kept = more;
+    kept.time_ns = earliest;
+}
+
+class Explainer {
+public:
+    Explainer(const Reading& reading, const QueueWatch& queues) : queues_(queues) {
+        for (const auto& [owner, sheet] : reading.sheets) {
+            for (const auto& [key, amount] : sheet) {
+                if (!is_failure(key) || amount.count == 0) continue;
+                failures_.try_emplace({owner, key}, Failure{owner}).first->second.count += amount.count;
+            }
+        }
+        for (const auto& [owner, evidence] : reading.evidence) {
+            if (vs_key_kind(evidence.key) == vs_kind_clue) {
+                clues_.emplace(FailureId(owner, evidence.key), evidence);
+            } else if (const auto failure = failures_.find({owner, evidence.key});
+                       failure != failures_.end()) {
+                merge(failure->second.evidence, evidence);
+            }
+        }
+        fold_flushes();
+    }
+
+    std::vector<Finding> findings(Report::Time boot) {
+        std::multimap<uint64_t, std::pair<const FailureId, Failure>*> ordered;
+        for (auto& entry : failures_) ordered.emplace(entry.second.order(), &entry);
+        std::vector<Finding> result;
+        result.reserve(ordered.size());
+        for (const auto& [time_ns, entry] : ordered) {
+            auto& [id, failure] = *entry;
+            QpId qp = id.qp;
+            if (failure.evidence.known == vs_known_nothing) use_clue(id, failure.evidence, qp);
+            result.push_back(describe(id.what, qp, failure));
+            if (failure.evidence.time_ns != 0)
+                result.back().first_time = boot + std::chrono::nanoseconds(std::min(time_ns, kCentury));
+        }
+        return result;
+    }
+
+private:
+    // The first real error on a QP is what flushed the rest.
+    void fold_flushes() {
+        std::map<QpId, Failure*> first;
+        for (auto& [id, failure] : failures_) {
+            if (vs_key_kind(id.what) != vs_kind_completion || id.what == kFlush) continue;
+            Failure*& earliest = first[id.qp];
+            if (earliest == nullptr || failure.order() < earliest->order()) earliest = &failure;
+        }
+        std::erase_if(failures_, [&](const auto& entry) {
+            const auto cause = first.find(entry.first.qp);
+            if (entry.first.what != kFlush || cause == first.end()) return false;
+            cause->second->flushed += entry.second.count;
+            return true;
+        });
+    }
+
+    // What the kernel saw of the same process's failure. A command does not say which QP it was for.
+    void use_clue(const FailureId& id, vs_evidence& evidence, QpId& qp) {
+        const uint32_t verb = vs_key_a(id.what);
+        const bool pins =
+            vs_key_b(id.what) == ENOMEM && (verb == vs_verb_reg_mr || verb == vs_verb_create_cq ||
+                                            verb == vs_verb_create_qp || verb == vs_verb_create_srq);
+        if (vs_key_kind(id.what) != vs_kind_failure || (!pins && verb != vs_verb_modify_qp)) return;
+        // A clue is left during the call that it is about, so it is the last one before that failure, and
+        // no other's.
+        const uint64_t what = vs_what(vs_kind_clue, pins ? vs_verb_reg_mr : vs_verb_modify_qp, 0);
+        const auto age = [&](const auto& clue) { return evidence.time_ns - clue->second.time_ns; };
+        auto best = clues_.end();
+        for (auto clue = clues_.begin(); clue != clues_.end(); ++clue) {
+            const QpId& where = clue->first.qp;
+            const bool fits = clue->first.what == what && where.device == qp.device && where.pid == qp.pid &&
+                              (qp.number == VS_QP_NONE || qp.number == where.number) &&
+                              clue->second.time_ns <= evidence.time_ns;
+            if (fits && (best == clues_.end() || age(clue) < age(best))) best = clue;
+        }
+        if (best == clues_.end()) return;
+        qp.number = best->first.qp.number;
+        merge(evidence, clues_.extract(best).mapped());
+    }
+
+    [[nodiscard]] Finding describe(uint64_t what, const QpId& id, const Failure& failure) const {
+        const QueuePair* qp = queues_.find(id);
+        const vs_qp_facts* facts = qp != nullptr ? &qp->facts : nullptr;
+        // A QP's record names its consumer even where the counts do not.
+        Finding finding{.count = failure.count,
+                        .labels = finding_labels(
+                            qp != nullptr && failure.owner.kernel ? qp->owner : failure.owner, id.number)};
+        add_evidence(failure.evidence, finding);
+        if (vs_key_kind(what) == vs_kind_completion) {
+            finding.what = names::completion_status(vs_key_b(what));
+            finding.hint = hints::failed_completion(vs_key_b(what), facts, failure.flushed);
+            if (failure.flushed != 0) finding.details["flushed"] = failure.flushed;
+            if (facts != nullptr) add_connection(*facts, finding);
+            return finding;
+        }
+        const uint32_t verb = vs_key_a(what);
+        finding.labels.insert({{"verb", names::verb(verb)}, {"errno", names::error_number(vs_key_b(what))}});
+        finding.what = finding.labels["verb"] + ": " + finding.labels["errno"];
+        finding.hint = hints::failed_call(verb, vs_key_b(what), failure.evidence, facts);
+        const uint64_t depth = facts == nullptr            ? 0
+                               : verb == vs_verb_post_send ? facts->send_depth
+                               : verb == vs_verb_post_recv ? facts->recv_depth
+                                                           : 0;
+        if (depth != 0) finding.details["queue_depth"] = depth;
+        return finding;
+    }
+
+    static void add_connection(const vs_qp_facts& facts, Finding& finding) {
+        for (const auto& [name, value] : peer_of(facts)) finding.details[name] = value;
+        if (!finding.what.ends_with("retry_exc_err")) return;
+        if ((facts.set & VS_QP_TIMEOUT) != 0) finding.details["timeout"] = uint64_t{facts.timeout};
+        if ((facts.set & VS_QP_RETRY_CNT) != 0) finding.details["retry_cnt"] = uint64_t{facts.retry_cnt};
+        if ((facts.set & VS_QP_RNR_RETRY) != 0) finding.details["rnr_retry"] = uint64_t{facts.rnr_retry};
+    }
+
+    static void add_evidence(const vs_evidence& evidence, Finding& finding) {
+        const auto number = [&](const char* name, uint64_t value) { finding.details[name] = value; };
+        if (evidence.known == vs_known_vendor_err) {
+            number("vendor_err", evidence.vendor_err);
+        } else if (evidence.known == vs_known_chain) {
+            number("chain_length", evidence.chain.length);
+            number("accepted", evidence.chain.accepted);
+        } else if (evidence.known == vs_known_transition) {
+            finding.details["from_state"] = names::qp_state(evidence.transition.from);
+            finding.details["to_state"] = names::qp_state(evidence.transition.to);
+            number("attr_mask", evidence.transition.mask);
+            if (evidence.transition.gid_index != VS_NO_GID_INDEX)
+                number("gid_index", evidence.transition.gid_index);
+        } else if (hints::is_over_memlock(evidence)) {
+            number("memlock_limit", evidence.pinning.limit);
+            number("pinned_bytes", evidence.pinning.pinned);
+            number("requested_bytes", evidence.pinning.asked);
+        }
+    }
+
+    const QueueWatch& queues_;
+    std::map<FailureId, Failure> failures_;
+    std::multimap<FailureId, vs_evidence> clues_;
+};
+
+}  // namespace
+
+std::vector<Finding> explain_failures(const Reading& reading, const QueueWatch& queues, Report::Time boot) {
+    return Explainer(reading, queues).findings(boot);
+}
+
+}  // namespace verbstat

@@ -1,0 +1,102 @@
+#include "loader/diagnosis/silence.h"
+
+#include <fmt/format.h>
+
+#include "loader/diagnosis/hints.h"
+#include "loader/host/process.h"
+#include "loader/sources/cells/tabulate.h"
+
+namespace verbstat {
+namespace {
+
+// These libraries poll all the time, so one that makes no call at all is not using verbs for it.
+std::optional<vs_blind> direct_library(uint32_t pid) {
+    const auto process = Process::find(pid);
+    std::optional<vs_blind> found;
+    for (const Region& region : process ? process->regions() : std::vector<Region>{}) {
+        if (region.file_name().starts_with("libuct_ib")) return vs_blind_mlx5_direct;
+        if (region.file_name().starts_with("libfabric")) found = vs_blind_efa_direct;
+    }
+    return found;
+}
+
+std::string connections(const std::vector<vs_qp_facts>& qps) {
+    constexpr size_t kMostNamed = 4;
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < std::min(qps.size(), kMostNamed); ++i) {
+        Labels peer = peer_of(qps[i]);
+        parts.push_back(
+            fmt::format("QP {} to {} at {}", qp_label(qps[i].number), peer["peer_qp"],
+                        peer.contains("peer_lid") ? "LID " + peer["peer_lid"] : peer["peer_gid"]));
+    }
+    if (qps.size() > kMostNamed)
+        parts.push_back(fmt::format("and {} more, which --by qp lists", qps.size() - kMostNamed));
+    return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace
+
+void SilenceWatch::update(const Reading& reading, const QueueWatch::Watched& watched, Report::Time now) {
+    const auto entry_of = [&](const Owner& owner) -> Entry& {
+        return entries_.try_emplace(id_of(owner, 0), Entry{owner, now, now}).first->second;
+    };
+    for (auto& [id, entry] : entries_) {
+        entry.polls = entry.traffic = 0;
+        entry.older_qps.clear();
+    }
+    for (const auto& [owner, facts] : reading.qps) {
+        if (owner.kernel || facts.open == 0 || !watched(owner)) continue;
+        Entry& entry = entry_of(owner);
+        entry.last_seen = now;
+        if (facts.older != 0 && facts.state == VS_QPS_RTS && (facts.set & VS_QP_AV) != 0)
+            entry.older_qps.push_back(facts);
+    }
+    for (const auto& [owner, sheet] : reading.sheets) {
+        for (const auto& [key, amount] : sheet) {
+            const uint32_t kind = vs_key_kind(key);
+            const uint32_t a = vs_key_a(key);
+            if (kind == vs_kind_blind && (a == vs_blind_mlx5_direct || a == vs_blind_efa_direct))
+                entry_of(owner).direct = static_cast<vs_blind>(a);
+            const bool polls = kind == vs_kind_calls && (a & ~VS_EXTENDED) == vs_verb_poll_cq;
+            if (!polls && kind != vs_kind_send && kind != vs_kind_recv && kind != vs_kind_completion)
+                continue;
+            if (const auto entry = entries_.find(id_of(owner, 0)); entry != entries_.end())
+                (polls ? entry->second.polls : entry->second.traffic) += amount.count;
+        }
+    }
+    for (auto& [id, entry] : entries_) {
+        const bool silent =
+            entry.polls + entry.traffic == 0 && entry.last_seen - entry.since >= QueueWatch::kPatience;
+        if (silent && !std::exchange(entry.looked, true)) entry.library = direct_library(id.pid);
+    }
+}
+
+void SilenceWatch::report(Snapshot& snapshot) const {
+    for (const auto& [id, entry] : entries_) {
+        const auto how = entry.direct                       ? entry.direct
+                         : entry.polls + entry.traffic == 0 ? entry.library
+                                                            : std::nullopt;
+        if (how) {
+            snapshot.errors.push_back({.what = "data_path_not_visible",
+                                       .standing = true,
+                                       .first_time = entry.since,
+                                       .labels = finding_labels(entry.owner, VS_QP_NONE),
+                                       .hint = hints::direct_queues(*how)});
+            if (!entry.direct)
+                snapshot.errors.back().hint +=
+                    " It has that library loaded and QPs open, and made no post or poll; it may also just be "
+                    "idle.";
+            declare_data_path_unobserved(snapshot.health,
+                                         {{"device", id.device}, {"pid", std::to_string(id.pid)}},
+                                         "the program drives its queues itself");
+        } else if (entry.polls != 0 && entry.traffic == 0 && !entry.older_qps.empty() &&
+                   entry.last_seen - entry.since >= QueueWatch::kPatience) {
+            snapshot.health.notes.push_back(
+                fmt::format("pid {} has only polled, and found nothing; it may be waiting for requests from "
+                            "before the run, on {}",
+                            id.pid, connections(entry.older_qps)));
+        }
+    }
+}
+
+}  // namespace verbstat

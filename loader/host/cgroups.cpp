@@ -1,0 +1,58 @@
+#include "loader/host/cgroups.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <array>
+#include <cstring>
+#include <filesystem>
+
+#include "loader/host/fd.h"
+
+namespace verbstat {
+namespace {
+
+bool is_cgroup(const std::string& path) {
+    struct statfs system {};
+    std::error_code absent;
+    return statfs(path.c_str(), &system) == 0 && system.f_type == CGROUP2_SUPER_MAGIC &&
+           std::filesystem::is_directory(path, absent);
+}
+
+std::string root() { return is_cgroup("/sys/fs/cgroup") ? "/sys/fs/cgroup" : "/sys/fs/cgroup/unified"; }
+
+}  // namespace
+
+uint64_t cgroup_id(const std::string& path) {
+    if (!is_cgroup(root()))
+        throw Error("the cgroup v2 hierarchy is not mounted in /sys/fs/cgroup",
+                    "mount it, or use -p or --comm");
+    for (const std::string& folder : {root() + "/" + path, path}) {
+        struct stat status {};
+        if (is_cgroup(folder) && stat(folder.c_str(), &status) == 0) return status.st_ino;
+    }
+    throw UsageError("there is no cgroup '" + path + "'",
+                     "give a folder under " + root() + ", as /proc/PID/cgroup names it");
+}
+
+std::string cgroup_path(uint64_t id) {
+    // A group's file handle is its id.
+    constexpr int kKernfsHandle = 0xfe;
+    alignas(file_handle) std::array<char, sizeof(file_handle) + sizeof id> bytes{};
+    auto* handle = reinterpret_cast<file_handle*>(bytes.data());
+    handle->handle_bytes = sizeof id;
+    handle->handle_type = kKernfsHandle;
+    std::memcpy(bytes.data() + sizeof(file_handle), &id, sizeof id);
+    const std::string top = root();
+    const Fd mount(open(top.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    const Fd group(open_by_handle_at(mount.get(), handle, O_PATH | O_CLOEXEC));
+    std::error_code absent;
+    const std::string path =
+        std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(group.get()), absent);
+    if (!path.starts_with(top)) return "";
+    return path == top ? "/" : path.substr(top.size());
+}
+
+}  // namespace verbstat

@@ -1,0 +1,146 @@
+#include "loader/session/coverage.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "loader/host/machine.h"
+#include "loader/sources/cells/names.h"
+#include "loader/sources/cells/tabulate.h"
+
+namespace verbstat {
+namespace {
+
+// Half of a uprobe pair, as `./dev bench` measures it on x86-64.
+constexpr double kTrapMicroseconds = 1.2;
+
+Labels of_pid(uint32_t pid) { return {{"pid", std::to_string(pid)}}; }
+
+// The processes that have made address handles.
+size_t senders(const Reading& reading) {
+    std::set<uint32_t> pids;
+    for (const auto& [owner, sheet] : reading.sheets) {
+        if (sheet.contains(vs_what(vs_kind_destination, 0, vs_life_created))) pids.insert(owner.pid);
+    }
+    return pids.size();
+}
+
+void declare(Health& health, std::initializer_list<const char*> all, const Labels& labels,
+             const char* reason) {
+    for (const char* series : all) health.unobserved.push_back({series, labels, reason});
+}
+
+}  // namespace
+
+void Coverage::describe(const KernelOptions& options, const Reading& reading,
+                        std::chrono::nanoseconds elapsed, Health& health) const {
+    health.sources = {kernel, preload, uprobe, netlink};
+    for (uint32_t cause = 0; cause < vs_loss_count; ++cause) {
+        // A refused request takes back what was declared for it.
+        if (static_cast<int64_t>(reading.lost[cause]) > 0)
+            health.lose(names::loss(cause), reading.lost[cause]);
+    }
+    describe_data_path(options, reading, health);
+    describe_objects(options, reading, health);
+    if (!probed.empty()) health.notes.push_back(overhead(reading, elapsed));
+    std::sort(health.unobserved.begin(), health.unobserved.end());
+    health.unobserved.erase(std::unique(health.unobserved.begin(), health.unobserved.end()),
+                            health.unobserved.end());
+}
+
+void Coverage::describe_data_path(const KernelOptions& options, const Reading& reading,
+                                  Health& health) const {
+    if (!options.uprobes && !options.preloaded) {
+        std::set<uint32_t> others;
+        for (const auto& [owner, sheet] : reading.sheets) {
+            if (!owner.kernel && !preloaded.contains(owner.pid)) others.insert(owner.pid);
+        }
+        const char* reason =
+            "they bypass the kernel; launch the program with verbstat, or attach with -p or --data-path "
+            "uprobe";
+        // Where some processes are seen in full, the rest are named.
+        if (preloaded.empty()) declare_data_path_unobserved(health, {{"origin", "user"}}, reason);
+        for (const uint32_t pid : preloaded.empty() ? std::set<uint32_t>{} : others)
+            declare_data_path_unobserved(health, of_pid(pid), reason);
+        if (!others.empty())
+            health.notes.emplace_back(
+                "without the preload library or uprobes, a process's control calls are the commands that "
+                "reach the kernel");
+    }
+    if (options.machine_wide && !options.grouping.qp)
+        declare(health, {"outstanding"}, {{"origin", "kernel"}},
+                "kernel QPs are told apart only with --by qp");
+    if (!launched_preloaded) return;
+    if (preload_obstacle)
+        declare_data_path_unobserved(health, {{"origin", "user"}},
+                                     "preloading cannot reach it: " + *preload_obstacle);
+    for (const auto& [pid, comm] : unreached) {
+        declare_data_path_unobserved(health, of_pid(pid),
+                                     comm +
+                                         " opened a device without the preload library: it is static or "
+                                         "privileged, or lost LD_PRELOAD");
+    }
+    health.lose(names::loss(vs_loss_unreached_processes),
+                std::max<size_t>(unreached.size(), preload_obstacle ? 1 : 0));
+}
+
+void Coverage::describe_objects(const KernelOptions& options, const Reading& reading, Health& health) const {
+    const auto lives = {"created", "destroyed", "reaped", "live"};
+    if ((kernel.state != SourceState::on || options.grouping.caller) && !options.grouping.process &&
+        senders(reading) > 1)
+        health.notes.emplace_back(
+            "the preload library counts each process's destinations apart, so shared ones count more than "
+            "once");
+    if (kernel.state != SourceState::on) {
+        declare(health, lives, {{"object", "cm_id"}}, "only the kernel source sees connection ids");
+        for (const uint32_t pid : probed) {
+            declare(
+                health,
+                {"created", "destroyed", "reaped", "live", "registered_bytes", "qps", "outstanding",
+                 "idle_ns", "ah_destinations"},
+                of_pid(pid),
+                "only the kernel source sees an attached process's objects, and its older extended queues");
+        }
+        return;
+    }
+    if (options.machine_wide)
+        declare(health, {"live", "ah_destinations"}, {{"object", "ah"}, {"origin", "kernel"}},
+                "the kernel keeps no list of its older address handles");
+    std::set<std::string> devices;
+    for (const auto& [owner, sheet] : reading.sheets) {
+        if (owner.kernel || preloaded.contains(owner.pid)) continue;
+        devices.insert(owner.device);
+        if (sheet.contains(vs_what(vs_kind_object, vs_object_ah, vs_life_inherited)))
+            declare(health, {"ah_destinations"}, of_pid(owner.pid),
+                    "the kernel does not keep the destination of a handle that is older than the run");
+    }
+    for (const std::string& device : devices) {
+        if (has_infiniband_port(sysfs_root(), device))
+            declare(health, lives, {{"device", device}, {"object", "ah"}, {"origin", "user"}},
+                    "on InfiniBand, providers such as mlx5 make address handles without the kernel");
+    }
+}
+
+std::string Coverage::overhead(const Reading& reading, std::chrono::nanoseconds elapsed) const {
+    uint64_t traps = 0;
+    for (const auto& [owner, sheet] : reading.sheets) {
+        for (const auto& [key, amount] : sheet) {
+            // A request that is built, and a completion that is polled by itself, take two of their own.
+            const bool call = vs_key_kind(key) == vs_kind_calls;
+            const bool extra =
+                (call && vs_key_a(key) == (vs_verb_post_send | +VS_EXTENDED)) ||
+                vs_key_what(key) == vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, VS_NO_LENGTH);
+            if (probed.contains(owner.pid)) traps += amount.count * ((call ? 2 : 0) + (extra ? 2 : 0));
+        }
+    }
+    const double milliseconds = static_cast<double>(traps) * kTrapMicroseconds / 1e3;
+    return fmt::format(
+        "the estimated overhead of uprobes is {:.1f} ms, or {:.1f}% of one CPU, from about {} traps at {} us "
+        "each, and it is "
+        "part of the times shown; --data-path off avoids it",
+        milliseconds,
+        100 * milliseconds / std::max(std::chrono::duration<double, std::milli>(elapsed).count(), 1.0), traps,
+        kTrapMicroseconds);
+}
+
+}  // namespace verbstat

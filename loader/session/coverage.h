@@ -1,0 +1,33 @@
+// What the sources in use can and cannot see, in the report's words.
+#pragma once
+
+#include <chrono>
+#include <set>
+
+#include "loader/model/report.h"
+#include "loader/sources/cells/ownership.h"
+#include "loader/sources/kernel/kernel_options.h"
+
+namespace verbstat {
+
+struct Coverage {
+    SourceState kernel{"kernel", SourceState::on};
+    SourceState preload{"preload", SourceState::on};
+    SourceState uprobe{"uprobe", SourceState::on};
+    SourceState netlink{"netlink", SourceState::on};
+    bool launched_preloaded = false;
+    std::optional<std::string> preload_obstacle;
+    PreloadedProcesses preloaded;
+    std::set<uint32_t> probed;
+    std::map<uint32_t, std::string> unreached;
+
+    void describe(const KernelOptions& options, const Reading& reading, std::chrono::nanoseconds elapsed,
+                  Health& health) const;
+
+private:
+    void describe_data_path(const KernelOptions& options, const Reading& reading, Health& health) const;
+    void describe_objects(const KernelOptions& options, const Reading& reading, Health& health) const;
+    [[nodiscard]] std::string overhead(const Reading& reading, std::chrono::nanoseconds elapsed) const;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,10 @@
+// What will work on this machine, found by trying.
+#pragma once
+
+#include "loader/model/checkup.h"
+
+namespace verbstat {
+
+Checkup run_checkup();
+
+}  // namespace verbstat

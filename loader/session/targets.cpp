@@ -1,0 +1,92 @@
+#include "loader/session/targets.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "loader/host/cgroups.h"
+#include "loader/host/machine.h"
+
+namespace verbstat {
+namespace {
+
+// Returns the device's name alone. Verbs act on a device, so a port narrows nothing here.
+std::string checked_device(const std::string& asked) {
+    if (asked.empty()) return asked;
+    const size_t slash = asked.find('/');
+    std::string name = asked.substr(0, slash);
+    const auto devices = list_devices(sysfs_root());
+    if (std::find(devices.begin(), devices.end(), name) == devices.end()) {
+        throw UsageError("there is no RDMA device '" + name + "'",
+                         devices.empty() ? "this machine has none"
+                                         : fmt::format("this machine has {}", fmt::join(devices, ", ")));
+    }
+    if (slash == std::string::npos) return name;
+    const std::string port = asked.substr(slash + 1);
+    const auto ports = list_ports(sysfs_root(), name);
+    if (std::find(ports.begin(), ports.end(), port) == ports.end())
+        throw UsageError(name + " has no port '" + port + "'",
+                         fmt::format("it has {}", fmt::join(ports, ", ")));
+    return name;
+}
+
+std::vector<Process> find_all(const std::vector<uint32_t>& ids, const char* kind) {
+    std::vector<Process> found;
+    for (const uint32_t id : ids) {
+        auto process = Process::find(id);
+        if (!process || !process->is_running())
+            throw UsageError(fmt::format("there is no running {} {}", kind, id),
+                             "give its number as `ps` shows it here, outside any container");
+        found.push_back(std::move(*process));
+    }
+    return found;
+}
+
+}  // namespace
+
+Targets::Targets(const SessionOptions& options)
+    : processes(find_all(options.pids, "process")), threads(find_all(options.tids, "thread")) {
+    const bool named = options.names_tasks() || options.names_groups();
+    if (options.machine_wide && named)
+        throw UsageError("-a already covers every process", "leave out either -a or the other targets");
+    if (options.comms.size() > VS_MAX_COMMS || options.cgroups.size() > VS_MAX_CGROUPS)
+        throw UsageError(
+            fmt::format("at most {} names and {} cgroups can be given", +VS_MAX_COMMS, +VS_MAX_CGROUPS),
+            "use a parent cgroup, or -a --by process");
+
+    const DataPath data_path = options.data_path;
+    const bool wants_preload = data_path == DataPath::automatic || data_path == DataPath::preload;
+    launch_preloaded = wants_preload && options.observes_command();
+    kernel.machine_wide = options.machine_wide || (!named && options.command.empty());
+    kernel.follow_children = options.observes_command();
+    kernel.follow_running = options.names_tasks();
+    kernel.comms = options.comms;
+    for (const std::string& path : options.cgroups) kernel.cgroups.push_back(cgroup_id(path));
+    kernel.preloaded = launch_preloaded && !kernel.machine_wide;
+    kernel.uprobes =
+        data_path == DataPath::uprobe || (data_path == DataPath::automatic && options.names_tasks());
+    // A segment cannot be narrowed to the threads asked for.
+    find_segments = wants_preload && named && options.tids.empty();
+    kernel.notices = kernel.uprobes || find_segments;
+    kernel.device = checked_device(options.device);
+    kernel.grouping = options.grouping;
+    kernel.mechanism = options.mechanism;
+    kernel.limits = options.limits;
+}
+
+std::vector<uint32_t> Targets::pids() const {
+    std::vector<uint32_t> all;
+    for (const auto* tasks : {&processes, &threads}) {
+        for (const Process& task : *tasks) all.push_back(task.pid());
+    }
+    return all;
+}
+
+bool Targets::have_ended() const {
+    const auto running = [](const Process& task) { return task.is_running(); };
+    return kernel.follow_running && kernel.comms.empty() && kernel.cgroups.empty() &&
+           std::none_of(processes.begin(), processes.end(), running) &&
+           std::none_of(threads.begin(), threads.end(), running);
+}
+
+}  // namespace verbstat

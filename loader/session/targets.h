@@ -1,0 +1,23 @@
+// The options' targets, checked and found, and the sources that they call for.
+#pragma once
+
+#include "loader/host/process.h"
+#include "loader/session/options.h"
+
+namespace verbstat {
+
+struct Targets {
+    explicit Targets(const SessionOptions& options);
+
+    KernelOptions kernel;
+    std::vector<Process> processes;
+    std::vector<Process> threads;
+    bool launch_preloaded = false;
+    bool find_segments = false;
+
+    [[nodiscard]] std::vector<uint32_t> pids() const;
+    // True once every named process and thread has ended, if those are the only targets.
+    [[nodiscard]] bool have_ended() const;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,56 @@
+#include "loader/sources/kernel/kernel_options.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "loader/host/machine.h"
+
+namespace verbstat {
+
+vs_store_config KernelOptions::config(const vs_identity& identity, uint32_t cpus) const {
+    constexpr uint32_t kCellsPerRow = 16;
+    constexpr uint32_t kFewestSharedCells = 4096;
+    vs_store_config config{
+        .banks = cpus,
+        .shared_cells = std::bit_ceil(std::max(limits.rows * kCellsPerRow, kFewestSharedCells)),
+        .max_rows = limits.rows,
+        .max_chain = limits.chain,
+        .pid_level = identity.pid_level,
+        .own_tgid = identity.tgid,
+        .pid_namespace = identity.pid_namespace,
+        .machine_wide = machine_wide,
+        .follow_own_children = follow_children,
+        .by_process = grouping.process || grouping.thread,
+        .by_thread = grouping.thread,
+        .by_cpu = grouping.cpu,
+        .by_qp = grouping.qp,
+        .by_cgroup = grouping.cgroup,
+        .by_consumer = grouping.consumer || grouping.caller,
+        .by_caller = grouping.caller,
+        .keep_qp_facts = !preloaded,
+        .send_notices = notices,
+        .comm_count = static_cast<__u8>(std::min<size_t>(comms.size(), VS_MAX_COMMS)),
+        .cgroup_count = static_cast<__u8>(std::min<size_t>(cgroups.size(), VS_MAX_CGROUPS)),
+    };
+    // The kernel keeps only the start of a long name.
+    for (size_t i = 0; i < config.comm_count; ++i)
+        comms[i].copy(reinterpret_cast<char*>(config.comms[i]), sizeof config.comms[i] - 1);
+    std::copy_n(cgroups.begin(), config.cgroup_count, config.cgroups);
+    return config;
+}
+
+std::optional<std::string> rdma_obstacle(bool needs_user_space) {
+    if (!module_loaded("ib_core") || list_devices("/sys").empty())
+        return "there is no RDMA device; load its driver, or make a software one with `rdma link add rxe0 "
+               "type rxe netdev NETDEV`";
+    if (needs_user_space && !module_loaded("ib_uverbs"))
+        return "the ib_uverbs module is not loaded; run `modprobe ib_uverbs`";
+    std::error_code absent;
+    // A module that is built in has no initstate, and its types are in the kernel's own BTF.
+    if (std::filesystem::exists("/sys/module/ib_core/initstate", absent) &&
+        !std::filesystem::exists("/sys/kernel/btf/ib_core", absent))
+        return "the ib_core module has no BTF; use RDMA modules built with CONFIG_DEBUG_INFO_BTF_MODULES";
+    return std::nullopt;
+}
+
+}  // namespace verbstat

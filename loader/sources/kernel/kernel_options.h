@@ -1,0 +1,45 @@
+// What the BPF programs are to observe, and how.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bpf/inspect.h"
+#include "bpf/store.h"
+#include "loader/sources/cells/grouping.h"
+
+namespace verbstat {
+
+enum class Mechanism { automatic, fentry, kprobe };
+
+struct KernelLimits {
+    uint32_t chain = 65536;
+    uint32_t objects = 262144;
+    uint32_t rows = 8192;
+};
+
+struct KernelOptions {
+    bool machine_wide = false;
+    bool follow_children = false;  // of this process, forked from now on
+    bool follow_running = false;   // processes will be named before the start
+    std::vector<std::string> comms;
+    std::vector<uint64_t> cgroups;
+    bool preloaded = false;  // every target is meant to have the preload library
+    bool notices = false;
+    bool uprobes = false;
+    std::string device;  // empty for all
+    Grouping grouping;
+    Mechanism mechanism = Mechanism::automatic;
+    KernelLimits limits;
+
+    [[nodiscard]] bool has_older_targets() const {
+        return machine_wide || follow_running || !comms.empty() || !cgroups.empty();
+    }
+    [[nodiscard]] vs_store_config config(const vs_identity& identity, uint32_t cpus) const;
+};
+
+// Why the kernel's RDMA functions cannot be probed, if so.
+std::optional<std::string> rdma_obstacle(bool needs_user_space);
+
+}  // namespace verbstat

@@ -1,0 +1,189 @@
+#include "loader/sources/uprobe/attacher.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "loader/host/machine.h"
+#include "loader/sources/cells/names.h"
+#include "loader/sources/cells/tabulate.h"
+
+namespace verbstat {
+namespace {
+
+// Time for a new child to run another program, and for a library to finish an object that the kernel has.
+constexpr std::chrono::milliseconds kSettling{10};
+
+bool maps(const AddressSpace& space, const std::string& prefix) {
+    return std::any_of(space.regions().begin(), space.regions().end(),
+                       [&](const Region& region) { return region.file_name().starts_with(prefix); });
+}
+
+bool any_is(const std::vector<vs_notice>& notices, vs_news news) {
+    return std::any_of(notices.begin(), notices.end(), [&](const vs_notice& notice) {
+        return notice.news == news && notice.cause != vs_cause_change;
+    });
+}
+
+void discover(Discovery& discovery, const vs_notice& notice) {
+    switch (notice.news) {
+        case vs_news_context: return discovery.add_context(notice.address);
+        case vs_news_queue: return discovery.add_queue(notice.address);
+        case vs_news_cq: return discovery.add_cq(notice.address);
+        case vs_news_extended_qp: return discovery.add_qp(notice.address);
+        case vs_news_wq: return discovery.add_wq(notice.address);
+        default: return;
+    }
+}
+
+}  // namespace
+
+Attacher::~Attacher() {
+    std::vector<Attachment> all;
+    for (auto& [pid, target] : targets_)
+        std::move(target.attachments.begin(), target.attachments.end(), std::back_inserter(all));
+    detach_together(all);
+}
+
+void Attacher::start(const std::vector<uint32_t>& pids) {
+    std::map<uint32_t, std::vector<vs_notice>> news;
+    for (const uint32_t pid : pids) news[pid];
+    for (const vs_notice& notice : kernel_.take_notices()) news[notice.pid].push_back(notice);
+    for (const auto& [pid, notices] : news) look(pid, notices);
+    started_ = true;
+}
+
+bool Attacher::attend() {
+    const Clock::time_point now = Clock::now();
+    std::map<uint32_t, std::vector<vs_notice>> news;
+    for (; !deferred_.empty() && (finished_ || deferred_.front().due <= now); deferred_.pop_front())
+        news[deferred_.front().notice.pid].push_back(deferred_.front().notice);
+    for (const vs_notice& notice : kernel_.take_notices()) {
+        if (finished_ || notice.news != vs_news_forked) news[notice.pid].push_back(notice);
+        if (notice.cause == vs_cause_kernel) deferred_.push_back({now + kSettling, notice});
+    }
+    for (const auto& [pid, notices] : news) look(pid, notices);
+
+    std::vector<uint32_t> ended;
+    for (const auto& [pid, target] : targets_) {
+        if (!target.process.is_running()) {
+            ended.push_back(pid);
+        } else if (target.preloaded && !target.knows_context) {
+            look(pid, {});
+        }
+    }
+    for (const uint32_t pid : ended) retire(pid);
+    return !deferred_.empty();
+}
+
+void Attacher::finish() {
+    finished_ = true;
+    attend();
+}
+
+Attacher::Target* Attacher::target_of(uint32_t pid) {
+    if (const auto known = targets_.find(pid); known != targets_.end()) {
+        if (known->second.process.is_running()) return &known->second;
+        retire(pid);
+    }
+    // Should the number be another process's by now, the programs will not take that one for a target.
+    auto process = Process::find(pid);
+    if (!process || !process->is_running()) return nullptr;
+    const bool safe = !process->has_seccomp_filter() || !seccomp_kills_uretprobes(kernel_release());
+    return &targets_.try_emplace(pid, Target{std::move(*process), Placement(pid, safe)}).first->second;
+}
+
+// Taking probes off can take seconds on an older kernel.
+void Attacher::retire(uint32_t pid) {
+    auto target = targets_.extract(pid);
+    detaching_.remove_if(
+        [](const auto& done) { return done.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
+    if (target.mapped().attachments.empty()) return;
+    detaching_.push_back(std::async(
+        std::launch::async | std::launch::deferred,
+        [attachments = std::move(target.mapped().attachments)]() mutable { attachments.clear(); }));
+}
+
+void Attacher::look(uint32_t pid, const std::vector<vs_notice>& notices) {
+    Target* target = target_of(pid);
+    if (target == nullptr) {
+        // An extended queue may have brought functions of its own.
+        const bool unknown_functions =
+            probed_.contains(pid) ? any_is(notices, vs_news_cq) || any_is(notices, vs_news_extended_qp)
+                                  : any_is(notices, vs_news_context);
+        if (unknown_functions && use_uprobes_ && !preload_.processes().contains(pid))
+            declare_gap(pid, "it ended before its last objects could be looked at");
+        return;
+    }
+    AddressSpace space(target->process, files_);
+    if (read_segments(*target, space) || !use_uprobes_ || !maps(space, "libibverbs")) return;
+    try {
+        probe(*target, space, notices);
+    } catch (const Error& error) {
+        if (!started_ && target->process.is_running()) throw;
+        declare_gap(pid, error.what());
+    }
+}
+
+bool Attacher::read_segments(Target& target, const AddressSpace& space) {
+    // Once a process has uprobes, its segment would count the same calls again.
+    target.preloaded =
+        use_segments_ && !probed_.contains(target.process.pid()) && maps(space, "libverbstat.so");
+    for (const Region& region : space.regions()) {
+        if (!target.preloaded || !region.path.starts_with("/memfd:verbstat ") || region.offset != 0) continue;
+        preload_.adopt({target.process.pid(), target.process.open_mapped(region, O_RDWR)}, !started_);
+        target.knows_context = true;
+    }
+    return target.preloaded;
+}
+
+// What was found in one process is probed in any later one with the same file, before it comes to use it.
+void Attacher::share_functions(std::vector<VerbFunction>& functions, AddressSpace& space) {
+    for (const auto& [place, site] : functions) {
+        if (place) known_functions_[place->file].emplace(place->address, site.cookie);
+    }
+    for (const CodePlace& library : space.known_libraries()) {
+        for (const auto& [address, cookie] : known_functions_[library.file])
+            functions.push_back({CodePlace{library.file, address, library.bias}, {.cookie = cookie}});
+    }
+}
+
+void Attacher::probe(Target& target, AddressSpace& space, const std::vector<vs_notice>& notices) {
+    const uint32_t pid = target.process.pid();
+    Discovery discovery(space);
+    discovery.add_exports();
+    for (const vs_notice& notice : notices) discover(discovery, notice);
+    if (!target.knows_context && discovery.contexts.empty()) discovery.search_for_contexts();
+    target.knows_context = target.knows_context || !discovery.contexts.empty();
+    for (const auto& [address, device] : discovery.contexts) kernel_.learn_device(device);
+
+    share_functions(discovery.functions, space);
+    const std::vector<Uprobe> probes = target.placement.add(discovery.functions, space);
+    for (const auto& [verb, reason] : target.placement.refused()) {
+        for (const char* series : {"calls", "call_ns", "failures"})
+            unobserved_.insert({series,
+                                {{"pid", std::to_string(pid)}, {"verb", names::verb(verb)}},
+                                names::verb(verb) + " is not probed: " + reason});
+    }
+    if (probes.empty()) return;
+    if (const auto offset = discovery.errno_offset()) kernel_.set_errno_offset(pid, *offset);
+    const bool first = target.attachments.empty();
+    if (!finished_) attach_uprobes(probes, pid, kernel_.uprobe_programs(), target.attachments);
+    probed_.insert(pid);
+    if (!started_) return;
+    declare_gap(pid, first
+                         ? "it ran for a moment before its probes were on"
+                         : "a provider's function was probed only once an object that uses it had been made");
+}
+
+void Attacher::declare_gap(uint32_t pid, const std::string& reason) { gaps_.try_emplace(pid, reason); }
+
+void Attacher::describe(Health& health) const {
+    health.unobserved.insert(health.unobserved.end(), unobserved_.begin(), unobserved_.end());
+    health.lose(names::loss(vs_loss_probe_gaps), gaps_.size());
+    for (const auto& [pid, reason] : gaps_)
+        health.unobserved.push_back(
+            {"calls", {{"pid", std::to_string(pid)}}, "some may be missing: " + reason});
+}
+
+}  // namespace verbstat

@@ -1,0 +1,71 @@
+// Keeps the verbs of running processes in view: by their preload segment if they have one, else by uprobes.
+#pragma once
+
+#include <chrono>
+#include <future>
+#include <list>
+
+#include "loader/sources/kernel/kernel_source.h"
+#include "loader/sources/preload/preload_source.h"
+#include "loader/sources/uprobe/uprobe_links.h"
+
+namespace verbstat {
+
+class Attacher {
+public:
+    Attacher(KernelSource& kernel, PreloadSource& preload, bool use_uprobes, bool use_segments)
+        : kernel_(kernel), preload_(preload), use_uprobes_(use_uprobes), use_segments_(use_segments) {}
+    Attacher(const Attacher&) = delete;
+    Attacher& operator=(const Attacher&) = delete;
+    ~Attacher();
+
+    // Takes on these processes, and those that the kernel source has told of so far.
+    void start(const std::vector<uint32_t>& pids);
+    // Takes on what has appeared since. Returns whether something is waiting for another call soon.
+    bool attend();
+
+    // After the last count: declares what appeared too late to be looked at.
+    void finish();
+
+    [[nodiscard]] const std::set<uint32_t>& probed() const { return probed_; }
+    void describe(Health& health) const;
+
+private:
+    struct Target {
+        Process process;
+        Placement placement;
+        std::vector<Attachment> attachments;
+        bool preloaded = false;
+        bool knows_context = false;
+    };
+    using Clock = std::chrono::steady_clock;
+    struct Deferred {
+        Clock::time_point due;
+        vs_notice notice;
+    };
+
+    void look(uint32_t pid, const std::vector<vs_notice>& notices);
+    Target* target_of(uint32_t pid);
+    bool read_segments(Target& target, const AddressSpace& space);
+    void probe(Target& target, AddressSpace& space, const std::vector<vs_notice>& notices);
+    void share_functions(std::vector<VerbFunction>& functions, AddressSpace& space);
+    void retire(uint32_t pid);
+    void declare_gap(uint32_t pid, const std::string& reason);
+
+    KernelSource& kernel_;
+    PreloadSource& preload_;
+    bool use_uprobes_;
+    bool use_segments_;
+    bool started_ = false;
+    bool finished_ = false;
+    ElfFiles files_;
+    std::map<ElfFile*, std::set<std::pair<uint64_t, uint64_t>>> known_functions_;  // address and cookie
+    std::map<uint32_t, Target> targets_;
+    std::list<Deferred> deferred_;
+    std::set<uint32_t> probed_;
+    std::map<uint32_t, std::string> gaps_;
+    std::set<Unobserved> unobserved_;
+    std::list<std::future<void>> detaching_;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,179 @@
+#include "loader/sources/uprobe/discovery.h"
+
+#include <algorithm>
+#include <array>
+
+#include "loader/preload/verb_table.h"
+#include "loader/sources/cells/sheet.h"
+
+namespace verbstat {
+namespace {
+
+using namespace preload;
+
+static_assert(offsetof(ibv_device, name) == VS_DEVICE_NAME_OFFSET &&
+              sizeof(ibv_device::name) == sizeof(vs_device_name));
+static_assert(offsetof(ibv_qp, qp_num) == VS_QP_NUMBER_OFFSET &&
+              offsetof(ibv_flow, context) == VS_FLOW_CONTEXT_OFFSET);
+static_assert(sizeof(ibv_wc) == VS_COMPLETION_BYTES &&
+              offsetof(ibv_wc, qp_num) == offsetof(vs_user_completion, qp_num));
+static_assert(offsetof(ibv_send_wr, send_flags) == offsetof(vs_user_request, send_flags));
+static_assert(offsetof(ibv_recv_wr, num_sge) == offsetof(vs_user_request, num_sge));
+static_assert(offsetof(ibv_qp_ex, wr_flags) == offsetof(ibv_qp_ex, wr_id) + sizeof(uint64_t));
+
+constexpr uint64_t kExtendedMark = ~0ULL;  // in abi_compat
+
+vs_site site_of(vs_role role, uint16_t verb, vs_on on, vs_returns returns) {
+    vs_site site{};
+    site.cookie = 0;
+    site.verb = verb;
+    site.role = role;
+    site.on = on;
+    site.returns = returns;
+    return site;
+}
+
+}  // namespace
+
+vs_user_layout user_layout() { return {offsetof(ibv_qp_ex, wr_id), offsetof(ibv_cq_ex, status)}; }
+
+void Discovery::add_exports() {
+    for (const CodePlace& library : space_.libraries("libibverbs")) {
+        const auto add = [&](const char* name, vs_role role, const Verb& verb) {
+            if (const auto address = library.file->exported(name))
+                functions.push_back({CodePlace{library.file, *address, library.bias},
+                                     site_of(role, verb.id, verb.on, verb.returns)});
+        };
+#define ADD(name, version, verb) add(#name, vs_role_control, verb);
+        VS_EXPORTED_VERBS(ADD)
+        add("verbs_open_device", vs_role_control, kVerbsOpenDevice);
+        add("ibv_qp_to_qp_ex", vs_role_to_extended, VS_ACTS(vs_verb_none, object, nothing));
+    }
+}
+
+void Discovery::add_slot(uint64_t slot, vs_role role, uint16_t verb, vs_on on, vs_returns returns) {
+    const auto address = space_.read<uint64_t>(slot);
+    if (address != 0) functions.push_back({space_.function_at(address), site_of(role, verb, on, returns)});
+}
+
+bool Discovery::are_functions(uint64_t first_slot, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+        if (!space_.function_at(space_.read<uint64_t>(first_slot + i * sizeof(void*)))) return false;
+    }
+    return true;
+}
+
+bool Discovery::is_context(uint64_t address) {
+    const auto device = space_.read<uint64_t>(address + offsetof(ibv_context, device));
+    return space_.read<char>(device + offsetof(ibv_device, name)) > ' ' &&
+           (are_functions(address + VS_CLASSIC_SLOT(poll_cq), 1) ||
+            are_functions(address + VS_CLASSIC_SLOT(post_send), 1));
+}
+
+void Discovery::add_context(uint64_t address) {
+    if (contexts.contains(address) || !is_context(address)) return;
+    const auto device = space_.read<uint64_t>(address + offsetof(ibv_context, device));
+    contexts[address] = bounded_text(space_.read<vs_device_name>(device + offsetof(ibv_device, name)).text);
+
+    const bool is_extended =
+        space_.read<uint64_t>(address + offsetof(ibv_context, abi_compat)) == kExtendedMark;
+    const uint64_t size =
+        is_extended ? space_.read<uint64_t>(address + VS_EXTENDED_SLOT(sz)) : sizeof(ibv_context);
+    const auto add = [&](ptrdiff_t slot, auto... description) {
+        if (slot >= 0 || size >= sizeof(ibv_context) - slot) add_slot(address + slot, description...);
+    };
+    add(VS_CLASSIC_SLOT(post_send), vs_role_post, vs_verb_post_send);
+    add(VS_CLASSIC_SLOT(post_recv), vs_role_post, vs_verb_post_recv);
+    add(VS_CLASSIC_SLOT(post_srq_recv), vs_role_post, vs_verb_post_srq_recv);
+    add(VS_CLASSIC_SLOT(poll_cq), vs_role_poll, vs_verb_poll_cq, vs_on_object, vs_returns_count);
+    add(VS_CLASSIC_SLOT(req_notify_cq), vs_role_plain, vs_verb_req_notify_cq);
+    add(VS_EXTENDED_SLOT(post_srq_ops), vs_role_plain, vs_verb_post_srq_ops);
+    for (const auto& [slot, verb] : kInlineVerbs) add(slot, vs_role_control, verb.id, verb.on, verb.returns);
+}
+
+void Discovery::add_queue(uint64_t address) { add_context(space_.read<uint64_t>(address)); }
+
+// Nothing public says whether a queue is an extended one, but only those have a run of functions there.
+void Discovery::add_cq(uint64_t address) {
+    add_queue(address);
+    if (!contexts.contains(space_.read<uint64_t>(address)) ||
+        !are_functions(address + offsetof(ibv_cq_ex, start_poll), 4))
+        return;
+    add_slot(address + offsetof(ibv_cq_ex, start_poll), vs_role_start_poll, extended(vs_verb_poll_cq));
+    add_slot(address + offsetof(ibv_cq_ex, next_poll), vs_role_next_poll, extended(vs_verb_poll_cq));
+}
+
+void Discovery::add_qp(uint64_t address) {
+    add_queue(address);
+    if (!contexts.contains(space_.read<uint64_t>(address)) ||
+        !are_functions(address + offsetof(ibv_qp_ex, wr_start), 3))
+        return;
+    const auto slot = [&](size_t index) {
+        return address + offsetof(ibv_qp_ex, wr_atomic_cmp_swp) + index * sizeof(void*);
+    };
+    for (const Builder& builder : kBuilders) {
+        if (builder.needed_flag == 0 || are_functions(slot(builder.slot), 1))
+            add_slot(slot(builder.slot), vs_role_build, builder.opcode);
+    }
+    const uint16_t verb = extended(vs_verb_post_send);
+    add_slot(slot(VS_WR_SLOT(wr_set_sge)), vs_role_set_sge, verb);
+    add_slot(slot(VS_WR_SLOT(wr_set_sge_list)), vs_role_set_list, verb);
+    add_slot(slot(VS_WR_SLOT(wr_set_inline_data)), vs_role_set_inline_data, verb);
+    add_slot(slot(VS_WR_SLOT(wr_set_inline_data_list)), vs_role_set_list, verb);
+    add_slot(slot(VS_WR_SLOT(wr_start)), vs_role_start, verb);
+    add_slot(slot(VS_WR_SLOT(wr_complete)), vs_role_complete, verb);
+}
+
+void Discovery::add_wq(uint64_t address) {
+    add_queue(address);
+    if (contexts.contains(space_.read<uint64_t>(address)))
+        add_slot(address + offsetof(ibv_wq, post_recv), vs_role_post, vs_verb_post_wq_recv);
+}
+
+void Discovery::search_for_contexts() {
+    // Reading can bring pages back from swap, and devices are opened early, so only the start of each
+    // region is searched. Threads have heaps of their own, with no name.
+    constexpr size_t kOfHeap = 64 << 20;
+    constexpr size_t kOfOthers = 1 << 20;
+    size_t budget = 128 << 20;
+    std::vector<uint64_t> words(8192);
+    for (const Region& region : space_.regions()) {
+        const bool heap = region.path == "[heap]";
+        if (!region.writable || (!heap && !region.path.empty())) continue;
+        const uint64_t end = std::min(region.end, region.start + (heap ? kOfHeap : kOfOthers));
+        for (uint64_t at = region.start; at < end && budget != 0;) {
+            const size_t bytes = std::min({end - at, words.size() * sizeof(uint64_t), budget});
+            if (!space_.read(at, words.data(), bytes)) break;
+            for (size_t i = 0; i < bytes / sizeof(uint64_t); ++i) {
+                // The mark follows a mutex, which is never all ones.
+                if (words[i] == kExtendedMark && (i == 0 || words[i - 1] != kExtendedMark))
+                    add_context(at + i * sizeof(uint64_t) - offsetof(ibv_context, abi_compat));
+            }
+            at += bytes;
+            budget -= bytes;
+        }
+    }
+}
+
+// glibc's __errno_location loads the offset from a slot that the dynamic loader has filled in.
+std::optional<int64_t> Discovery::errno_offset() {
+    constexpr std::array<uint8_t, 3> kLoadRelative{0x48, 0x8b, 0x05};
+    for (const char* name : {"libc.so", "libc-2."}) {
+        for (const CodePlace& libc : space_.libraries(name)) {
+            const uint64_t function = libc.file->exported("__errno_location").value_or(0);
+            const std::vector<uint8_t> code = libc.file->bytes(function, 24);
+            const size_t at =
+                std::search(code.begin(), code.end(), kLoadRelative.begin(), kLoadRelative.end()) -
+                code.begin();
+            int32_t distance = 0;
+            const size_t end = at + kLoadRelative.size() + sizeof distance;
+            if (function == 0 || end > code.size()) continue;
+            std::memcpy(&distance, &code[end - sizeof distance], sizeof distance);
+            if (const auto offset = space_.read<int64_t>(libc.bias + function + end + distance); offset < 0)
+                return offset;
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace verbstat

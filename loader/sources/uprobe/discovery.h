@@ -1,0 +1,46 @@
+// Finding a process's verbs: the exported ones by name, and the rest through its live tables.
+#pragma once
+
+#include "bpf/uprobes.h"
+#include "loader/host/address_space.h"
+
+namespace verbstat {
+
+struct VerbFunction {
+    std::optional<CodePlace> place;  // nothing if the pointer does not lead to a function in a file
+    vs_site site;
+};
+
+vs_user_layout user_layout();
+
+// Each adds to `functions`. An address that does not hold what it should adds nothing.
+class Discovery {
+public:
+    explicit Discovery(AddressSpace& space) : space_(space) {}
+
+    void add_exports();
+    void add_context(uint64_t address);
+    // These add the queue's context too.
+    void add_queue(uint64_t address);
+    void add_cq(uint64_t address);
+    void add_qp(uint64_t address);
+    void add_wq(uint64_t address);
+    // For when the kernel knows of no queue: looks through the start of the heap for contexts.
+    void search_for_contexts();
+
+    // Where errno is, from the thread pointer.
+    std::optional<int64_t> errno_offset();
+
+    std::vector<VerbFunction> functions;
+    std::map<uint64_t, std::string> contexts;  // with their devices' names
+
+private:
+    bool is_context(uint64_t address);
+    bool are_functions(uint64_t first_slot, size_t count);
+    void add_slot(uint64_t slot, vs_role role, uint16_t verb, vs_on on = vs_on_object,
+                  vs_returns returns = vs_returns_status);
+
+    AddressSpace& space_;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,71 @@
+#include "loader/sources/uprobe/placement.h"
+
+#include <sstream>
+
+#include "loader/host/returns.h"
+
+namespace verbstat {
+
+std::vector<Uprobe> Placement::add(const std::vector<VerbFunction>& functions, AddressSpace& space) {
+    std::map<std::pair<ElfFile*, uint64_t>, std::set<uint64_t>> meanings;
+    for (const auto& [function, site] : functions) {
+        if (function) meanings[{function->file, function->address}].insert(site.cookie);
+    }
+    std::set<Uprobe> probes;
+    for (const auto& [function, site] : functions) {
+        if (!function) {
+            refuse(site, "its pointer does not lead to the start of a function in a file");
+        } else if (meanings[{function->file, function->address}].size() > 1) {
+            refuse(site, "its function serves another verb too");
+        } else if (functions_.emplace(function->file, function->address).second) {
+            place(*function, site, space, probes);
+        }
+    }
+    std::erase_if(probes, [&](const Uprobe& probe) { return !given_.insert(probe).second; });
+    return {probes.begin(), probes.end()};
+}
+
+void Placement::place(const CodePlace& function, vs_site site, AddressSpace& space,
+                      std::set<Uprobe>& probes) {
+    site.pid = pid_;
+    if (site.role < vs_role_build) {
+        const auto returns = find_returns(*function.file, function.address, [&](uint64_t slot) {
+            const auto callee = space.function_at(space.read<uint64_t>(function.bias + slot));
+            return callee && callee->file == function.file ? std::optional(callee->address) : std::nullopt;
+        });
+        vs_site exit{};
+        exit.cookie = 0;
+        if (returns && returns->contains(function.address)) {
+            // Two probes on one instruction run in no particular order.
+            if (site.role != vs_role_control) return refuse(site, "its function is empty");
+            site.role = vs_role_instant;
+        } else if (returns) {
+            for (const uint64_t address : *returns)
+                probes.insert({Uprobe::return_instruction, function.file, address, exit.cookie});
+        } else if (uretprobes_are_safe_ && site.returns != vs_returns_event) {
+            // It ends in a jump that cannot be followed. It does not wait, so no thread is cancelled in it.
+            exit.after_return = 1;
+            probes.insert({Uprobe::uretprobe, function.file, function.address, exit.cookie});
+        } else {
+            return refuse(site,
+                          "seeing it return would mean replacing a return address, which is not safe here");
+        }
+    }
+    probes.insert({Uprobe::entry, function.file, function.address, site.cookie});
+}
+
+void Placement::refuse(vs_site site, const char* reason) {
+    if (site.role != vs_role_to_extended)
+        refused_[site.role == vs_role_build ? +vs_verb_post_send : site.verb & ~VS_EXTENDED] = reason;
+}
+
+bool seccomp_kills_uretprobes(const std::string& kernel_release) {
+    int major = 0;
+    int minor = 0;
+    int patch = 0;
+    char dot = 0;
+    std::istringstream(kernel_release) >> major >> dot >> minor >> dot >> patch;
+    return major == 6 && (minor == 11 || (minor == 12 && patch < 14) || (minor == 13 && patch < 3));
+}
+
+}  // namespace verbstat

@@ -1,0 +1,46 @@
+// Deciding where a process's probes go, so that none can harm it.
+#pragma once
+
+#include <set>
+
+#include "loader/sources/uprobe/discovery.h"
+
+namespace verbstat {
+
+struct Uprobe {
+    // In the order of attaching: a call whose entry is seen must have its return seen too.
+    enum Kind { return_instruction, uretprobe, entry } kind;
+    ElfFile* file;
+    uint64_t address;
+    uint64_t cookie;
+
+    auto operator<=>(const Uprobe&) const = default;
+};
+
+// One process's.
+class Placement {
+public:
+    Placement(uint32_t pid, bool uretprobes_are_safe)
+        : pid_(pid), uretprobes_are_safe_(uretprobes_are_safe) {}
+
+    // The probes that these functions need and that have not been given out before.
+    std::vector<Uprobe> add(const std::vector<VerbFunction>& functions, AddressSpace& space);
+
+    // The verbs that cannot be probed, each with the reason.
+    [[nodiscard]] const std::map<uint16_t, std::string>& refused() const { return refused_; }
+
+private:
+    void place(const CodePlace& function, vs_site site, AddressSpace& space, std::set<Uprobe>& probes);
+    void refuse(vs_site site, const char* reason);
+
+    uint32_t pid_;
+    bool uretprobes_are_safe_;
+    std::set<std::pair<ElfFile*, uint64_t>> functions_;
+    std::set<Uprobe> given_;
+    std::map<uint16_t, std::string> refused_;
+};
+
+// From Linux 6.11 a uretprobe makes a system call, which seccomp filters killed until it was exempted.
+bool seccomp_kills_uretprobes(const std::string& kernel_release);
+
+}  // namespace verbstat

@@ -1,0 +1,19 @@
+// Putting uprobes on one process: a link for each file where the kernel can, else a perf event each.
+#pragma once
+
+#include "loader/sources/kernel/perf_probe.h"
+#include "loader/sources/uprobe/placement.h"
+
+namespace verbstat {
+
+// From Linux 6.6, and newer than our headers. A program must be loaded with it to use such a link.
+constexpr auto kUprobeMulti = static_cast<bpf_attach_type>(48);
+
+// By trial. The first such kernels followed only a process's first thread, and do not count.
+bool has_uprobe_multi();
+
+// The probes must be sorted. Whatever was attached before a failure is in `attachments`.
+void attach_uprobes(std::span<const Uprobe> probes, uint32_t pid, const UprobePrograms& programs,
+                    std::vector<Attachment>& attachments);
+
+}  // namespace verbstat

@@ -1,0 +1,72 @@
+"""What the report says about each failure, on the real library and Soft-RoCE."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from support import books, incidents
+from support.attach import attach, gated
+from support.incidents import CASES, SETTINGS, ExplainsFailures, NamesQpsInError, SplitsByQp
+from support.paths import WORKLOADS, workload
+from support.process import AS_NOBODY
+
+LIMITED = ("prlimit", f"--memlock={2 << 20}", *AS_NOBODY)
+SPLIT = ("--by", "qp,cgroup")
+
+
+class OnSoftRoce(ExplainsFailures, SplitsByQp):
+    def test_memlock(self, scene):
+        facts = scene.facts["memlock"]
+        assert facts["requested_bytes"] < facts["memlock_limit"], "only with what is pinned is it too much"
+        incidents.assert_memlock_blamed(scene.total, facts)
+
+    def test_objects(self, scene):
+        books.assert_same(scene.total, scene.kept, books.OBJECTS)
+
+    def test_every_source_knows_the_cgroup(self, scene):
+        for name in ("calls", "send_wrs", "completions", "destroyed"):
+            assert set(scene.total.by(name, "cgroup")) == {"/command"}, name
+
+
+class TestLaunchedAndKilled(OnSoftRoce):
+    @pytest.fixture(scope="class")
+    def scene(self, launch_once):
+        command = [*LIMITED, *workload("incidents", *CASES, "memlock")]
+        run = launch_once.stat(*SPLIT, "-I", 500, command=command)
+        facts = incidents.provoke(run)
+        held = run.await_report("interval", after=len(run.reports()))
+        os.kill(incidents.pid_of(facts), signal.SIGKILL)
+        return incidents.Scene(facts, run.finish(137).total(), held, run.books())
+
+    def test_first_signalled_post_is_timed(self, scene):
+        assert set(scene.total.by("completion_ns", "opcode")) == {"send", "rdma_write"}
+
+
+class TestAttached(OnSoftRoce, NamesQpsInError):
+    """The QPs are older than the run, so their peers and settings have to be looked up."""
+
+    @pytest.fixture(scope="class")
+    def scene(self, launch_once):
+        return incidents.attached(launch_once, [*CASES, "memlock"], *SPLIT, prefix=LIMITED)
+
+
+def test_attached_middleware_that_never_posts(launch):
+    def start(library, case):
+        return gated(launch, "incidents", "--late", case,
+                     env={"LD_PRELOAD": library and WORKLOADS / "stand_ins" / library})
+
+    # in_error opens QPs and makes no data-path call; memlock opens none.
+    ucx, fabric = start("libuct_ib.so.0", "in_error"), start("libfabric.so.1", "in_error")
+    targets = [ucx, fabric, start(None, "in_error"), start("libuct_ib.so.0", "memlock")]
+    observer = attach(launch, "-p", ",".join(str(target.pid) for target in targets))
+    for target in targets:
+        target.tell()
+        target.expect("done")
+    time.sleep(incidents.STUCK_SECONDS)
+    total = observer.finish().total()
+    assert SETTINGS["mlx5"] in total.error("data_path_not_visible", pid=ucx.pid)["hint"]
+    assert SETTINGS["efa"] in total.error("data_path_not_visible", pid=fabric.pid)["hint"]
+    assert len(total.errors("data_path_not_visible")) == 2
+    assert "send_wrs" in total.unobserved

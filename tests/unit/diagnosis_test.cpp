@@ -1,0 +1,105 @@
+#include "loader/diagnosis/explain.h"
+#include "loader/diagnosis/hints.h"
+#include "tests/unit/support.h"
+
+namespace verbstat {
+namespace {
+
+using std::chrono::milliseconds;
+using testing::HasSubstr;
+
+const Owner kApp{"mlx5_0", false, 100, 101, "app"};
+const uint64_t kQp = vs_whose(0, vs_qp(17));
+const uint64_t kSignaled = vs_what(vs_kind_send, 2 | VS_SIGNALED, 0) | kQp;
+const uint64_t kCompleted = vs_what(vs_kind_completion, 0, 0) | kQp;
+
+uint64_t failed(uint32_t status) { return vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, status) | kQp; }
+
+class Watch : public testing::Test {
+protected:
+    Snapshot at(int time, const Sheet& sheet, bool open = true) {
+        Reading reading{.sheets = {{kApp, sheet}}, .qps = earlier};
+        reading.qps.push_back({kApp, {.number = vs_qp(17), .state = VS_QPS_RTS, .open = open}});
+        watch.update(reading, Report::Time(milliseconds(time)));
+        Snapshot snapshot;
+        watch.report(
+            {.qp = true}, rows, [](const Owner&) { return true; }, snapshot);
+        return snapshot;
+    }
+
+    QueueWatch watch;
+    QpRows rows{8};
+    std::vector<QueuePair> earlier;
+};
+
+TEST_F(Watch, PostingBehindAStuckRequestIsNoProgress) {
+    at(0, {});
+    at(5000, {{kSignaled, {1}}});
+    EXPECT_TRUE(at(5900, {{kSignaled, {2}}}).errors.empty());
+    const Snapshot snapshot = at(6000, {{kSignaled, {3}}});
+    ASSERT_EQ(snapshot.errors.size(), 1);
+    EXPECT_EQ(snapshot.errors[0].what, "stuck");
+    EXPECT_EQ(total(snapshot.series, "outstanding"), 3);
+    EXPECT_EQ(total(snapshot.series, "idle_ns"), 1'000'000'000);
+}
+
+TEST_F(Watch, StuckOutlivesTeardownButNotACompletion) {
+    at(0, {{kSignaled, {2}}});
+    at(1000, {{kSignaled, {2}}});
+    EXPECT_EQ(at(1100, {{kSignaled, {2}}, {failed(5), {1}}}, false).errors.size(), 1);
+    EXPECT_TRUE(at(1200, {{kSignaled, {2}}, {failed(5), {1}}, {kCompleted, {1}}}, false).errors.empty());
+}
+
+TEST_F(Watch, AReusedNumberIsDeclaredRatherThanGuessed) {
+    earlier.push_back({kApp, {.number = vs_qp(17)}});
+    at(0, {{kSignaled, {2}}});
+    const Snapshot snapshot = at(2000, {{kSignaled, {2}}});
+    EXPECT_EQ(std::tuple(total(snapshot.series, "outstanding"), total(snapshot.series, "qps"),
+                         snapshot.errors.size()),
+              std::tuple(0, 1, 0));
+    EXPECT_EQ(snapshot.health.unobserved.at(0).series, "outstanding");
+}
+
+TEST(Explain, FlushesGoUnderTheEarliestErrorOfTheirOwnQp) {
+    const uint64_t elsewhere = vs_key_what(failed(5)) | vs_whose(0, vs_qp(18));
+    const Reading reading{
+        .sheets = {{kApp, {{failed(4), {1}}, {failed(10), {1}}, {failed(5), {7}}, {elsewhere, {2}}}}},
+        .evidence = {{kApp, {failed(4), 200}}, {kApp, {failed(10), 100}}, {kApp, {elsewhere, 300}}}};
+    const std::vector<Finding> findings = explain_failures(reading, {}, {});
+    ASSERT_EQ(findings.size(), 3);
+    EXPECT_EQ(findings[0].what, "rem_access_err");
+    EXPECT_EQ(findings[0].details.at("flushed"), Finding::Detail(uint64_t{7}));
+    EXPECT_FALSE(findings[1].details.contains("flushed"));
+    EXPECT_EQ(std::tuple(findings[2].what, findings[2].count), std::tuple("wr_flush_err", 2));
+}
+
+TEST(Explain, ARefusalToPinExplainsOnlyTheFailureThatItCameWith) {
+    const uint64_t region = vs_what(vs_kind_failure, vs_verb_reg_mr, ENOMEM);
+    const uint64_t queue = vs_what(vs_kind_failure, vs_verb_create_cq, ENOMEM);
+    const vs_evidence clue{.key = vs_what(vs_kind_clue, vs_verb_reg_mr, 0),
+                           .time_ns = 90,
+                           .known = vs_known_pinning,
+                           .pinning = {65536, 4096, 65536}};
+    const Reading reading{.sheets = {{kApp, {{region, {1}}, {queue, {1}}}}},
+                          .evidence = {{kApp, clue}, {kApp, {region, 100}}, {kApp, {queue, 200}}}};
+    const std::vector<Finding> findings = explain_failures(reading, {}, {});
+    EXPECT_THAT(findings.at(0).hint, HasSubstr("memlock limit is 65536 bytes; 4096 were already pinned"));
+    EXPECT_THAT(findings.at(1).hint, testing::Not(HasSubstr("memlock")));
+}
+
+PROPERTY(Explain, MemlockIsBlamedExactlyWhenTheSumIsOverIt,
+         (uint64_t limit, uint64_t pinned, uint64_t asked)) {
+    const vs_evidence evidence{.known = vs_known_pinning, .pinning = {limit, pinned, asked}};
+    RC_ASSERT(hints::is_over_memlock(evidence) ==
+              (limit != ~0ULL && static_cast<__uint128_t>(pinned) + asked > limit));
+}
+
+TEST(Findings, AnIntervalHasWhatRecurredAndWhatStands) {
+    const std::vector<Finding> before{{"a", 2}, {"b", 1}, {"stuck", 1, true}};
+    const std::vector<Finding> now = difference({{"a", 5}, {"b", 1}, {"stuck", 1, true}}, before);
+    ASSERT_EQ(now.size(), 2);
+    EXPECT_EQ(std::tuple(now[0].count, now[1].what), std::tuple(3, "stuck"));
+}
+
+}  // namespace
+}  // namespace verbstat
