@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from vmtest import kernel, lint, matrix, results, vm
-from vmtest.errors import EmulatorFault, VmError
+from vmtest.errors import VmError
 from vmtest.paths import CHECKOUT, build_dir
 from vmtest.results import Tally
 
@@ -45,7 +45,7 @@ def guest() -> Tally:
     return tally
 
 
-def _guest_suite(target: matrix.Target, may_repeat: bool = True) -> tuple[Path, Tally]:
+def _guest_suite(target: matrix.Target) -> tuple[Path, Tally]:
     suite = f"guest-{target.version}"
     report, log = _fresh(f"{suite}.xml"), _fresh(f"{suite}.log")
     sys.stdout.write(f"{suite}: running; to watch, tail -f {log}\n")
@@ -56,9 +56,6 @@ def _guest_suite(target: matrix.Target, may_repeat: bool = True) -> tuple[Path, 
         try:
             status = vm.run(kernel.fetch(target), command, output, output, _SUITE_SECONDS)
         except VmError as error:
-            if may_repeat and isinstance(error, EmulatorFault):
-                print(f"{suite}: starting again, because {error}")
-                return _guest_suite(target, may_repeat=False)
             output.write(f"\nvmtest: {error}\n".encode())
             tally = results.read(suite, report, 0, allow_skips) if report.exists() else Tally()
             tally.failures.append(f"{suite}: {str(error).splitlines()[0]}")

@@ -9,7 +9,9 @@ from vmtest.kernel import Kernel
 from vmtest.paths import cache_dir, locked
 
 _KVM = ["-accel", "kvm", "-cpu", "host"]
-_EMULATION = ["-accel", "tcg,thread=multi", "-cpu", "max"]
+# One thread for both CPUs. With two, one can translate code just as the other patches it, and go on running
+# a breakpoint that is gone. Attaching probes then crashes the guest every few runs.
+_EMULATION = ["-accel", "tcg,thread=single", "-cpu", "max"]
 _PROBE_SECONDS = 8
 
 

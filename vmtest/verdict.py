@@ -3,16 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from vmtest.errors import EmulatorFault, VmError
+from vmtest.errors import VmError
 
 # Bits of /proc/sys/kernel/tainted. Unlike a line in the log, they cannot be cleared or scroll away.
 _TAINTS = {5: "a bad page", 7: "an oops", 9: "a WARNING"}
 _CRASH = re.compile(r"Kernel panic|Oops[: ]|kernel BUG at")
 _FIRST_SIGN = re.compile(rf"{_CRASH.pattern}|BUG:|WARNING:|general protection fault")
-# When the kernel patches its own code, QEMU's threads can race and leave one running a breakpoint that is
-# gone. The oops then shows some other byte than int3's, cc, before the one it marks.
-_STALE_BREAKPOINT = re.compile(r"int3: 0000 \[#1\](?:(?!Code:).)*Code:[ 0-9a-f]* (?!cc)[0-9a-f]{2} <", re.S)
-_COMMAND_STARTED = "vmtest: starting the command"
 _EXCERPT_LINES = 70
 
 
@@ -26,9 +22,6 @@ class Records:
 
 def exit_status(records: Records) -> int:
     """The command's exit status, provided that the guest stayed healthy to the end."""
-    if _STALE_BREAKPOINT.search(records.console):
-        failure = _failure("the emulator ran a breakpoint that the kernel had removed", records.console)
-        raise EmulatorFault(str(failure), _COMMAND_STARTED not in records.console)
     if _CRASH.search(records.console):
         raise _failure("the guest's kernel crashed", records.console)
     if records.timed_out_after is not None:

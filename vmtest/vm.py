@@ -9,30 +9,17 @@ from pathlib import Path
 from typing import IO
 
 from vmtest import initramfs, qemu, verdict
-from vmtest.errors import EmulatorFault
 from vmtest.kernel import Kernel
 from vmtest.paths import CHECKOUT, build_dir
 
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _PORTS = ("stdout", "stderr", "status", "log")
 _POLL_SECONDS = 0.05
-_SPARE_BOOTS = 2
 
 
 def run(kernel: Kernel, command: Sequence[str], stdout: IO[bytes], stderr: IO[bytes],
         timeout: float | None = None) -> int:
     """Returns the command's exit status, or raises VmError if the guest itself went wrong."""
-    for _ in range(_SPARE_BOOTS):
-        try:
-            return _run_once(kernel, command, stdout, stderr, timeout)
-        except EmulatorFault as fault:
-            if not fault.before_command:
-                raise
-    return _run_once(kernel, command, stdout, stderr, timeout)
-
-
-def _run_once(kernel: Kernel, command: Sequence[str], stdout: IO[bytes], stderr: IO[bytes],
-              timeout: float | None) -> int:
     build = build_dir()
     shares = [CHECKOUT] if build.is_relative_to(CHECKOUT) or not build.is_dir() else [CHECKOUT, build]
 

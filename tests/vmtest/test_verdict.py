@@ -2,7 +2,7 @@
 
 import pytest
 
-from vmtest.errors import EmulatorFault, VmError
+from vmtest.errors import VmError
 from vmtest.verdict import Records, exit_status
 
 
@@ -20,15 +20,3 @@ def test_faults_outrank_the_commands_success(records, message):
 
 def test_driver_errors_and_harmless_taints_are_no_fault():
     assert exit_status(Records("125 1024\n", "", "[    9.1] rdma_rxe: returned err = -22\n")) == 125
-
-
-@pytest.mark.parametrize("byte, started, fault", [
-    ("eb", "", (EmulatorFault, True)),
-    ("eb", "vmtest: starting the command\n", (EmulatorFault, False)),
-    ("cc", "", (VmError, None)),
-])
-def test_only_a_breakpoint_that_is_not_there_is_the_emulators_fault(byte, started, fault):
-    console = f"{started}[ 1.4] Oops: int3: 0000 [#1] SMP\n[ 1.4] Code: b4 00 {byte} <0a> 48\nCode: 90 <f6>\n"
-    with pytest.raises(VmError) as raised:
-        exit_status(Records("", console, ""))
-    assert (raised.type, getattr(raised.value, "before_command", None)) == fault

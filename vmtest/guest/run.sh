@@ -37,7 +37,6 @@ done
 group=/sys/fs/cgroup/command
 mkdir $group
 status=0
-echo "vmtest: starting the command"
 (echo 0 >$group/cgroup.procs && exec setsid sh command.sh </dev/null >stdout 2>stderr) || status=$?
 # Whatever the command left running would hold the pipes open.
 echo 1 >$group/cgroup.kill
