@@ -22,7 +22,7 @@ def attach_and_detach(launch, cycles):
     target.tell()
     for remaining in reversed(range(cycles)):
         print(f"{remaining + 1} to go", flush=True)
-        observer = launch.stat("-p", target.pid, "-I", 500)
+        observer = launch.stat("-p", target.pid, "-I", 200)
         await_traffic(observer)
         assert patched_libraries(target.pid)
         if remaining == 0:

@@ -100,7 +100,7 @@ std::vector<Link> make_samples(const Contexts& contexts) {
 void work_until_told(Worker& worker) {
     announce("working");
     // The pause leaves an emulated guest enough time to start an observer.
-    for (pollfd input{STDIN_FILENO, POLLIN, 0}; poll(&input, 1, 5) <= 0;) worker.run(5);
+    for (pollfd input{STDIN_FILENO, POLLIN, 0}; poll(&input, 1, 100) <= 0;) worker.run(5);
     wait_for_line("stopping");
     wait_for_line("stopped");
 }
