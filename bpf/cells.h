@@ -70,7 +70,7 @@ enum vs_kind {
     vs_kind_clue,           // a: verb; carries the kernel's evidence on a failure that another cell counts
 };
 
-enum vs_blind { vs_blind_vendor_cq, vs_blind_mlx5_direct, vs_blind_efa_direct };
+enum vs_blind { vs_blind_vendor_cq, vs_blind_mlx5_direct, vs_blind_efa_direct, vs_blind_unrecorded_qp };
 
 enum vs_life {
     vs_life_created,

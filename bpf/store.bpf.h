@@ -45,6 +45,10 @@ static __always_inline __u32 plain_row(__u32 device, bool kernel) {
     return (device & VS_ROW_DEVICE) | (kernel ? VS_ROW_KERNEL : 0);
 }
 
+static __always_inline __u32 overflow_row(const struct vs_row* row) {
+    return plain_row(row->device, row->kernel) | (row->followed ? VS_ROW_FOLLOWED : 0);
+}
+
 // Functions that are not static are verified once for a program, however many callers they have.
 __noinline int add_in_region(__u64 key, __u64 count, __u64 sum, __u32 first, __u32 size) {
     enum { probes = 24 };
@@ -73,7 +77,7 @@ __noinline int add_on_cpu(__u64 key, __u64 count, __u64 sum, __u32 cpu) {
         if (row & VS_ROW_LISTED) {
             const __u32 index = row & ~VS_ROW_LISTED;
             const struct vs_row* listed = bpf_map_lookup_elem(&rows, &index);
-            if (listed) row = plain_row(listed->device, listed->kernel);
+            if (listed) row = overflow_row(listed);
         }
         key = vs_key_what(key) | vs_whose(row, vs_key_qp(key) ? VS_QP_OTHER : VS_QP_NONE);
         __sync_fetch_and_add(&state.overflow, 1);
@@ -139,7 +143,7 @@ static __always_inline __u32 listed_row(const struct vs_row* row) {
         }
     }
     __sync_fetch_and_add(&state.overflow, 1);
-    return plain_row(row->device, row->kernel);
+    return overflow_row(row);
 }
 
 // `name` is the address of the consumer's name.

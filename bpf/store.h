@@ -7,9 +7,16 @@
 // the CPU that counts. Keys with a QP or a listed row, whose number has no bound, go to the shared region.
 enum { VS_BANK_CELLS = 4096 };
 
-// A plain row is spelled out in the key: the device's index and the origin. A listed row is an index into
-// the row array. When that is full, counts fall back to the plain row, so totals stay exact.
-enum { VS_ROW_DEVICE = 0x3fff, VS_ROW_KERNEL = 0x4000, VS_ROW_LISTED = 0x8000, VS_MAX_ROWS = 0x8000 };
+// A plain row is spelled out in the key: the device's index, the origin, and whether the process is followed.
+// A listed row is an index into the row array. When that is full, counts fall back to the plain row, so
+// totals stay exact.
+enum {
+    VS_ROW_DEVICE = 0x1fff,
+    VS_ROW_FOLLOWED = 0x2000,
+    VS_ROW_KERNEL = 0x4000,
+    VS_ROW_LISTED = 0x8000,
+    VS_MAX_ROWS = 0x8000
+};
 
 enum { VS_NO_CPU = 0xffff };
 

@@ -73,4 +73,4 @@ struct vs_device_name {
 };
 
 // Devices that only a process knows of get indexes from here up.
-enum { VS_FIRST_USER_DEVICE = 0x3000, VS_UNKNOWN_DEVICE = 0x3fff };
+enum { VS_FIRST_USER_DEVICE = 0x1800, VS_UNKNOWN_DEVICE = 0x1fff };

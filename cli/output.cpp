@@ -8,6 +8,16 @@
 #include <string_view>
 
 namespace verbstat {
+namespace {
+
+bool is_same_file(int first, int second) {
+    struct stat one {};
+    struct stat other {};
+    return fstat(first, &one) == 0 && fstat(second, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+}  // namespace
 
 std::string expand_file_name(const std::string& pattern, const FileNameFacts& facts) {
     std::string name;
@@ -41,6 +51,12 @@ Output::Output(const std::string& path)
                     "give -o a file in a folder that you can write to");
     }
     descriptor_ = file_.get();
+    // /dev/stdout may be a log that others write to as well, which must be neither emptied nor overwritten.
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+        if (!file_ || !is_same_file(file_.get(), stream)) continue;
+        descriptor_ = stream;
+        file_.reset();
+    }
 }
 
 Output::~Output() {

@@ -100,28 +100,32 @@ void QueueWatch::update(const Reading& reading, Time now) {
 
 void QueueWatch::advance(Entry& entry, const Activity& activity, const Polling& polling) const {
     const Activity before = entry.activity;
-    // Posting more behind requests that are not moving is no progress.
-    const bool started = entry.outstanding_sends() == 0 &&
-                         activity.sends + activity.receives != before.sends + before.receives;
+    // Posting more behind requests that are not moving is no progress, unless their completions go unseen.
+    const bool free = entry.outstanding_sends() == 0 || polling.anonymous;
     entry.activity = activity;
     entry.countable =
         !polling.anonymous && entry.qp.facts.restarted == 0 && activity.errors + activity.flushes == 0;
-    if (started || activity.completions() != before.completions()) {
-        entry.last_progress = now_;
+    const bool sends_moved =
+        (free && activity.sends != before.sends) || activity.send_completions != before.send_completions;
+    if (sends_moved) {
+        entry.last_send_progress = now_;
         entry.polls_at_progress = polling.polls;
     }
+    if (sends_moved || (free && activity.receives != before.receives) ||
+        activity.completions() != before.completions())
+        entry.last_progress = now_;
     // Flushes are what tearing down a stuck QP gives, so they do not clear it.
     if (activity.send_completions + activity.errors != before.send_completions + before.errors)
         entry.stuck.reset();
     if (entry.qp.facts.open != 0 && entry.countable && entry.outstanding_sends() != 0 &&
-        now_ - entry.last_progress >= kPatience)
+        now_ - entry.last_send_progress >= kPatience)
         entry.stuck = stuck_finding(entry, polling.polls != entry.polls_at_progress);
 }
 
 Finding QueueWatch::stuck_finding(const Entry& entry, bool polled) const {
-    const std::chrono::nanoseconds idle = now_ - entry.last_progress;
+    const std::chrono::nanoseconds idle = now_ - entry.last_send_progress;
     Finding finding = standing("stuck", entry.qp);
-    finding.first_time = entry.last_progress;
+    finding.first_time = entry.last_send_progress;
     finding.details["outstanding"] = entry.outstanding_sends();
     finding.details["idle_ns"] = static_cast<uint64_t>(idle.count());
     finding.hint = hints::stuck(entry.qp.facts, entry.outstanding_sends(), idle, polled);
@@ -165,7 +169,7 @@ void QueueWatch::add_gauges(const Entry& entry, const Grouping& grouping, QpRows
         shortfall(entry.activity.receives, entry.activity.receive_completions));
     if (facts.older != 0)
         snapshot.health.unobserved.push_back(
-            {"outstanding", whose, "requests posted before the run are not included"});
+            {"outstanding", whose, "it is a lower bound on a QP that is older than the run"});
 }
 
 void QueueWatch::report(const Grouping& grouping, QpRows& rows, const Watched& watched,

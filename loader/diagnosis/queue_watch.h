@@ -50,6 +50,7 @@ private:
         Activity activity;
         bool countable = false;  // what is outstanding can be told from the counts
         Time last_progress;
+        Time last_send_progress = last_progress;
         uint64_t polls_at_progress = 0;
         std::optional<Finding> stuck;  // it outlives the QP, since a hung job is usually killed
 

@@ -65,6 +65,9 @@ void SilenceWatch::update(const Reading& reading, const QueueWatch::Watched& wat
         }
     }
     for (auto& [id, entry] : entries_) {
+        if (entry.traffic != entry.traffic_then)
+            std::tie(entry.polls_then, entry.traffic_then, entry.then) =
+                std::tie(entry.polls, entry.traffic, now);
         const bool silent =
             entry.polls + entry.traffic == 0 && entry.last_seen - entry.since >= QueueWatch::kPatience;
         if (silent && !std::exchange(entry.looked, true)) entry.library = direct_library(id.pid);
@@ -89,12 +92,13 @@ void SilenceWatch::report(Snapshot& snapshot) const {
             declare_data_path_unobserved(snapshot.health,
                                          {{"device", id.device}, {"pid", std::to_string(id.pid)}},
                                          "the program drives its queues itself");
-        } else if (entry.polls != 0 && entry.traffic == 0 && !entry.older_qps.empty() &&
-                   entry.last_seen - entry.since >= QueueWatch::kPatience) {
+        } else if (entry.polls != entry.polls_then && !entry.older_qps.empty() &&
+                   entry.last_seen - entry.then >= QueueWatch::kPatience) {
             snapshot.health.notes.push_back(
-                fmt::format("pid {} has only polled, and found nothing; it may be waiting for requests from "
-                            "before the run, on {}",
-                            id.pid, connections(entry.older_qps)));
+                fmt::format("pid {} has polled for {:.1f} s and found nothing; it may be waiting for "
+                            "requests that `outstanding` lacks, on {}",
+                            id.pid, std::chrono::duration<double>(entry.last_seen - entry.then).count(),
+                            connections(entry.older_qps)));
         }
     }
 }

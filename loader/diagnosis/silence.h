@@ -20,6 +20,10 @@ private:
         std::optional<vs_blind> library;  // by what it has loaded, which counts only while it is silent
         uint64_t polls = 0;
         uint64_t traffic = 0;
+        // As of the last traffic.
+        uint64_t polls_then = 0;
+        uint64_t traffic_then = 0;
+        Report::Time then = since;
         std::vector<vs_qp_facts> older_qps;
     };
 

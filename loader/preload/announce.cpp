@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <cstdlib>
+
 #include <cstring>
 #include <string_view>
 
@@ -18,10 +18,16 @@ namespace {
 
 std::array<char, 2048> sockets;
 
-// At load time if not before, because the program may clear its environment ahead of its first verb.
-[[gnu::constructor]] void remember_sockets() {
-    const char* value = std::getenv(VS_SOCKETS_VARIABLE);
-    if (value != nullptr && sockets[0] == '\0') std::strncpy(sockets.data(), value, sockets.size() - 1);
+// At load time, because the program may clear its environment ahead of its first verb. libc is not set up
+// yet, nor is a sanitizer, so this calls nothing.
+[[gnu::constructor]] void remember_sockets(int /*count*/, char** /*arguments*/, char** environment) {
+    for (; environment != nullptr && *environment != nullptr && sockets[0] == '\0'; ++environment) {
+        const volatile char* text = *environment;
+        const char* name = VS_SOCKETS_VARIABLE "=";
+        for (; *name != '\0' && *name == *text; ++name) ++text;
+        for (size_t i = 0; *name == '\0' && i + 1 < sockets.size() && text[i] != '\0'; ++i)
+            sockets[i] = text[i];
+    }
 }
 
 std::string_view take_until(std::string_view& text, char separator) {
@@ -65,7 +71,7 @@ bool send_to(std::string_view name, std::string_view token, int segment) {
 }  // namespace
 
 void announce(int segment) {
-    remember_sockets();
+    remember_sockets(0, nullptr, environ);
     std::string_view reached;
     for (std::string_view rest(sockets.data()); !rest.empty();) {
         std::string_view address = take_until(rest, ',');

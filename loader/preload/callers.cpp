@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "loader/preload/segment.h"
+#include "loader/preload/symbols.h"
 #include "loader/preload/table.h"
 
 namespace verbstat::preload {
@@ -16,19 +17,48 @@ constexpr uint32_t kMostCallers = 4096;
 constinit Table<vs_caller_record> callers;
 uint32_t caller_count;
 
-int describe(dl_phdr_info* object, size_t /*size*/, void* data) {
+// From glibc 2.35. It takes no lock.
+struct FoundObject {
+    uint64_t flags;
+    void *start, *end;
+    const link_map* object;
+    uint64_t rest[16];
+};
+int (*find_loaded)(const void*, FoundObject*);
+
+[[gnu::constructor]] void look_for_finder() {
+    find_loaded = reinterpret_cast<decltype(find_loaded)>(next_in_libc("_dl_find_object"));
+}
+
+void place_in(const char* file, uint64_t base, vs_caller_record& record) {
+    record.address -= base;
+    std::strncpy(record.file, file, sizeof record.file - 1);
+    if (record.file[0] == '\0')
+        raw(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", record.file, sizeof record.file - 1);
+}
+
+int place_if_inside(dl_phdr_info* object, size_t /*size*/, void* data) {
     auto& record = *static_cast<vs_caller_record*>(data);
-    const uint64_t address = record.address - object->dlpi_addr;
     for (size_t i = 0; i < object->dlpi_phnum; ++i) {
         const auto& part = object->dlpi_phdr[i];
-        if (part.p_type != PT_LOAD || address - part.p_vaddr >= part.p_memsz) continue;
-        record.address = address;
-        std::strncpy(record.file, object->dlpi_name, sizeof record.file - 1);
-        if (record.file[0] == '\0')
-            raw(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", record.file, sizeof record.file - 1);
+        if (part.p_type != PT_LOAD || record.address - object->dlpi_addr - part.p_vaddr >= part.p_memsz)
+            continue;
+        place_in(object->dlpi_name, object->dlpi_addr, record);
         return 1;
     }
     return 0;
+}
+
+vs_caller_record describe(const void* return_address) {
+    vs_caller_record record{};
+    record.address = reinterpret_cast<uint64_t>(return_address);
+    FoundObject found{};
+    if (find_loaded == nullptr) {
+        if (!is_forked_child) dl_iterate_phdr(place_if_inside, &record);
+    } else if (find_loaded(return_address, &found) == 0) {
+        place_in(found.object->l_name, found.object->l_addr, record);
+    }
+    return record;
 }
 
 }  // namespace
@@ -44,9 +74,7 @@ uint32_t caller_index(const void* return_address) {
         if (const vs_caller_record* known = callers.find(key)) return known->index;
         if (caller_count >= kMostCallers) return VS_QP_OTHER;
     }
-    vs_caller_record record{};
-    record.address = reinterpret_cast<uint64_t>(return_address);
-    dl_iterate_phdr(describe, &record);
+    vs_caller_record record = describe(return_address);
 
     const Locked locked;
     if (const vs_caller_record* known = callers.find(key)) return known->index;

@@ -38,7 +38,9 @@ vs_qp_facts* record_qp(const ibv_qp& qp, const Context& context) {
     record.facts.state = qp.state;
     record.facts.open = 1;
     vs_qp_record* kept = segment::has_room_for_detail() ? segment::append(record) : nullptr;
-    return kept != nullptr ? &kept->facts : nullptr;
+    if (kept != nullptr) return &kept->facts;
+    add(cell(vs_what(vs_kind_blind, vs_blind_unrecorded_qp, 0) | context.row), 1, 0);
+    return nullptr;
 }
 
 void finish(Object& object, vs_cell* end) {

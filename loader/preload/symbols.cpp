@@ -94,13 +94,16 @@ void* next_in_libc(const char* name) {
 void* next_pinned(const char* name) {
     const KeepErrno keep;
     Search search{name};
+    const auto run = [](dl_phdr_info* /*object*/, size_t /*size*/, void* data) {
+        static_cast<Search*>(data)->run();
+        return 1;
+    };
     // The loader holds its lock around the callback, so no object leaves the list during the walk.
-    dl_iterate_phdr(
-        [](dl_phdr_info* /*object*/, size_t /*size*/, void* data) {
-            static_cast<Search*>(data)->run();
-            return 1;
-        },
-        &search);
+    if (is_forked_child) {
+        search.run();
+    } else {
+        dl_iterate_phdr(run, &search);
+    }
     // dlopen waits for any other thread's, so it is not repeated for each verb of one library.
     static const char* pinned;
     if (search.address != nullptr &&

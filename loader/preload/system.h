@@ -49,6 +49,9 @@ public:
     static void release();
 };
 
+// Set in a forked child. If another thread was in dl_iterate_phdr at the fork, its lock is held for ever.
+inline bool is_forked_child;
+
 // Zeroed memory that does not come from the program's malloc, or null. Both need the lock.
 void* allocate(size_t bytes);
 void deallocate(void* memory, size_t bytes);

@@ -49,6 +49,7 @@ void on_thread_exit(void* /*value*/) {
 }
 
 void after_fork_in_child() {
+    is_forked_child = true;
     segment::leave();
     this_thread = &nobody;
     running = resting = nullptr;
@@ -63,6 +64,8 @@ void watch_exits() {
         set_specific = reinterpret_cast<decltype(set_specific)>(next_in_libc("pthread_setspecific"));
 }
 
+// The library is linked to be initialised first, so its lock is the last that a fork takes. Another handler
+// may wait for a mutex that some thread holds around a verb.
 [[gnu::constructor]] void watch_forks() {
     pthread_atfork(Locked::acquire, Locked::release, after_fork_in_child);
 }

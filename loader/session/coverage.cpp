@@ -50,11 +50,18 @@ void Coverage::describe(const KernelOptions& options, const Reading& reading,
 
 void Coverage::describe_data_path(const KernelOptions& options, const Reading& reading,
                                   Health& health) const {
-    if (!options.uprobes && !options.preloaded) {
-        std::set<uint32_t> others;
-        for (const auto& [owner, sheet] : reading.sheets) {
-            if (!owner.kernel && !preloaded.contains(owner.pid)) others.insert(owner.pid);
+    std::set<uint32_t> others;
+    for (const auto& [owner, sheet] : reading.sheets) {
+        if (!owner.kernel && !preloaded.contains(owner.pid) && !probed_in_full.contains(owner.pid))
+            others.insert(owner.pid);
+    }
+    if (options.uprobes) {
+        for (const uint32_t pid : others) {
+            if (pid != 0)
+                declare_data_path_unobserved(health, of_pid(pid),
+                                             "its provider's functions could not all be found and probed");
         }
+    } else if (!options.preloaded) {
         const char* reason =
             "they bypass the kernel; launch the program with verbstat, or attach with -p or --data-path "
             "uprobe";
@@ -71,6 +78,10 @@ void Coverage::describe_data_path(const KernelOptions& options, const Reading& r
         declare(health, {"outstanding"}, {{"origin", "kernel"}},
                 "kernel QPs are told apart only with --by qp");
     if (!launched_preloaded) return;
+    if (kernel.state != SourceState::on && preloaded.empty() && !preload_obstacle)
+        health.notes.emplace_back(
+            "no process opened a device through the preload library; only the kernel source could show one "
+            "that did without it");
     if (preload_obstacle)
         declare_data_path_unobserved(health, {{"origin", "user"}},
                                      "preloading cannot reach it: " + *preload_obstacle);
@@ -108,8 +119,8 @@ void Coverage::describe_objects(const KernelOptions& options, const Reading& rea
                 "the kernel keeps no list of its older address handles");
     std::set<std::string> devices;
     for (const auto& [owner, sheet] : reading.sheets) {
-        if (owner.kernel || preloaded.contains(owner.pid)) continue;
-        devices.insert(owner.device);
+        if (owner.kernel) continue;
+        if (!preloaded.contains(owner.pid)) devices.insert(owner.device);
         if (sheet.contains(vs_what(vs_kind_object, vs_object_ah, vs_life_inherited)))
             declare(health, {"ah_destinations"}, of_pid(owner.pid),
                     "the kernel does not keep the destination of a handle that is older than the run");

@@ -19,6 +19,7 @@ struct Coverage {
     std::optional<std::string> preload_obstacle;
     PreloadedProcesses preloaded;
     std::set<uint32_t> probed;
+    std::set<uint32_t> probed_in_full;
     std::map<uint32_t, std::string> unreached;
 
     void describe(const KernelOptions& options, const Reading& reading, std::chrono::nanoseconds elapsed,

@@ -117,7 +117,9 @@ Reading Observer::read() {
     const Reading kernel = kernel_ ? kernel_->read() : Reading{};
     coverage_.preloaded = preload_.processes();
     coverage_.unreached = unreached_processes(kernel.sheets, coverage_.preloaded);
-    if (attacher_) coverage_.probed = attacher_->probed();
+    if (attacher_)
+        std::tie(coverage_.probed, coverage_.probed_in_full) =
+            std::tie(attacher_->probed(), attacher_->probed_in_full());
     if (!coverage_.preloaded.empty()) coverage_.preload = {"preload", SourceState::on};
 
     Reading reading =

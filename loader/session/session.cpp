@@ -132,7 +132,7 @@ private:
         // process group, so the command gets time to act on that before it is sent another.
         const bool from_terminal = signal.ssi_code == SI_KERNEL;
         if (!from_terminal) forward_at_ = Clock::now() + kInterruptGrace;
-        end_at_ = std::min(end_at_, Clock::now() + (from_terminal ? 1 : 2) * kInterruptGrace);
+        if (observer_) end_at_ = std::min(end_at_, Clock::now() + (from_terminal ? 1 : 2) * kInterruptGrace);
     }
 
     const SessionOptions& options_;

@@ -101,7 +101,7 @@ def test_full_object_table_is_reported(launch):
 def test_full_row_table_keeps_totals_exact(launch):
     run = launch.stat("--max-rows", 2, "--by", "thread", command=random_verbs("--steps", 20)).finish()
     report, kept = run.total(), run.books()
-    books.assert_same(report, kept, books.OBJECTS)
+    books.assert_same(report, kept, books.OBJECTS | books.CALLS)
     threads = report.by("created", "tid")
     assert threads.pop("other") > 0
     assert threads.items() < kept.by("created", "tid").items()

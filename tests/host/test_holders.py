@@ -125,3 +125,12 @@ def test_completion_latency_is_sampled(launch, posts, fewest, most):
     assert (histogram["labels"]["opcode"], histogram["sampled"]) == ("rdma_write", True)
     assert fewest <= histogram["count"] <= most
     assert 0 < histogram["sum"] < total.json["elapsed_ns"]
+
+
+def test_qps_without_a_record_are_declared(launch):
+    run = launch.stat(command=["prlimit", "--fsize=65536", *workload("hoarder")], env={"BOOKS": "/dev/null"})
+    order(run, f"rc {RESET} 1000")
+    run.signal(signal.SIGTERM)
+    run.wait()
+    assert run.total().sum("qps") < run.total().sum("live", object="qp") == 1000
+    assert "qps" in run.total().unobserved

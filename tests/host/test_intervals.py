@@ -1,5 +1,6 @@
 """-I, -D and --duration. The workload does its rounds when told, so each falls in a known period."""
 
+import signal
 import time
 
 from support import books
@@ -67,3 +68,12 @@ def test_duration_prints_the_total_and_waits_for_the_command(launch):
     do_round(run, 2, 100)
     assert run.running
     assert run.finish(5).total().sum("send_wrs") == 12
+
+
+def test_interrupt_after_the_total_still_waits_for_the_command(launch):
+    script = "trap 'sleep 1; exit 7' INT; echo ready; while :; do sleep 0.05; done"
+    run = launch.stat("--duration", 0.05, prefix=["env", "--default-signal"], command=["sh", "-c", script])
+    run.expect("ready")
+    run.await_report("total")
+    run.signal(signal.SIGINT)
+    assert run.wait() == 7

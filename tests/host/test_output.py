@@ -104,3 +104,8 @@ def test_hostile_process_name_stays_text(launch, folder):
     assert [character for character in table if not character.isprintable() and character != "\n"] == []
     assert all("[2J" in line for line in table.split("\n") if "{}%s" in line), "the name broke a line"
     assert "{}%s" in table
+
+
+def test_output_to_a_stream_keeps_what_is_in_it(launch):
+    run = launch.table("-o", "/dev/stdout", command=["echo", "precious"]).finish()
+    assert run.stdout.startswith("precious\n\nTotal of")

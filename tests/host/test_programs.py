@@ -109,3 +109,13 @@ def test_stopped_verbstat_blocks_nothing(launch):
     run.signal(signal.SIGCONT)
     report = run.finish().total()
     assert report.sum("send_wrs") == 400 or (report.sum("send_wrs") < 400 and report.lost)
+
+
+def test_fork_never_deadlocks(launch):
+    total = launch.stat(command=["timeout", "-s", "KILL", 60, *workload("fork_traps")]).finish().total()
+    assert total.sum("calls", verb="alloc_pd") == 3
+
+
+def test_program_that_drops_the_library_is_not_a_silent_zero(launch):
+    total = launch.stat(command=["env", "-u", "LD_PRELOAD", *workload("write_loop", 1)]).finish().total()
+    assert any("without it" in note for note in total.health["notes"])

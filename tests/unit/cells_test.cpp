@@ -124,6 +124,13 @@ TEST(Ownership, CallsAreTheLibrarysAndObjectsTheKernelsUnlessCallersAreWanted) {
     EXPECT_EQ(assign_owners({}, kernel, {}, false).sheets, kernel.sheets);
 }
 
+TEST(Ownership, AFollowedProcessPastTheLimitOnRowsIsNotCountedTwice) {
+    const Owner followed{.device = "mlx5_0", .followed = true};
+    const Owner stranger{.device = "mlx5_0", .followed = false};
+    const Reading kernel{{{followed, {{kOpens, {1}}}}, {stranger, {{kOpens, {2}}}}}};
+    EXPECT_EQ(assign_owners({}, kernel, {{100, 1}}, false).sheets, (Sheets{{stranger, {{kOpens, {2}}}}}));
+}
+
 TEST(Ownership, NamesAProcessThatOpenedADeviceWithoutTheLibrary) {
     const Sheets kernel{{kApp, {{kOpens, {2}}}}};
     EXPECT_TRUE(unreached_processes(kernel, {}).contains(100));

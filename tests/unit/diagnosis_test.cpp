@@ -43,6 +43,21 @@ TEST_F(Watch, PostingBehindAStuckRequestIsNoProgress) {
     EXPECT_EQ(total(snapshot.series, "idle_ns"), 1'000'000'000);
 }
 
+TEST_F(Watch, IncomingTrafficDoesNotHideStuckSends) {
+    const uint64_t received = vs_what(vs_kind_completion, VS_WC_RECV, 0) | kQp;
+    at(0, {{kSignaled, {2}}});
+    const Snapshot snapshot = at(1000, {{kSignaled, {2}}, {received, {5}}});
+    EXPECT_EQ(snapshot.errors.at(0).what, "stuck");
+    EXPECT_EQ(total(snapshot.series, "idle_ns"), 1);
+}
+
+TEST_F(Watch, PostsAreProgressWhereCompletionsNameNoQp) {
+    const uint64_t anonymous = vs_key_what(kCompleted);
+    at(0, {{kSignaled, {2}}, {anonymous, {1}}});
+    const Snapshot snapshot = at(3000, {{kSignaled, {9}}, {anonymous, {8}}});
+    EXPECT_EQ(std::tuple(total(snapshot.series, "idle_ns"), snapshot.errors.size()), std::tuple(1, 0));
+}
+
 TEST_F(Watch, StuckOutlivesTeardownButNotACompletion) {
     at(0, {{kSignaled, {2}}});
     at(1000, {{kSignaled, {2}}});

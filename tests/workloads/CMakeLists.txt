@@ -65,6 +65,10 @@ target_link_libraries(late_binding PRIVATE workload_books ${CMAKE_DL_LIBS})
 add_library(user_shim MODULE user_shim.cpp)
 target_link_libraries(user_shim PRIVATE ${CMAKE_DL_LIBS})
 
+add_library(fork_handler SHARED fork_handler.cpp)
+add_executable(fork_traps fork_traps.cpp)
+target_link_libraries(fork_traps PRIVATE fork_handler ibverbs Threads::Threads)
+
 add_executable(close_and_run close_and_run.cpp)
 
 add_executable(static_program static_program.cpp)

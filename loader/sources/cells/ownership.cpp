@@ -17,7 +17,9 @@ uint32_t object_of(uint64_t key) {
 Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedProcesses& preloaded,
                       bool by_caller) {
     const auto has_library = [&](const Owner& owner) {
-        return !owner.kernel && preloaded.contains(owner.pid);
+        // Past the limit on rows, the kernel knows of a process only whether it is followed.
+        return !owner.kernel &&
+               (owner.pid != 0 ? preloaded.contains(owner.pid) : owner.followed && !preloaded.empty());
     };
     const auto is_kernels = [&](uint32_t type) {
         return type != vs_object_none && (!by_caller || type == vs_object_cm_id);

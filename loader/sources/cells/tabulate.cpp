@@ -131,6 +131,9 @@ void declare_blind_spots(const Owner& owner, uint64_t key, Health& health) {
                 "a uprobe cannot read an extended completion's opcode, length or QP");
     } else if (vs_key_kind(key) == vs_kind_completion && (vs_key_b(key) & VS_NO_LENGTH) != 0) {
         declare({"recv_bytes"}, "an extended CQ does not give its completions' lengths");
+    } else if (what == vs_what(vs_kind_blind, vs_blind_unrecorded_qp, 0)) {
+        declare({"qps", "outstanding", "idle_ns"},
+                "the process made more QPs than its segment has records for");
     } else if (what == vs_what(vs_kind_blind, vs_blind_vendor_cq, 0)) {
         declare({"completions", "empty_polls", "recv_bytes"},
                 "extended polls of a CQ made by a vendor's own call are not seen");

@@ -31,6 +31,7 @@ Owner StoreReader::owner_of(uint32_t row, const KernelDevices& devices) const {
     vs_row listed{};
     listed.device = row & VS_ROW_DEVICE;
     listed.kernel = (row & VS_ROW_KERNEL) != 0 ? 1 : 0;
+    listed.followed = (row & VS_ROW_FOLLOWED) != 0 ? 1 : 0;
     listed.cpu = VS_NO_CPU;
     if ((row & VS_ROW_LISTED) != 0) listed = elements<vs_row>(rows_)[row & ~VS_ROW_LISTED];
 

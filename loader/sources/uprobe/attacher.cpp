@@ -110,7 +110,9 @@ void Attacher::look(uint32_t pid, const std::vector<vs_notice>& notices) {
         // An extended queue may have brought functions of its own.
         const bool unknown_functions =
             probed_.contains(pid) ? any_is(notices, vs_news_cq) || any_is(notices, vs_news_extended_qp)
-                                  : any_is(notices, vs_news_context);
+                                  : std::any_of(notices.begin(), notices.end(), [](const vs_notice& notice) {
+                                        return notice.news != vs_news_forked;
+                                    });
         if (unknown_functions && use_uprobes_ && !preload_.processes().contains(pid))
             declare_gap(pid, "it ended before its last objects could be looked at");
         return;
@@ -164,6 +166,15 @@ void Attacher::probe(Target& target, AddressSpace& space, const std::vector<vs_n
             unobserved_.insert({series,
                                 {{"pid", std::to_string(pid)}, {"verb", names::verb(verb)}},
                                 names::verb(verb) + " is not probed: " + reason});
+    }
+    const auto& refused = target.placement.refused();
+    const auto hides_traffic = [](const auto& verb) {
+        return verb.first >= vs_verb_post_send && verb.first <= vs_verb_poll_cq;
+    };
+    if (target.knows_context && std::none_of(refused.begin(), refused.end(), hides_traffic)) {
+        probed_in_full_.insert(pid);
+    } else {
+        probed_in_full_.erase(pid);
     }
     if (probes.empty()) return;
     if (const auto offset = discovery.errno_offset()) kernel_.set_errno_offset(pid, *offset);

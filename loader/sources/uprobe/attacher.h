@@ -28,6 +28,8 @@ public:
     void finish();
 
     [[nodiscard]] const std::set<uint32_t>& probed() const { return probed_; }
+    // Those whose posts and polls are probed too.
+    [[nodiscard]] const std::set<uint32_t>& probed_in_full() const { return probed_in_full_; }
     void describe(Health& health) const;
 
 private:
@@ -63,6 +65,7 @@ private:
     std::map<uint32_t, Target> targets_;
     std::list<Deferred> deferred_;
     std::set<uint32_t> probed_;
+    std::set<uint32_t> probed_in_full_;
     std::map<uint32_t, std::string> gaps_;
     std::set<Unobserved> unobserved_;
     std::list<std::future<void>> detaching_;

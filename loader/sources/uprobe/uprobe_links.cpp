@@ -32,6 +32,8 @@ std::string path_of(const ElfFile& file) { return "/proc/self/fd/" + std::to_str
 
 void keep(Attachment attachment, std::vector<Attachment>& attachments) {
     if (!attachment.link) throw bpf_error("attach a uprobe", errno);
+    // The link holds its event, and a job of many ranks needs thousands of these.
+    attachment.event.reset();
     attachments.push_back(std::move(attachment));
 }
 
