@@ -54,7 +54,8 @@ def test_machine_wide_sees_its_command_and_other_programs(launch, attach):
     assert report.select("calls", origin="kernel", verb=books.DATA_PATH_VERBS) == [], "a doorbell is no post"
     books.assert_agrees(report, kept, "pid", pid=tuple(kept.by("calls", "pid")))
     books.assert_same(report, kept, books.DATA_PATH)
-    books.assert_same(report, books.joined(kept, other.books()), books.OBJECTS, "device", "origin", "pid")
+    books.assert_same(report, books.joined(kept, other.books()), books.OBJECTS, "device", "pid",
+                      origin="user")
     assert "send_wrs" in report.unobserved
 
 

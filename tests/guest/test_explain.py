@@ -54,7 +54,7 @@ class TestAttached(OnSoftRoce, NamesQpsInError):
 
 def test_attached_middleware_that_never_posts(launch):
     def start(library, case):
-        return gated(launch, "incidents", "--late", case,
+        return gated(launch, "incidents", "--late", case, prefix=LIMITED,
                      env={"LD_PRELOAD": library and WORKLOADS / "stand_ins" / library})
 
     # in_error opens QPs and makes no data-path call; memlock opens none.
