@@ -23,7 +23,7 @@ std::string meaning(const std::string& cause) {
         {"unprobed_devices", "devices' drivers were not probed; choose one with -d, or start verbstat again"},
         {"unreadable_memory", "requests or completions could not be read"},
         {"probe_gaps", "processes used verbs before their probes were on"},
-        {"unsettled_census", "census kept meeting changes, so `live` may be short of older objects"},
+        {"unsettled_census", "the census kept meeting changes, so `live` may be short of older objects"},
     };
     return meanings.contains(cause) ? meanings.at(cause) : "";
 }
@@ -63,7 +63,7 @@ std::string render_losses(const Health& health, const Painter& paint) {
     for (const auto& [cause, count] : health.lost)
         result +=
             paint(Tone::warning,
-                  wrapped(fmt::format("{}: at least {} {}", cause, text::count(count), meaning(cause)), 2)) +
+                  wrapped(fmt::format("{}, at least {}: {}", cause, text::count(count), meaning(cause)), 2)) +
             "\n";
     return result;
 }

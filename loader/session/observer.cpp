@@ -99,8 +99,10 @@ void Observer::attend() {
     const Clock::time_point begin = Clock::now();
     if (begin < next_reading_) return;
     watch(read());
-    next_reading_ =
-        Clock::now() + std::max<Clock::duration>(kReadingPeriod, kRestPerReading * (Clock::now() - begin));
+    // One slow reading says only that the machine was busy, so the estimate at most doubles.
+    reading_cost_ = std::min(Clock::now() - begin,
+                             std::max<Clock::duration>(2 * reading_cost_, kReadingPeriod / kRestPerReading));
+    next_reading_ = Clock::now() + std::max<Clock::duration>(kReadingPeriod, kRestPerReading * reading_cost_);
 }
 
 void Observer::stop() {

@@ -49,6 +49,7 @@ private:
     SilenceWatch silence_;
     Report::Time boot_;
     Clock::time_point start_;
+    Clock::duration reading_cost_{};
     Clock::time_point next_reading_;
     Clock::time_point next_look_ = Clock::time_point::max();
 };

@@ -97,8 +97,14 @@ bool Listener::receive(const Fd& connection, std::vector<Announcement>& found) {
     message.msg_iov = &buffer;
     message.msg_iovlen = 1;
     message.msg_control = control.data();
-    message.msg_controllen = CMSG_LEN(sizeof(int));  // room for exactly one descriptor
-    const ssize_t length = recvmsg(connection.get(), &message, MSG_CMSG_CLOEXEC);
+    const auto take = [&] {
+        message.msg_controllen = CMSG_LEN(sizeof(int));  // room for exactly one descriptor
+        return recvmsg(connection.get(), &message, MSG_CMSG_CLOEXEC);
+    };
+    ssize_t length = take();
+    // The kernel looks for a message and then for a hang-up. If the sender does both in between, it reports
+    // the end with the message still waiting.
+    if (length == 0) length = take();
     if (length < 0) return errno != EAGAIN;
 
     int descriptor = -1;
