@@ -84,7 +84,7 @@ __noinline int add_object(__u64 address, const struct vs_live_object* given, __u
     if (!object->inherited) drop_object(address);
     __u32 life = object->inherited ? vs_life_inherited : vs_life_created;
     // On Linux 6.1 only the low half of the result is defined.
-const int error =
+    const int error =
         bpf_map_update_elem(&objects, &address, object, object->inherited ? BPF_NOEXIST : BPF_ANY);
     if (error == -ALREADY_THERE) return 0;
     if (error) {

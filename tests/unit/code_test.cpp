@@ -41,7 +41,7 @@ protected:
 
     std::optional<std::set<uint64_t>> returns(const void* function) {
         const CodePlace place = space.function_at(at(function)).value();
-        const auto found = find_returns(*place.file, place.address, [](uint64_t) { return std::nullopt; });
+        auto found = find_returns(*place.file, place.address, [](uint64_t) { return std::nullopt; });
         if (!found) return found;
         std::set<uint64_t> in_memory;
         for (const uint64_t address : *found) in_memory.insert(address + place.bias);
