@@ -30,7 +30,7 @@ int on_fork(__u64* ctx) {
     if (BPF_CORE_READ(child, tgid) == parent_tgid) return 0;
     if (parent_tgid == config.own_tgid ? !config.follow_own_children : !is_followed(parent)) return 0;
     if (follow(&followed, child)) lose(vs_loss_unreached_processes);
-    send_notice((__u64)child, vs_news_forked, 0, vs_cause_kernel);
+    send_notice((__u64)child, vs_news_forked, 0, vs_cause_kernel, 0);
     return 0;
 }
 

@@ -68,7 +68,8 @@ enum vs_news { vs_news_forked, vs_news_context, vs_news_queue, vs_news_extended_
 enum vs_cause { vs_cause_kernel, vs_cause_library, vs_cause_change };
 
 struct vs_notice {
-    __u64 address;  // of the object in the process, or 0
+    __u64 address;   // of the object in the process, or 0
+    __u64 function;  // an extended queue's wr_set_sge or start_poll, which shows its kind after it is gone
     __u32 pid;
     __u16 news;
     __u16 cause;

@@ -112,9 +112,9 @@ static __always_inline int creator_row(__u32 device) {
     return user_row((__u64)current_task(), device, thread && thread->verb_stack ? thread->caller : 0);
 }
 
-__noinline int send_notice(__u64 task, __u32 news, __u64 address, __u32 cause) {
+__noinline int send_notice(__u64 task, __u32 news, __u64 address, __u32 cause, __u64 function) {
     if (!config.send_notices) return 0;
-    struct vs_notice notice = {address, visible_pid((struct task_struct*)task), news, cause};
+    struct vs_notice notice = {address, function, visible_pid((struct task_struct*)task), news, cause};
     if (!notice.pid || bpf_ringbuf_output(&notices, &notice, sizeof notice, 0)) lose(vs_loss_probe_gaps);
     return 0;
 }

@@ -128,16 +128,19 @@ static __always_inline void announce_object(const struct vs_frame* frame, __u64 
     const __u64 task = (__u64)current_task();
     switch (frame->verb) {
         case vs_verb_open_device:
-        case vs_verb_import_device: send_notice(task, vs_news_context, result, vs_cause_library); break;
-        case vs_verb_create_cq | VS_EXTENDED: send_notice(task, vs_news_cq, result, vs_cause_library); break;
+        case vs_verb_import_device: send_notice(task, vs_news_context, result, vs_cause_library, 0); break;
+        case vs_verb_create_cq | VS_EXTENDED:
+            send_notice(task, vs_news_cq, result, vs_cause_library,
+                        READ_USER(__u64, result + user_layout.cq_start_poll));
+            break;
         case vs_verb_create_cq:
         case vs_verb_create_qp:
         case vs_verb_create_qp | VS_EXTENDED:
-            send_notice(task, vs_news_queue, result, vs_cause_library);
+            send_notice(task, vs_news_queue, result, vs_cause_library, 0);
             break;
-        case vs_verb_create_wq: send_notice(task, vs_news_wq, result, vs_cause_library); break;
+        case vs_verb_create_wq: send_notice(task, vs_news_wq, result, vs_cause_library, 0); break;
         case vs_verb_modify_qp:
-            send_notice(task, vs_news_extended_qp, frame->args[0], vs_cause_change);
+            send_notice(task, vs_news_extended_qp, frame->args[0], vs_cause_change, 0);
             break;
         default: break;
     }
@@ -197,7 +200,8 @@ int on_user_return(struct pt_regs* ctx) {
     if (entry.role != vs_role_to_extended) {
         finish_user_call(open.frame, PT_REGS_RC(ctx));
     } else if (PT_REGS_RC(ctx)) {
-        send_notice((__u64)current_task(), vs_news_extended_qp, PT_REGS_RC(ctx), vs_cause_library);
+        send_notice((__u64)current_task(), vs_news_extended_qp, PT_REGS_RC(ctx), vs_cause_library,
+                    READ_USER(__u64, PT_REGS_RC(ctx) + user_layout.qp_set_sge));
     }
     end_frame(&open);
     struct thread* thread = this_thread(0);

@@ -39,6 +39,8 @@ VS_ASSERT_SIZE(union vs_site, 8);
 struct vs_user_layout {
     __u32 qp_wr_id;
     __u32 cq_status;
+    __u32 qp_set_sge;
+    __u32 cq_start_poll;
 };
 
 // The rest of libibverbs' layout. The loader checks these against verbs.h.

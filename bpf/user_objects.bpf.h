@@ -35,7 +35,7 @@ static __always_inline int add_uobject(__u64 address, __u32 row, __u64 owner, __
                            : type == vs_object_qp ? vs_news_extended_qp
                            : type == vs_object_wq ? vs_news_wq
                                                   : vs_news_queue;
-        if (is_news) send_notice(owner, news, BPF_CORE_READ(uobject, user_handle), vs_cause_kernel);
+        if (is_news) send_notice(owner, news, BPF_CORE_READ(uobject, user_handle), vs_cause_kernel, 0);
     }
     return added;
 }
@@ -128,7 +128,7 @@ __noinline int add_tracked(__u64 entry, __u32 inherited) {
     struct vs_live_object object = {.row = tracked.row, .type = tracked.type, .inherited = inherited};
     const int added = add_object(entry, &object, (__u64)tracked.owner);
     if (tracked.type == vs_object_ctx && (inherited ? added : !is_inside_probed_verb()))
-        send_notice((__u64)tracked.owner, vs_news_context, 0, vs_cause_kernel);
+        send_notice((__u64)tracked.owner, vs_news_context, 0, vs_cause_kernel, 0);
     return true;
 }
 

@@ -13,16 +13,11 @@ namespace {
 
 // Time for a new child to run another program, and for a library to finish an object that the kernel has.
 constexpr std::chrono::milliseconds kSettling{10};
+constexpr int kMostWaitsForLibc = 8;
 
 bool maps(const AddressSpace& space, const std::string& prefix) {
     return std::any_of(space.regions().begin(), space.regions().end(),
                        [&](const Region& region) { return region.file_name().starts_with(prefix); });
-}
-
-bool any_is(const std::vector<vs_notice>& notices, vs_news news) {
-    return std::any_of(notices.begin(), notices.end(), [&](const vs_notice& notice) {
-        return notice.news == news && notice.cause != vs_cause_change;
-    });
 }
 
 void discover(Discovery& discovery, const vs_notice& notice) {
@@ -107,12 +102,8 @@ void Attacher::retire(uint32_t pid) {
 void Attacher::look(uint32_t pid, const std::vector<vs_notice>& notices) {
     Target* target = target_of(pid);
     if (target == nullptr) {
-        // An extended queue may have brought functions of its own.
-        const bool unknown_functions =
-            probed_.contains(pid) ? any_is(notices, vs_news_cq) || any_is(notices, vs_news_extended_qp)
-                                  : std::any_of(notices.begin(), notices.end(), [](const vs_notice& notice) {
-                                        return notice.news != vs_news_forked;
-                                    });
+        const bool unknown_functions = std::any_of(
+            notices.begin(), notices.end(), [&](const vs_notice& notice) { return may_have_missed(notice); });
         if (unknown_functions && use_uprobes_ && !preload_.processes().contains(pid))
             declare_gap(pid, "it ended before its last objects could be looked at");
         return;
@@ -125,6 +116,13 @@ void Attacher::look(uint32_t pid, const std::vector<vs_notice>& notices) {
         if (!started_ && target->process.is_running()) throw;
         declare_gap(pid, error.what());
     }
+}
+
+// For a process that can no longer be looked at. Only an extended queue brings functions of its own.
+bool Attacher::may_have_missed(const vs_notice& notice) const {
+    if (!probed_.contains(notice.pid)) return notice.news != vs_news_forked;
+    return (notice.news == vs_news_cq || notice.news == vs_news_extended_qp) &&
+           notice.cause != vs_cause_change && !probed_functions_.contains({notice.pid, notice.function});
 }
 
 bool Attacher::read_segments(Target& target, const AddressSpace& space) {
@@ -153,6 +151,13 @@ void Attacher::share_functions(std::vector<VerbFunction>& functions, AddressSpac
 void Attacher::probe(Target& target, AddressSpace& space, const std::vector<vs_notice>& notices) {
     const uint32_t pid = target.process.pid();
     Discovery discovery(space);
+    // A program that is still being loaded has no errno yet. One with another C library never will.
+    if (const auto offset = discovery.errno_offset()) {
+        kernel_.set_errno_offset(pid, *offset);
+    } else if (started_ && !finished_ && target.waits_for_libc++ < kMostWaitsForLibc) {
+        for (const vs_notice& notice : notices) deferred_.push_back({Clock::now() + kSettling, notice});
+        return;
+    }
     discovery.add_exports();
     for (const vs_notice& notice : notices) discover(discovery, notice);
     if (!target.knows_context && discovery.contexts.empty()) discovery.search_for_contexts();
@@ -167,6 +172,9 @@ void Attacher::probe(Target& target, AddressSpace& space, const std::vector<vs_n
                                 {{"pid", std::to_string(pid)}, {"verb", names::verb(verb)}},
                                 names::verb(verb) + " is not probed: " + reason});
     }
+    for (const auto& [place, site] : discovery.functions) {
+        if (place) probed_functions_.emplace(pid, place->bias + place->address);
+    }
     const auto& refused = target.placement.refused();
     const auto hides_traffic = [](const auto& verb) {
         return verb.first >= vs_verb_post_send && verb.first <= vs_verb_poll_cq;
@@ -177,7 +185,7 @@ void Attacher::probe(Target& target, AddressSpace& space, const std::vector<vs_n
         probed_in_full_.erase(pid);
     }
     if (probes.empty()) return;
-    if (const auto offset = discovery.errno_offset()) kernel_.set_errno_offset(pid, *offset);
+
     const bool first = target.attachments.empty();
     if (!finished_) attach_uprobes(probes, pid, kernel_.uprobe_programs(), target.attachments);
     probed_.insert(pid);

@@ -39,6 +39,7 @@ private:
         std::vector<Attachment> attachments;
         bool preloaded = false;
         bool knows_context = false;
+        int waits_for_libc = 0;
     };
     using Clock = std::chrono::steady_clock;
     struct Deferred {
@@ -50,6 +51,7 @@ private:
     Target* target_of(uint32_t pid);
     bool read_segments(Target& target, const AddressSpace& space);
     void probe(Target& target, AddressSpace& space, const std::vector<vs_notice>& notices);
+    [[nodiscard]] bool may_have_missed(const vs_notice& notice) const;
     void share_functions(std::vector<VerbFunction>& functions, AddressSpace& space);
     void retire(uint32_t pid);
     void declare_gap(uint32_t pid, const std::string& reason);
@@ -66,6 +68,7 @@ private:
     std::list<Deferred> deferred_;
     std::set<uint32_t> probed_;
     std::set<uint32_t> probed_in_full_;
+    std::set<std::pair<uint32_t, uint64_t>> probed_functions_;  // by process and address there
     std::map<uint32_t, std::string> gaps_;
     std::set<Unobserved> unobserved_;
     std::list<std::future<void>> detaching_;

@@ -35,7 +35,10 @@ vs_site site_of(vs_role role, uint16_t verb, vs_on on, vs_returns returns) {
 
 }  // namespace
 
-vs_user_layout user_layout() { return {offsetof(ibv_qp_ex, wr_id), offsetof(ibv_cq_ex, status)}; }
+vs_user_layout user_layout() {
+    return {offsetof(ibv_qp_ex, wr_id), offsetof(ibv_cq_ex, status), offsetof(ibv_qp_ex, wr_set_sge),
+            offsetof(ibv_cq_ex, start_poll)};
+}
 
 void Discovery::add_exports() {
     for (const CodePlace& library : space_.libraries("libibverbs")) {
