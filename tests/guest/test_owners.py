@@ -66,7 +66,10 @@ def test_traffic_by_consumer(outcome):
         ("nvmet_rdma", "rdma_write"): 1000, ("nvmet_rdma", "send_with_inv"): 1000}
     assert sorted(report.by("send_wrs", "qp", consumer=NVME).values()) == [2000, 2000]
     assert set(report.by("send_wrs", "consumer")) == {*NVME, "rpcrdma", "ib_core"}
-    assert report.sum("send_wrs", opcode=SEND_OPCODES) == sends
+    # The port counts completed SENDs, and the refused mount's connection can close with one still posted.
+    # So only rpcrdma's may be missing there.
+    posted = report.sum("send_wrs", opcode=SEND_OPCODES)
+    assert posted - report.sum("send_wrs", opcode=SEND_OPCODES, consumer="rpcrdma") <= sends <= posted
 
 
 def test_idle_consumers_are_not_stuck(outcome):
