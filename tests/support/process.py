@@ -156,14 +156,18 @@ class Launcher:
         self._started.append(Process(command, folder, self._environment | (env or {}), **popen))
         return self._started[-1]
 
-    def table(self, *options, command=(), prefix=(), verbstat=VERBSTAT, **settings):
-        """Starts `verbstat stat`, itself run by `prefix`."""
-        return self.command(*prefix, verbstat, "stat", *options, *(("--", *command) if command else ()),
+    def table(self, *options, command=(), prefix=(), verbstat=VERBSTAT, subcommand="stat", **settings):
+        """Starts `verbstat stat`, or another subcommand, itself run by `prefix`."""
+        return self.command(*prefix, verbstat, subcommand, *options, *(("--", *command) if command else ()),
                             **settings)
 
     def stat(self, *options, **settings):
         """The same, with JSON on stdout."""
         return self.table("-j", *options, **settings)
+
+    def func(self, *arguments, **settings):
+        """Starts `verbstat func`, with JSON on stdout."""
+        return self.stat(*arguments, subcommand="func", **settings)
 
     def close(self):
         for process in self._started:

@@ -19,6 +19,12 @@ class Series:
         return [entry for entry in self.entries if entry["name"] == name
                 and all(matches(entry["labels"].get(key), wanted) for key, wanted in labels.items())]
 
+    def one(self, name, **labels):
+        """The one entry that matches."""
+        found = self.select(name, **labels)
+        assert len(found) == 1, (name, labels, found)
+        return found[0]
+
     def only(self, **labels):
         names = {entry["name"] for entry in self.entries}
         return Series(entry for name in names for entry in self.select(name, **labels))
@@ -45,7 +51,8 @@ class Series:
 
 
 def value_of(entry):
-    return entry["count"] if "buckets" in entry else entry["value"]
+    """An event that was not counted adds nothing to a sum."""
+    return entry["count"] if "buckets" in entry else entry["value"] or 0
 
 
 def bucket_edge(value):
@@ -94,7 +101,9 @@ class Report(Series):
 
 def _check(entry):
     assert all(isinstance(value, str) for value in entry["labels"].values()), entry
-    if entry["kind"] == "counter":
+    if "raw" in entry:
+        _check_event(entry)
+    elif entry["kind"] == "counter":
         assert entry["value"] > 0, entry
     elif entry["kind"] == "histogram":
         edges = [edge for edge, _ in entry["buckets"]]
@@ -103,3 +112,19 @@ def _check(entry):
         assert entry["sum"] <= sum(edge * count for edge, count in entry["buckets"]), entry
     else:
         assert entry["kind"] in ("gauge", "metric"), entry
+
+
+def _check_event(entry):
+    value, raw, enabled, running = (entry[key] for key in ("value", "raw", "enabled_ns", "running_ns"))
+    cost = entry.get("probe_cost", 0)
+    assert entry["kind"] == "counter" and entry["labels"]["event"], entry
+    assert entry["labels"]["mode"] in ("user", "kernel", "all"), entry
+    assert min(raw, cost, running) >= 0 and running <= enabled, entry
+    if value is None:
+        assert (raw, running) == (0, 0) and entry.get("per_call") is None, entry
+    elif entry["scaled"]:
+        assert 0 < running < enabled, entry
+        # Rounding may go either way.
+        assert abs(value - max(0, raw * enabled // running - cost)) <= 1, entry
+    else:
+        assert running == enabled and value == max(0, raw - cost), entry
