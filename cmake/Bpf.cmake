@@ -20,7 +20,8 @@ function(verbstat_bpf_skeleton name source)
   add_custom_command(
     OUTPUT ${header}
     COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -D__TARGET_ARCH_${BPF_ARCH}
-            -I${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -I${PROJECT_SOURCE_DIR} --sysroot=${CMAKE_SYSROOT}/
+            -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -MD -MF ${object}.d -MT ${header} -c ${source} -o ${object}.debug
     # Linking drops the DWARF and keeps the BTF.
     COMMAND ${BPFTOOL} gen object ${object} ${object}.debug

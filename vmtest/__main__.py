@@ -19,10 +19,12 @@ def seconds(text: str) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(
-        prog="./dev vm", usage="%(prog)s [--kernel VERSION] [--timeout SECONDS] -- CMD...",
-        description="Run CMD as root in a guest, in the checkout, with rxe0 up.")
-    parser.add_argument("--kernel", choices=[target.version for target in matrix.TARGETS],
-                        default=matrix.DEFAULT_VERSION, help="default: %(default)s")
+        prog="./dev vm", usage="%(prog)s [--arch ARCH] [--kernel VERSION] [--timeout SECONDS] -- CMD...",
+        description="Run CMD as root in a guest, in the checkout, with rxe0 up.",
+        # ./dev looks for --arch, to know what to build.
+        allow_abbrev=False)
+    parser.add_argument("--arch", choices=matrix.ARCHES, default="x86-64", help="default: %(default)s")
+    parser.add_argument("--kernel", metavar="VERSION", help="default: the newest")
     parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help="boot included; default: none")
     # REMAINDER keeps every later "--", which verbstat's own command lines are full of.
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="CMD")
@@ -30,12 +32,15 @@ def main() -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         parser.error("no command given")
+    arch = matrix.ARCHES[options.arch]
+    if options.kernel not in (None, *matrix.versions(arch)):
+        parser.error(f"the kernels for {options.arch} are: {', '.join(matrix.versions(arch))}")
 
     # Dying at once is safe: QEMU follows, and there is nothing to clean up.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
-        image = kernel.fetch(matrix.find(options.kernel))
+        image = kernel.fetch(matrix.find(options.kernel, arch))
         with open(1, "wb", closefd=False) as stdout, open(2, "wb", closefd=False) as stderr:
             return vm.run(image, command, stdout, stderr, options.timeout)
     except (VmError, OSError) as error:

@@ -1,11 +1,14 @@
 """The stages of `./dev test`, once everything is built, and the line that sums them up."""
 
+import functools
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 
 from vmtest import kernel, lint, matrix, results, vm
 from vmtest.errors import VmError
@@ -37,12 +40,31 @@ def host() -> Tally:
 
 
 def guest() -> Tally:
+    x86 = [functools.partial(_guest_suite, target) for target in matrix.TARGETS]
+    return _side_by_side(*x86, _arm64_suite)
+
+
+def arm64() -> Tally:
+    return _side_by_side(_arm64_suite)
+
+
+def _side_by_side(*suites: Callable[[], tuple[Path, Tally]]) -> Tally:
     tally = Tally()
-    with ThreadPoolExecutor(len(matrix.TARGETS)) as pool:
-        for log, result in pool.map(_guest_suite, matrix.TARGETS):
+    with ThreadPoolExecutor(len(suites)) as pool:
+        for future in [pool.submit(suite) for suite in suites]:
+            log, result = future.result()
             print(f"-- {log.stem}: {result}\n{log.read_text(errors='replace')}")
             tally.add(result)
     return tally
+
+
+def _arm64_suite() -> tuple[Path, Tally]:
+    """Python is too slow for that guest, so pytest runs here and boots it."""
+    report, log = _fresh("arm64.xml"), _fresh("arm64.log")
+    sys.stdout.write("arm64: running\n")
+    with log.open("wb") as output:
+        status = _run(*_PYTEST, "tests/arm64", "--color=no", f"--junitxml={report}", output=output)
+    return log, results.read("arm64", report, status, allow_skips=False)
 
 
 def _guest_suite(target: matrix.Target) -> tuple[Path, Tally]:
@@ -71,10 +93,11 @@ def _fresh(name: str) -> Path:
     return path
 
 
-def _run(*command: str | Path) -> int:
+def _run(*command: str | Path, output: IO[bytes] | None = None) -> int:
     environment = dict(os.environ, VERBSTAT_BUILD_DIR=str(build_dir()), PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     try:
-        return subprocess.run(command, cwd=CHECKOUT, env=environment, timeout=_SUITE_SECONDS).returncode
+        return subprocess.run(command, cwd=CHECKOUT, env=environment, stdout=output, stderr=output,
+                              timeout=_SUITE_SECONDS).returncode
     except subprocess.TimeoutExpired as error:
         print(error)
         return _TIMED_OUT
@@ -84,9 +107,12 @@ def _run(*command: str | Path) -> int:
 
 
 def main(names: list[str]) -> int:
-    stages = {"lint": lint.run, "unit": unit, "host": host, "guest": guest}
+    stages = {"lint": lint.run, "unit": unit, "host": host, "guest": guest, "arm64": arm64}
+    chosen = dict.fromkeys(names or stages)
+    if "guest" in chosen:
+        chosen.pop("arm64", None)
     total = Tally()
-    for name in dict.fromkeys(names or stages):
+    for name in chosen:
         print(f"== {name}")
         start = time.monotonic()
         tally = stages[name]()

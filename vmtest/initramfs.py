@@ -12,14 +12,14 @@ _SCRIPTS = Path(__file__).parent / "guest"
 _BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
 
 
-def build(kernel: Kernel, shares: Sequence[Path], cwd: Path, environment: Mapping[str, str],
+def build(kernel: Kernel, root: Path, shares: Sequence[Path], cwd: Path, environment: Mapping[str, str],
           command: Sequence[str]) -> bytes:
     assignments = [f"{name}={value}" for name, value in environment.items()]
     # The inner shell finds the command on the new PATH, and gives 126 or 127 when it cannot run.
     argv = ["/usr/bin/env", "-i", *assignments, "/bin/sh", "-c", 'exec "$@"', "vmtest", *command]
     files = {
         "init": (_SCRIPTS / "mount.sh").read_bytes(),
-        "busybox": Path("/bin/busybox").read_bytes(),
+        "busybox": (root / "bin/busybox").read_bytes(),
         "run.sh": (_SCRIPTS / "run.sh").read_bytes(),
         "command.sh": os.fsencode(f"cd {shlex.quote(str(cwd))} && exec {shlex.join(argv)}\n"),
         "shares": os.fsencode("".join(f"{share}\n" for share in shares)),

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Arch:
     machine: str  # as uname -m prints it
+    debian: str
     qemu: str
     board: str
     console: str
+    cpus: int
+    emulation: tuple[str, ...]
+    cross: bool  # always emulated, with a root file system and a build tree of its own
 
 
 @dataclass(frozen=True)
@@ -18,14 +22,30 @@ class Target:
     meta_package: str
 
 
-X86_64 = Arch(machine="x86_64", qemu="qemu-system-x86_64", board="pc", console="ttyS0")
+# One thread for both CPUs. With two, one can translate code just as the other patches it, and go on running
+# a breakpoint that is gone. Attaching probes then crashes the guest every few runs.
+X86_64 = Arch(machine="x86_64", debian="amd64", qemu="qemu-system-x86_64", board="pc", console="ttyS0",
+              cpus=2, emulation=("-accel", "tcg,thread=single", "-cpu", "max"), cross=False)
+# -icount makes the PMU exact: each instruction takes two cycles of 1 ns. Its count is the whole machine's,
+# so a second CPU's instructions would be added to the first's.
+ARM64 = Arch(machine="aarch64", debian="arm64", qemu="qemu-system-aarch64", board="virt", console="ttyAMA0",
+             cpus=1, emulation=("-accel", "tcg", "-cpu", "cortex-a72,pmu=on", "-icount", "shift=1"),
+             cross=True)
+ARCHES = {"x86-64": X86_64, "arm64": ARM64}
 
+# Those that run the RDMA suites.
 TARGETS = (
     Target(X86_64, "6.1", "linux-image-amd64"),
     Target(X86_64, "6.12", "linux-image-6.12-amd64"),
 )
-DEFAULT_VERSION = "6.12"
+PMU_TARGET = Target(ARM64, "6.1", "linux-image-arm64")
 
 
-def find(version: str, arch: Arch = X86_64) -> Target:
-    return next(target for target in TARGETS if (target.arch, target.version) == (arch, version))
+def versions(arch: Arch) -> dict[str, Target]:
+    return {target.version: target for target in (*TARGETS, PMU_TARGET) if target.arch == arch}
+
+
+def find(version: str | None = None, arch: Arch = X86_64) -> Target:
+    """The newest kernel, unless a version is given."""
+    known = versions(arch)
+    return known[version or list(known)[-1]]

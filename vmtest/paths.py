@@ -6,11 +6,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from vmtest.matrix import X86_64, Arch
+
 CHECKOUT = Path(__file__).resolve().parent.parent
 
 
-def build_dir() -> Path:
-    return (CHECKOUT / (os.environ.get("VERBSTAT_BUILD_DIR") or "build")).resolve()
+def build_dir(arch: Arch = X86_64) -> Path:
+    tree = (CHECKOUT / (os.environ.get("VERBSTAT_BUILD_DIR") or "build")).resolve()
+    return tree / arch.debian if arch.cross else tree
 
 
 def cache_dir() -> Path:

@@ -9,15 +9,12 @@ from vmtest.kernel import Kernel
 from vmtest.paths import cache_dir, locked
 
 _KVM = ["-accel", "kvm", "-cpu", "host"]
-# One thread for both CPUs. With two, one can translate code just as the other patches it, and go on running
-# a breakpoint that is gone. Attaching probes then crashes the guest every few runs.
-_EMULATION = ["-accel", "tcg,thread=single", "-cpu", "max"]
 _PROBE_SECONDS = 8
 
 
 def machine(kernel: Kernel) -> list[str]:
     """A guest with no network, which ends when its kernel panics or its parent dies."""
-    return _machine(kernel, _KVM if _kvm_works(kernel) else _EMULATION)
+    return _machine(kernel, _KVM if _kvm_works(kernel) else list(kernel.target.arch.emulation))
 
 
 def share(tag: str, path: Path, writable: bool) -> list[str]:
@@ -42,12 +39,13 @@ def _machine(kernel: Kernel, accelerator: list[str]) -> list[str]:
     # rcu_expedited: each probe that comes off waits for a grace period, and there are hundreds.
     cmdline = f"console={arch.console} loglevel=1 oops=panic panic=-1 no_timer_check rcupdate.rcu_expedited=1"
     return ["setpriv", "--pdeathsig", "KILL", arch.qemu, "-M", arch.board, *accelerator,
-            "-smp", "2", "-m", "2G", "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
-            "-kernel", str(kernel.image), "-append", cmdline]
+            "-smp", str(arch.cpus), "-m", "2G", "-nodefaults", "-display", "none", "-nic", "none",
+            "-no-reboot", "-kernel", str(kernel.image), "-append", cmdline]
 
 
 def _kvm_works(kernel: Kernel) -> bool:
-    if platform.machine() != kernel.target.arch.machine or not os.access("/dev/kvm", os.R_OK | os.W_OK):
+    arch = kernel.target.arch
+    if arch.cross or platform.machine() != arch.machine or not os.access("/dev/kvm", os.R_OK | os.W_OK):
         return False
     # A cache can outlive its machine, so a verdict holds for one boot of the host.
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()

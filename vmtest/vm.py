@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
-from vmtest import initramfs, qemu, verdict
+from vmtest import initramfs, qemu, sysroot, verdict
 from vmtest.kernel import Kernel
 from vmtest.paths import CHECKOUT, build_dir
 
@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.05
 def run(kernel: Kernel, command: Sequence[str], stdout: IO[bytes], stderr: IO[bytes],
         timeout: float | None = None) -> int:
     """Returns the command's exit status, or raises VmError if the guest itself went wrong."""
-    build = build_dir()
+    root, build = sysroot.fetch(kernel.target.arch), build_dir(kernel.target.arch)
     shares = [CHECKOUT] if build.is_relative_to(CHECKOUT) or not build.is_dir() else [CHECKOUT, build]
 
     with contextlib.ExitStack() as stack:
@@ -29,12 +29,13 @@ def run(kernel: Kernel, command: Sequence[str], stdout: IO[bytes], stderr: IO[by
         files = {name: stack.enter_context(open(os.memfd_create(name), "r+b", buffering=0))
                  for name in (*_PORTS, "console", "qemu", "initramfs")}
         paths = {name: f"/proc/self/fd/{file.fileno()}" for name, file in files.items()}
-        files["initramfs"].write(initramfs.build(kernel, shares, CHECKOUT, _environment(build), command))
+        files["initramfs"].write(
+            initramfs.build(kernel, root, shares, CHECKOUT, _environment(build), command))
 
         arguments = [*qemu.machine(kernel), "-initrd", paths["initramfs"],
                      "-serial", f"file:{paths['console']}",
                      *qemu.ports({name: paths[name] for name in _PORTS}),
-                     *qemu.share("root", Path("/"), writable=False),
+                     *qemu.share("root", root, writable=False),
                      *qemu.share("modules", kernel.modules, writable=False)]
         for index, path in enumerate(shares):
             arguments += qemu.share(f"share{index}", path, writable=True)

@@ -49,7 +49,7 @@ def out(tmp_path_factory):
 @pytest.fixture(scope="module")
 def healthy(out):
     # A first download announces itself on stderr, which is about to be compared.
-    kernel.fetch(matrix.find(matrix.DEFAULT_VERSION))
+    kernel.fetch(matrix.find())
     (out / "bytes").write_bytes(EVERY_BYTE)
     (out / "token").write_text(os.urandom(8).hex())
     return vm("--", "sh", "-c", HEALTHY, "sh", *ODD_ARGUMENTS, VERBSTAT_BUILD_DIR=str(out))
@@ -132,7 +132,10 @@ def test_qemu_dies_with_the_runner():
     eventually(lambda: "(qemu" not in stat(qemu) or ") Z " in stat(qemu))
 
 
-@pytest.mark.parametrize("arguments", [["--"], ["--kernel", "5.4", "--", "true"], ["--timeout", "0", "true"]])
+@pytest.mark.parametrize("arguments", [
+    ["--"], ["--kernel", "5.4", "--", "true"], ["--timeout", "0", "true"], ["--arch", "mips", "--", "true"],
+    ["--arch", "arm64", "--kernel", "6.12", "--", "true"],
+])
 def test_bad_usage_boots_nothing(arguments):
     result = vm(*arguments)
     assert (result.returncode, result.stdout) == (2, b"")

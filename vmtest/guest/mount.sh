@@ -1,6 +1,6 @@
 #!/busybox sh
 # shellcheck shell=dash
-# The guest's first process: assembles its root from the host's directories.
+# The guest's first process: assembles its root from directories of the host.
 set -eu
 trap 'echo "vmtest: mounting failed"; /busybox poweroff -f' EXIT
 

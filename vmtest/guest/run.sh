@@ -1,6 +1,6 @@
 # shellcheck shell=dash
 # The guest's init once its root is in place: brings up rxe0, runs the command and reports how it went.
-# Busybox prefers its own applets, so the host's tools are named by path.
+# Busybox prefers its own applets, so the root's tools are named by path.
 set -eu
 trap 'echo "vmtest: set-up failed"; dmesg | tail -n 20; poweroff -f' EXIT
 cd /run/vmtest
@@ -11,8 +11,9 @@ port() {
     echo "/dev/$(basename "${file%/name}")"
 }
 
+/sbin/modprobe dummy numdummies=0
 # rxe asks the crypto API for crc32 by name, so depmod does not know that it needs it.
-/sbin/modprobe -a dummy crc32_generic ib_uverbs rdma_ucm rdma_rxe configfs
+/sbin/modprobe -a crc32_generic ib_uverbs rdma_ucm rdma_rxe configfs
 /bin/ip -batch - <<END
 link set lo up
 link add d0 type dummy
