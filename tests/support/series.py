@@ -29,6 +29,10 @@ class Series:
         names = {entry["name"] for entry in self.entries}
         return Series(entry for name in names for entry in self.select(name, **labels))
 
+    def without(self, **labels):
+        unwanted = self.only(**labels).entries
+        return Series(entry for entry in self.entries if entry not in unwanted)
+
     def sum(self, name, **labels):
         return sum(value_of(entry) for entry in self.select(name, **labels))
 

@@ -77,3 +77,5 @@ target_link_options(static_program PRIVATE -static)
 add_executable(mpi_pingpong mpi_pingpong.cpp)
 target_compile_definitions(mpi_pingpong PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(mpi_pingpong PRIVATE PkgConfig::WORKLOAD_MPI)
+
+add_subdirectory(functions)

@@ -1,0 +1,138 @@
+// Calls that do not simply return, each of which a replaced return address would break; see steps.h.
+
+#include <pthread.h>
+#include <ucontext.h>
+
+#include <csetjmp>
+
+#include "functions/steps.h"
+
+namespace {
+
+struct Escape {};
+std::jmp_buf landing;
+ucontext_t scheduler, coroutines[2];
+char stacks[2][16 * page_bytes];
+int unwound;
+
+struct Guard {
+    ~Guard() { ++unwound; }
+};
+
+}  // namespace
+
+extern "C" {
+
+PROBED void maybe_throw(char* start, long pages, bool escape) {
+    touch(start, pages);
+    if (escape) throw Escape{};
+}
+
+PROBED void pass_through(char* start, long pages, bool escape) {
+    const Guard guard;
+    maybe_throw(start, pages, escape);
+}
+
+PROBED bool catch_it(char* start, long pages, bool escape) {
+    try {
+        pass_through(start, pages, escape);
+    } catch (const Escape&) {
+        return true;
+    }
+    return false;
+}
+
+PROBED void maybe_longjmp(char* start, long pages, bool escape) {
+    touch(start, pages);
+    if (escape) std::longjmp(landing, 1);
+}
+
+PROBED bool land(char* start, long pages, bool escape) {
+    if (setjmp(landing) != 0) return true;
+    maybe_longjmp(start, pages, escape);
+    return false;
+}
+
+[[noreturn]] PROBED void never_return() { std::longjmp(landing, 1); }
+
+PROBED void yield_inside(int which) {
+    require(swapcontext(&coroutines[which], &scheduler) == 0, "swapcontext");
+}
+
+// A pending cancellation acts in pthread_testcancel.
+PROBED void maybe_cancel(bool escape) {
+    if (escape) pthread_cancel(pthread_self());
+    pthread_testcancel();
+    keep_frame();
+}
+
+}  // extern "C"
+
+namespace {
+
+// Two calls that escape, and one that returns.
+template <bool (*function)(char*, long, bool)>
+void thrice(long pages) {
+    for (const bool escape : {true, false, true}) {
+        require(function(Fresh(pages).start(), pages, escape) == escape, "escaping");
+    }
+}
+
+void throwing(long pages) {
+    unwound = 0;
+    thrice<catch_it>(pages);
+    require(unwound == 3, "unwinding");
+}
+
+void no_return(long) {
+    if (setjmp(landing) == 0) never_return();
+}
+
+void start_coroutine(int which) {
+    ucontext_t& context = coroutines[which];
+    getcontext(&context);
+    context.uc_stack = {.ss_sp = stacks[which], .ss_size = sizeof stacks[which]};
+    context.uc_link = &scheduler;
+    makecontext(&context, reinterpret_cast<void (*)()>(yield_inside), 1, which);
+    swapcontext(&scheduler, &context);
+}
+
+// The thread touches the pages while the call is suspended.
+void coroutine(long pages) {
+    start_coroutine(0);
+    touch(Fresh(pages).start(), pages);
+    swapcontext(&scheduler, &coroutines[0]);
+}
+
+// Two calls that overlap without nesting. SIZE says which of the two stacks goes first.
+void interleave(long first) {
+    for (const long which : {first, 1 - first}) start_coroutine(which);
+    for (const long which : {first, 1 - first}) swapcontext(&scheduler, &coroutines[which]);
+}
+
+void* cancelled(void*) {
+    const Guard guard;
+    maybe_cancel(false);
+    maybe_cancel(true);
+    return nullptr;
+}
+
+void cancel(long) {
+    unwound = 0;
+    pthread_t thread;
+    void* result = nullptr;
+    require(pthread_create(&thread, nullptr, cancelled, nullptr) == 0, "pthread_create");
+    require(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED && unwound == 1, "cancelling");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return run_steps(argc, argv,
+                     {{"throw", throwing},
+                      {"longjmp", thrice<land>},
+                      {"no_return", no_return},
+                      {"coroutine", coroutine},
+                      {"interleave", interleave},
+                      {"cancel", cancel}});
+}
