@@ -9,6 +9,7 @@ set_target_properties(verbstat_preload PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
   LINKER_LANGUAGE C
+  UNITY_BUILD OFF
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 target_compile_options(verbstat_preload PRIVATE
   -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-sanitize=all -fno-stack-protector
