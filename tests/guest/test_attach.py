@@ -22,66 +22,6 @@ def assert_exact(report, kept, *rows):
     books.assert_same(report, kept, books.OBJECTS, "device", "origin", *(set(rows) - {"tid"}))
 
 
-class Outcome(NamedTuple):
-    both: Report
-    only_container: Report
-    native: Series
-    contained: Series
-    contained_pid: int
-    port_sends: int
-
-
-class TestRandomWorkloads:
-    """One verbstat on a native program and a contained one, and a second on the contained one alone."""
-
-    @pytest.fixture(scope="class")
-    def outcome(self, launch_once):
-        native = gated(launch_once, *RANDOM, "--seed", 11, "--threads", 2, "--children", 1, "--patient",
-                       "--end", "kill")
-        contained = gated(launch_once, *RANDOM, "--seed", 12, "--threads", 1,
-                          prefix=container.WITH_OWN_LIBRARIES)
-        pid = container.first_process(contained)
-        container.delete_libraries(pid)
-        # Both load at once, on the guest's two CPUs.
-        second = launch_once.stat("-p", pid, "-I", 2000)
-        first = attach(launch_once, "-p", f"{native.pid},{pid}", "--by", "thread", "-I", 500)
-        second.await_report("interval")
-
-        before = port_sends()
-        native.tell()
-        native.expect(r"child \d+")
-        await_probes(first)
-        native.finish(-9)
-        contained.finish()
-        sends = port_sends() - before
-        assert second.wait() == 0, second.stderr
-        return Outcome(first.finish().total(), second.total(), native.books_since_gate(),
-                       contained.books_since_gate(), pid, sends)
-
-    def test_native_program_with_threads_and_a_child(self, outcome):
-        processes = tuple(outcome.native.by("calls", "pid"))
-        assert len(processes) == 2
-        assert set(outcome.native.by("calls", "verb", api="extended")) >= {"post_send", "poll_cq"}
-        assert_exact(outcome.both.only(pid=processes), outcome.native, "pid", "tid")
-
-    def test_container_with_deleted_libraries(self, outcome):
-        assert_exact(outcome.both.only(pid=outcome.contained_pid), outcome.contained)
-
-    def test_second_observer_ends_with_its_target(self, outcome):
-        assert outcome.only_container.lost == {}
-        assert_exact(outcome.only_container, outcome.contained)
-
-    def test_port_agrees(self, outcome):
-        assert outcome.both.sum("send_wrs", opcode=SEND_OPCODES) == outcome.port_sends
-
-    def test_limits_are_declared(self, outcome):
-        report = outcome.both
-        assert (report.sources["kernel"], report.sources["uprobe"]) == ("on", "on")
-        assert set(report.lost) == {"probe_gaps"}
-        assert "recv_bytes" in report.unobserved
-        assert overhead_notes(report)
-
-
 def test_verbstat_inside_a_container(launch):
     script = """
         mkfifo gate
@@ -134,3 +74,63 @@ class TestDelicateTargets:
     def test_its_launcher_is_undisturbed(self, outcome):
         _, _, launcher, *_ = outcome
         books.assert_agrees(launcher.total(), launcher.books())
+
+
+class Outcome(NamedTuple):
+    both: Report
+    only_container: Report
+    native: Series
+    contained: Series
+    contained_pid: int
+    port_sends: int
+
+
+# Last, so that its probes come off while the next file runs.
+class TestRandomWorkloads:
+    """One verbstat on a native program and a contained one, and a second on the contained one alone."""
+
+    @pytest.fixture(scope="class")
+    def outcome(self, launch_once, lingering):
+        native = gated(launch_once, *RANDOM, "--seed", 11, "--threads", 2, "--children", 1, "--patient",
+                       "--end", "kill")
+        contained = gated(launch_once, *RANDOM, "--seed", 12, "--threads", 1,
+                          prefix=container.WITH_OWN_LIBRARIES)
+        pid = container.first_process(contained)
+        container.delete_libraries(pid)
+        # Both load at once, on the guest's two CPUs.
+        second = lingering.launch.stat("-p", pid, "-I", 2000)
+        first = attach(lingering.launch, "-p", f"{native.pid},{pid}", "--by", "thread", "-I", 500)
+        second.await_report("interval")
+
+        before = port_sends()
+        native.tell()
+        native.expect(r"child \d+")
+        await_probes(first)
+        native.finish(-9)
+        contained.finish()
+        sends = port_sends() - before
+        return Outcome(lingering.total(first), lingering.total(second), native.books_since_gate(),
+                       contained.books_since_gate(), pid, sends)
+
+    def test_native_program_with_threads_and_a_child(self, outcome):
+        processes = tuple(outcome.native.by("calls", "pid"))
+        assert len(processes) == 2
+        assert set(outcome.native.by("calls", "verb", api="extended")) >= {"post_send", "poll_cq"}
+        assert_exact(outcome.both.only(pid=processes), outcome.native, "pid", "tid")
+
+    def test_container_with_deleted_libraries(self, outcome):
+        assert_exact(outcome.both.only(pid=outcome.contained_pid), outcome.contained)
+
+    def test_second_observer_ends_with_its_target(self, outcome):
+        assert outcome.only_container.lost == {}
+        assert_exact(outcome.only_container, outcome.contained)
+
+    def test_port_agrees(self, outcome):
+        assert outcome.both.sum("send_wrs", opcode=SEND_OPCODES) == outcome.port_sends
+
+    def test_limits_are_declared(self, outcome):
+        report = outcome.both
+        assert (report.sources["kernel"], report.sources["uprobe"]) == ("on", "on")
+        assert set(report.lost) == {"probe_gaps"}
+        assert "recv_bytes" in report.unobserved
+        assert overhead_notes(report)

@@ -11,24 +11,21 @@ from support.process import AS_NOBODY
 
 
 def random_verbs(*options):
-    return workload("random_verbs", "--threads", 2, "--children", 4, "--steps", 120, *options)
+    return workload("random_verbs", "--threads", 2, "--children", 4, "--steps", 40, *options)
 
 
-def test_books_agree_with_the_port(launch):
+# One long run reaches the workload's rarer cases for all. The default mechanism is left to the other tests.
+@pytest.mark.parametrize("attach, seed, steps, end, status", [
+    ("fentry", 2, 120, "kill", 137), ("kprobe", 3, 40, "leak", 0)])
+def test_random_workload(launch, attach, seed, steps, end, status):
     before = port_sends()
-    kept = launch.command(*random_verbs()).finish().books()
+    command = random_verbs("--seed", seed, "--steps", steps, "--end", end)
+    run = launch.stat("--attach", attach, "--by", "thread", command=command)
+    report, kept = run.finish(status).total(), run.books()
     assert kept.sum("send_wrs", opcode=SEND_OPCODES) == kept.sum("completions", opcode="recv") > 0
     assert kept.sum("send_wrs", opcode=SEND_OPCODES) == port_sends() - before
-
-
-@pytest.mark.parametrize("attach, seed, end, status", [
-    ("auto", 1, "close", 0), ("fentry", 2, "kill", 137), ("kprobe", 3, "leak", 0)])
-def test_random_workload(launch, attach, seed, end, status):
-    command = random_verbs("--seed", seed, "--end", end)
-    run = launch.stat("--attach", attach, "--by", "thread", command=command)
-    report = run.finish(status).total()
     assert (report.sources["kernel"], report.sources["preload"]) == ("on", "on")
-    books.assert_agrees(report, run.books(), "pid", "tid")
+    books.assert_agrees(report, kept, "pid", "tid")
 
 
 def test_live_objects_agree_with_iproute2(launch):
@@ -49,7 +46,7 @@ def test_machine_wide_sees_its_command_and_other_programs(launch, attach):
     run = launch.stat("-a", "--attach", attach, "--by", "process",
                       command=random_verbs("--seed", 5, "--hold"))
     run.expect("done")
-    other = launch.command(*random_verbs("--seed", 7, "--steps", 30, "--end", "leak")).finish()
+    other = launch.command(*random_verbs("--seed", 7, "--steps", 10, "--end", "leak")).finish()
     report, kept = run.finish().total(), run.books()
     assert report.select("calls", origin="kernel", verb=books.DATA_PATH_VERBS) == [], "a doorbell is no post"
     books.assert_agrees(report, kept, "pid", pid=tuple(kept.by("calls", "pid")))
@@ -65,6 +62,7 @@ def test_kernel_alone_supplies_objects_and_control_calls(launch, attach):
                       command=random_verbs("--seed", 6)).finish()
     report, kept = run.total(), run.books()
     assert (report.sources["kernel"], report.sources["preload"], report.lost) == ("on", "off", {})
+    assert set(kept.by("calls", "verb")) >= set(books.COMMANDS), "the workload is too short"
     books.assert_same(report, kept, books.OBJECTS, "device", "origin", "pid", "tid")
     books.assert_same(report, kept, {"calls": ("verb",), "failures": ("verb", "errno")}, "device", "origin",
                       "pid", "tid", verb=books.COMMANDS)

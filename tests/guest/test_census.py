@@ -124,6 +124,7 @@ def test_data_path_off_places_no_uprobe(outcome):
 
 
 def test_middleware_that_never_posts(outcome):
+    # The second hoarder is just as silent, but has no middleware.
     entry = outcome.split.error("data_path_not_visible")
     assert entry["labels"]["pid"] == outcome.first
     assert "UCX_TLS=rc_verbs,ud_verbs" in entry["hint"]

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from support import books, incidents
-from support.attach import attach, gated
+from support.attach import attach, gated, pids
 from support.incidents import CASES, SETTINGS, ExplainsFailures, NamesQpsInError, SplitsByQp
 from support.paths import WORKLOADS, workload
 from support.process import AS_NOBODY
@@ -52,21 +52,20 @@ class TestAttached(OnSoftRoce, NamesQpsInError):
         return incidents.attached(launch_once, [*CASES, "memlock"], *SPLIT, prefix=LIMITED)
 
 
-def test_attached_middleware_that_never_posts(launch):
+def test_attached_middleware_that_never_posts(launch, lingering):
+    """The census has the other two cases: QPs and UCX, and QPs without any middleware."""
     def start(library, case):
         return gated(launch, "incidents", "--late", case, prefix=LIMITED,
-                     env={"LD_PRELOAD": library and WORKLOADS / "stand_ins" / library})
+                     env={"LD_PRELOAD": WORKLOADS / "stand_ins" / library})
 
     # in_error opens QPs and makes no data-path call; memlock opens none.
-    ucx, fabric = start("libuct_ib.so.0", "in_error"), start("libfabric.so.1", "in_error")
-    targets = [ucx, fabric, start(None, "in_error"), start("libuct_ib.so.0", "memlock")]
-    observer = attach(launch, "-p", ",".join(str(target.pid) for target in targets))
+    fabric, without_qps = targets = start("libfabric.so.1", "in_error"), start("libuct_ib.so.0", "memlock")
+    observer = attach(lingering.launch, "-p", pids(fabric, without_qps))
     for target in targets:
         target.tell()
         target.expect("done")
     time.sleep(incidents.STUCK_SECONDS)
-    total = observer.finish().total()
-    assert SETTINGS["mlx5"] in total.error("data_path_not_visible", pid=ucx.pid)["hint"]
+    total = lingering.total(observer)
     assert SETTINGS["efa"] in total.error("data_path_not_visible", pid=fabric.pid)["hint"]
-    assert len(total.errors("data_path_not_visible")) == 2
+    assert len(total.errors("data_path_not_visible")) == 1
     assert "send_wrs" in total.unobserved

@@ -10,13 +10,14 @@ from support import nfs, nvme
 from support.attach import gated
 from support.hoard import RTS, order
 from support.network import SEND_OPCODES, port_sends, resources
+from support.process import wait_until
 
 NVME = ("nvme_rdma", "nvmet_rdma")
 
 
 @pytest.fixture(scope="module")
 def outcome(launch_once):
-    """The report; iproute2's summary and its QPs; and how many SENDs the port saw."""
+    """The report; iproute2's summary and its QPs; and how many SENDs verbstat and the port saw."""
     with nvme.exported_disk(), nfs.server():
         idle = resources()
         nvme.connect()
@@ -24,11 +25,15 @@ def outcome(launch_once):
         order(hoarder, "ah 10 42", "mr 4096 2", f"ud {RTS} 3")
         summary, before = resources(), port_sends()
         qps = json.loads(subprocess.check_output(["rdma", "-j", "resource", "show", "qp"]))
-        settled = " ".join(f"{kind} {summary[kind]}" for kind in ("qp", "cm_id", "mr"))
-        script = f"""{nvme.READS} && ! {nfs.MOUNT} &&
-            until rdma resource | grep -q ' {settled} '; do sleep 0.2; done"""
-        report = nvme.observe(launch_once, script, "--by", "consumer,qp")
-        facts = report, resources(), qps, port_sends() - before
+        run = nvme.watch(launch_once, f"{nvme.READS} && {nfs.MOUNT}", "--by", "consumer,qp")
+        # The port counts a SEND when it completes, and one on a closing connection may never do so.
+        # So the two counts are taken while NFS is still mounted.
+        posted = sum(interval.sum("send_wrs", opcode=SEND_OPCODES) for interval in run.reports())
+        sends = posted, port_sends() - before
+        nfs.unmount()
+        wait_until(lambda: all(resources()[kind] == summary[kind] for kind in ("qp", "cm_id", "mr")),
+                   "the mount's connection to go")
+        facts = run.finish().total(), resources(), qps, sends
         hoarder.finish()
         nvme.disconnect(idle)
     return facts
@@ -60,16 +65,13 @@ def test_kernel_qps_have_their_peers(outcome):
 
 
 def test_traffic_by_consumer(outcome):
-    report, _, _, sends = outcome
+    report, _, _, (posted, completed) = outcome
     assert report.by("send_wrs", "consumer", "opcode", consumer=NVME) == {
         ("nvme_rdma", "reg_mr"): 1000, ("nvme_rdma", "send"): 1000,
         ("nvmet_rdma", "rdma_write"): 1000, ("nvmet_rdma", "send_with_inv"): 1000}
     assert sorted(report.by("send_wrs", "qp", consumer=NVME).values()) == [2000, 2000]
     assert set(report.by("send_wrs", "consumer")) == {*NVME, "rpcrdma", "ib_core"}
-    # The port counts completed SENDs, and the refused mount's connection can close with one still posted.
-    # So only rpcrdma's may be missing there.
-    posted = report.sum("send_wrs", opcode=SEND_OPCODES)
-    assert posted - report.sum("send_wrs", opcode=SEND_OPCODES, consumer="rpcrdma") <= sends <= posted
+    assert posted == completed
 
 
 def test_idle_consumers_are_not_stuck(outcome):

@@ -1,5 +1,6 @@
 """Starting a target first, and verbstat on it afterwards."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from support.paths import workload
 from support.process import wait_until
+from support.series import Report
 
 needs_uprobes = pytest.mark.skipif(
     os.geteuid() != 0 or not Path("/sys/bus/event_source/devices/uprobe").exists(),
@@ -32,6 +34,42 @@ def attach(launch, *options, **settings):
     observer = launch.stat(*options, command=BOUND, **settings)
     observer.expect("attached")
     return observer
+
+
+def follow(observer, skip=0):
+    """Yields reports as they come. Each is parsed once, since an emulated guest takes long over that."""
+    def printed(number):
+        alive = observer.running
+        lines = observer.stdout.split("\n")[number:-1]
+        assert lines or alive, f"ended before report {number}:\n{observer.stderr}"
+        return lines
+
+    for number in itertools.count(skip):
+        yield Report(wait_until(lambda: printed(number), "a report")[0])
+
+
+class LingeringObservers:
+    """Runs of verbstat that take their uprobes off while later tests run.
+
+    Linux 6.1 sleeps through a grace period for each probe, which makes seconds for each process. No other
+    uprobe or kprobe can be attached meanwhile, so this pays only if the next test needs none.
+    """
+
+    def __init__(self, launch):
+        self.launch = launch
+        self._concluded = []
+
+    def total(self, observer):
+        """Ends the input of a run that `launch` started. Its exit status is left for finish() to check."""
+        observer.end_input()
+        self._concluded.append(observer)
+        latest = max(observer.stdout.count("\n") - 1, 0)
+        next(report for report in follow(observer, skip=latest) if report.type == "total")
+        return observer.total()
+
+    def finish(self):
+        for observer in self._concluded:
+            observer.finish()
 
 
 def await_probes(observer):

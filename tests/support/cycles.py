@@ -3,16 +3,10 @@
 import signal
 
 from support import books
-from support.attach import gated
+from support.attach import follow, gated
 from support.network import SEND_OPCODES, port_sends
 from support.process import wait_until
 from support.traces import patched_libraries, traces
-
-
-def await_traffic(observer):
-    seen = 0
-    while not observer.await_report("interval", after=seen).sum("send_wrs"):
-        seen += 1
 
 
 def attach_and_detach(launch, cycles):
@@ -23,7 +17,7 @@ def attach_and_detach(launch, cycles):
     for remaining in reversed(range(cycles)):
         print(f"{remaining + 1} to go", flush=True)
         observer = launch.stat("-p", target.pid, "-I", 200)
-        await_traffic(observer)
+        next(report for report in follow(observer) if report.sum("send_wrs"))
         assert patched_libraries(target.pid)
         if remaining == 0:
             target.tell()

@@ -5,6 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from support.attach import follow
 from support.network import ADDRESS, port_sends, resources
 from support.process import wait_until
 
@@ -53,10 +54,14 @@ def disconnect(idle):
     wait_until(lambda: all(resources()[kind] == idle[kind] for kind in ("qp", "pd")), "the queues to go")
 
 
-def observe(launch, script, *options):
-    """The whole machine's total for the script, and for the completions that trail it."""
+def watch(launch, script, *options):
+    """Observes the whole machine. Returns once the script and the completions that trail it are reported."""
     run = launch.stat("-a", "-I", 250, *options, command=["sh", "-c", f"{script} && echo done && cat"])
     run.expect("done")
-    while run.await_report("interval", after=len(run.reports()) + 1).sum("completions"):
-        pass
-    return run.finish().total()
+    # The next interval may have begun before the script ended.
+    next(report for report in follow(run, skip=run.stdout.count("\n") + 1) if not report.sum("completions"))
+    return run
+
+
+def observe(launch, script, *options):
+    return watch(launch, script, *options).finish().total()
