@@ -7,10 +7,15 @@ function(verbstat_library name folder)
   add_library(verbstat_${name} STATIC ${ARGN})
 endfunction()
 
-verbstat_library(model model report series)
+verbstat_library(model model ipc report series suggest)
 
-verbstat_library(host host account address_space cgroups elf_file machine process program returns)
+verbstat_library(host host account address_space cgroups cpus elf_file machine process program returns)
 target_link_libraries(verbstat_host PUBLIC verbstat_model PRIVATE PkgConfig::libelf PkgConfig::capstone fmt::fmt)
+
+verbstat_library(events events event generic pmus resolve syntax vendor)
+target_link_libraries(verbstat_events PUBLIC verbstat_host PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
+
+add_subdirectory(functions)
 
 verbstat_library(cells sources/cells grouping namer names ownership sheet tabulate)
 target_link_libraries(verbstat_cells PUBLIC verbstat_host PRIVATE fmt::fmt)
@@ -31,6 +36,8 @@ target_link_libraries(verbstat_kernel_source
 
 verbstat_library(uprobe_source sources/uprobe attacher discovery placement uprobe_links)
 target_link_libraries(verbstat_uprobe_source PUBLIC verbstat_kernel_source verbstat_preload_source)
+
+add_subdirectory(sources/custom)
 
 verbstat_library(diagnosis diagnosis explain hints queue_watch silence)
 target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)

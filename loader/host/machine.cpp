@@ -9,8 +9,6 @@
 #include <string_view>
 
 namespace verbstat {
-namespace {
-
 std::vector<std::string> names_in(const std::filesystem::path& folder) {
     std::vector<std::string> names;
     std::error_code absent;
@@ -19,8 +17,6 @@ std::vector<std::string> names_in(const std::filesystem::path& folder) {
     std::sort(names.begin(), names.end());
     return names;
 }
-
-}  // namespace
 
 std::string host_name() {
     utsname names{};

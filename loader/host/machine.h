@@ -8,6 +8,9 @@
 
 namespace verbstat {
 
+// Sorted; none if the folder cannot be read.
+std::vector<std::string> names_in(const std::filesystem::path& folder);
+
 std::string host_name();
 std::string kernel_release();
 

@@ -19,6 +19,15 @@ public:
     using Error::Error;
 };
 
+// A mistake at one place in a line of the user's text, which is shown with a caret.
+class TextError : public UsageError {
+public:
+    TextError(const std::string& cause, const std::string& remedy, std::string line, size_t position)
+        : UsageError(cause, remedy), line(std::move(line)), position(position) {}
+    std::string line;
+    size_t position;
+};
+
 // The command could not be started.
 class CommandError : public Error {
 public:

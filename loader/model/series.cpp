@@ -1,16 +1,24 @@
 #include "loader/model/series.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace verbstat {
 namespace {
+
+constexpr std::array kEventFields{&EventCount::raw, &EventCount::enabled_ns, &EventCount::running_ns,
+                                  &EventCount::probe_cost, &EventCount::calls};
 
 uint64_t gain(uint64_t now, uint64_t before) { return now > before ? now - before : 0; }
 
 Value difference(Value now, const Value& before) {
     if (now.kind == Kind::gauge) return now;
     now.number = gain(now.number, before.number);
+    if (now.event && before.event) {
+        for (const auto field : kEventFields)
+            *now.event.*field = gain(*now.event.*field, *before.event.*field);
+    }
     now.histogram.sum = gain(now.histogram.sum, before.histogram.sum);
     for (const auto& [edge, count] : before.histogram.buckets) {
         const auto bucket = now.histogram.buckets.find(edge);
@@ -46,7 +54,36 @@ Histogram& Histogram::operator+=(const Histogram& other) {
     return *this;
 }
 
+std::optional<uint64_t> EventCount::gross() const {
+    if (!is_scaled()) return raw;
+    if (running_ns == 0) return std::nullopt;
+    const __uint128_t scaled = (__uint128_t{raw} * enabled_ns + running_ns / 2) / running_ns;
+    return static_cast<uint64_t>(std::min<__uint128_t>(scaled, UINT64_MAX));
+}
+
+std::optional<uint64_t> EventCount::net() const {
+    const auto all = gross();
+    return all ? std::optional(gain(*all, probe_cost)) : std::nullopt;
+}
+
+std::optional<double> EventCount::per_call() const {
+    const auto total = net();
+    if (!total || calls == 0) return std::nullopt;
+    return static_cast<double>(*total) / static_cast<double>(calls);
+}
+
+EventCount& EventCount::operator+=(const EventCount& other) {
+    for (const auto field : kEventFields) this->*field += other.*field;
+    return *this;
+}
+
+bool Value::is_zero() const {
+    return kind != Kind::metric && number == 0 && histogram.buckets.empty() &&
+           event.value_or(EventCount{}) == EventCount{};
+}
+
 Value& Value::operator+=(const Value& other) {
+    if (other.event) event = event.value_or(EventCount{}) += *other.event;
     kind = other.kind;
     number += other.number;
     histogram += other.histogram;

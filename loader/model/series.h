@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 namespace verbstat {
@@ -21,14 +22,35 @@ struct Histogram {
     bool operator==(const Histogram&) const = default;
 };
 
-enum class Kind { counter, gauge, histogram };
+// A perf event's reading. Each field only ever grows, so readings add and subtract like any counter.
+struct EventCount {
+    uint64_t raw = 0;
+    uint64_t enabled_ns = 0;
+    uint64_t running_ns = 0;
+    uint64_t probe_cost = 0;
+    uint64_t calls = 0;  // that it was counted in
+
+    [[nodiscard]] bool is_scaled() const { return running_ns < enabled_ns; }
+    // Scaled for the time that it did not run. Nothing if it never did.
+    [[nodiscard]] std::optional<uint64_t> gross() const;
+    // The same, less the probes' cost.
+    [[nodiscard]] std::optional<uint64_t> net() const;
+    [[nodiscard]] std::optional<double> per_call() const;
+    EventCount& operator+=(const EventCount& other);
+    bool operator==(const EventCount&) const = default;
+};
+
+enum class Kind { counter, gauge, histogram, metric };
 
 struct Value {
     Kind kind = Kind::counter;
     uint64_t number = 0;
     Histogram histogram;
+    std::optional<EventCount> event;  // in place of a counter's number
+    std::optional<double> ratio;      // a metric's value, if it has one
+    std::string caveat;               // why a metric may mislead
 
-    [[nodiscard]] bool is_zero() const { return number == 0 && histogram.buckets.empty(); }
+    [[nodiscard]] bool is_zero() const;
     Value& operator+=(const Value& other);
     bool operator==(const Value&) const = default;
 };

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/host/cpus.h"
 #include "loader/sources/kernel/kernel_options.h"
 
 namespace verbstat {
@@ -19,6 +20,11 @@ struct SessionOptions {
     std::vector<uint32_t> tids;
     std::vector<std::string> cgroups;
     std::vector<std::string> comms;
+    std::optional<Cpus> cpus;  // narrows the other targets, or else the whole machine
+
+    std::vector<std::string> functions;  // if there are any, they are measured in place of verbs
+    std::vector<std::string> events;     // each as given to -e
+    std::vector<std::string> bpf_objects;
 
     std::string device;  // "NAME" or "NAME/PORT"; empty for all
     Grouping grouping;

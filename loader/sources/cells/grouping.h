@@ -16,6 +16,7 @@ struct Grouping {
     bool cgroup = false;
     bool consumer = false;
     bool caller = false;
+    bool verb = false;  // events inside each verb
 
     // All but `qp` and `caller`, which only some series have.
     [[nodiscard]] Labels labels(const Owner& owner) const;

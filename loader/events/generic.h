@@ -1,0 +1,20 @@
+// The events that the kernel defines for every machine, by perf's names for them.
+#pragma once
+
+#include "loader/events/event.h"
+
+namespace verbstat {
+
+struct GenericEvent {
+    std::string name;
+    const char* kind;  // "hardware", "software" or "cache"
+    EventConfig config;
+};
+
+// Each under its usual name.
+const std::vector<GenericEvent>& generic_events();
+
+// By any of its names.
+std::optional<EventConfig> find_generic_event(const std::string& name);
+
+}  // namespace verbstat

@@ -1,0 +1,119 @@
+#include "loader/events/pmus.h"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "loader/host/machine.h"
+
+namespace verbstat {
+namespace {
+
+std::optional<std::string> first_line(const std::filesystem::path& file) {
+    std::ifstream stream(file);
+    std::string line;
+    return std::getline(stream, line) ? std::optional(line) : std::nullopt;
+}
+
+bool is_unit_of(std::string_view unit, const std::string& name) {
+    if (unit.starts_with("uncore_") && !name.starts_with("uncore_")) unit.remove_prefix(sizeof "uncore");
+    return unit == name || (unit.starts_with(name + "_") &&
+                            unit.find_first_not_of("0123456789", name.size() + 1) == std::string_view::npos);
+}
+
+}  // namespace
+
+std::vector<std::string> Pmu::aliases() const {
+    std::vector<std::string> names = names_in(folder / "events");
+    std::erase_if(names, [](const std::string& name) {
+        return name.ends_with(".scale") || name.ends_with(".unit") || name.ends_with(".per-pkg") ||
+               name.ends_with(".snapshot");
+    });
+    return names;
+}
+
+std::vector<std::string> Pmu::fields() const { return names_in(folder / "format"); }
+
+std::optional<std::string> Pmu::alias(const std::string& wanted) const {
+    for (const std::string& known : aliases()) {
+        if (strcasecmp(known.c_str(), wanted.c_str()) == 0) return first_line(folder / "events" / known);
+    }
+    return std::nullopt;
+}
+
+std::optional<std::string> Pmu::format(const std::string& field) const {
+    if (field == "config" || field == "config1" || field == "config2") return field + ":0-63";
+    return first_line(folder / "format" / field);
+}
+
+bool set_field(std::array<uint64_t, 3>& config, const std::string& format, uint64_t value) {
+    constexpr std::array<std::string_view, 3> kWords{"config:", "config1:", "config2:"};
+    for (size_t word = 0; word < kWords.size(); ++word) {
+        if (!format.starts_with(kWords[word])) continue;
+        // Lists of bits are written like lists of CPUs.
+        for (const uint32_t bit : parse_cpus(format.substr(kWords[word].size())).value_or(Cpus{})) {
+            if (bit >= 64) return false;
+            config[word] = (config[word] & ~(1ULL << bit)) | (value & 1) << bit;
+            value >>= 1;
+        }
+        return value == 0;
+    }
+    return false;
+}
+
+Pmus::Pmus(std::filesystem::path sysfs) : sysfs_(std::move(sysfs)) {
+    const auto devices = sysfs_ / "bus/event_source/devices";
+    for (const std::string& name : names_in(devices)) {
+        Pmu pmu{name, devices / name};
+        if (!(std::ifstream(pmu.folder / "type") >> pmu.type)) continue;
+        if ((pmu.cpus = read_cpus(pmu.folder / "cpumask"))) {
+            pmu.source = Event::uncore;
+        } else if ((pmu.cpus = read_cpus(pmu.folder / "cpus")) || name == "cpu") {
+            pmu.source = Event::core;
+        }
+        all_.push_back(std::move(pmu));
+    }
+    // The list leaves out CPUs that are offline now.
+    if (cores().size() == 1) {
+        for (Pmu& pmu : all_) {
+            if (pmu.source == Event::core) pmu.cpus.reset();
+        }
+    }
+}
+
+std::vector<const Pmu*> Pmus::cores() const {
+    std::vector<const Pmu*> found;
+    for (const Pmu& pmu : all_) {
+        if (pmu.source == Event::core) found.push_back(&pmu);
+    }
+    return found;
+}
+
+std::vector<const Pmu*> Pmus::named(const std::string& name) const {
+    if (name == "cpu") return cores();
+    std::vector<const Pmu*> found;
+    for (const Pmu& pmu : all_) {
+        if (pmu.name == name) return {&pmu};
+        if (is_unit_of(pmu.name, name)) found.push_back(&pmu);
+    }
+    return found;
+}
+
+std::optional<std::filesystem::path> Pmus::tracepoint_folder() const {
+    for (const char* place : {"kernel/tracing/events", "kernel/debug/tracing/events"}) {
+        if (access((sysfs_ / place).c_str(), R_OK | X_OK) == 0) return sysfs_ / place;
+    }
+    return std::nullopt;
+}
+
+std::vector<std::string> Pmus::tracepoints() const {
+    std::vector<std::string> names;
+    const auto folder = tracepoint_folder();
+    std::ifstream list(folder ? folder->parent_path() / "available_events" : "");
+    for (std::string name; std::getline(list, name);) names.push_back(name);
+    std::sort(names.begin(), names.end());
+    return names;
+}
+
+}  // namespace verbstat

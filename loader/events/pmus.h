@@ -1,0 +1,48 @@
+// The machine's performance monitoring units, as sysfs describes them.
+#pragma once
+
+#include <map>
+
+#include "loader/events/event.h"
+
+namespace verbstat {
+
+struct Pmu {
+    std::string name;
+    std::filesystem::path folder;
+    uint32_t type = 0;
+    Event::Source source = Event::other;
+    std::optional<Cpus> cpus;
+
+    // Its named events, or the fields of its configuration.
+    [[nodiscard]] std::vector<std::string> aliases() const;
+    [[nodiscard]] std::vector<std::string> fields() const;
+    // The terms that a named event stands for, in any case.
+    [[nodiscard]] std::optional<std::string> alias(const std::string& wanted) const;
+    // Such as "config:0-7,32-35".
+    [[nodiscard]] std::optional<std::string> format(const std::string& field) const;
+};
+
+// Spreads a value over the bits that a format names. False if it does not fit.
+bool set_field(std::array<uint64_t, 3>& config, const std::string& format, uint64_t value);
+
+class Pmus {
+public:
+    explicit Pmus(std::filesystem::path sysfs = "/sys");
+
+    [[nodiscard]] const std::vector<Pmu>& all() const { return all_; }
+    // More than one on a hybrid CPU.
+    [[nodiscard]] std::vector<const Pmu*> cores() const;
+    // "cpu" is every core's, and "uncore_imc" or "imc" each of uncore_imc_0, uncore_imc_1 and so on.
+    [[nodiscard]] std::vector<const Pmu*> named(const std::string& name) const;
+
+    // Nothing if tracefs cannot be read.
+    [[nodiscard]] std::optional<std::filesystem::path> tracepoint_folder() const;
+    [[nodiscard]] std::vector<std::string> tracepoints() const;
+
+private:
+    std::filesystem::path sysfs_;
+    std::vector<Pmu> all_;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,19 @@
+// From the text of -e to events that can be opened.
+#pragma once
+
+#include "loader/events/pmus.h"
+
+namespace verbstat {
+
+// Each list is one -e. An event that is given twice is there once. Throws a TextError.
+std::vector<Event> resolve_events(const std::vector<std::string>& lists, const Pmus& pmus);
+
+struct KnownEvent {
+    std::string name;
+    std::string detail;
+};
+
+// What this machine can count. Tracepoints and vendors' names run to thousands, and are there only if `all`.
+std::vector<KnownEvent> known_events(const Pmus& pmus, bool all);
+
+}  // namespace verbstat

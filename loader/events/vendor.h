@@ -1,0 +1,22 @@
+// The names that CPU vendors give their events, through libpfm4.
+//
+// The library is loaded only when a name needs it: its tables would slow the start of every run.
+#pragma once
+
+#include "loader/events/event.h"
+
+namespace verbstat::vendor {
+
+bool is_available();
+
+std::optional<EventConfig> find(const std::string& name);
+
+struct Name {
+    std::string name;
+    std::string description;
+};
+
+// Those of this machine's PMUs, with each unit mask.
+std::vector<Name> names();
+
+}  // namespace verbstat::vendor

@@ -1,0 +1,43 @@
+// A function to measure, and where its probes go.
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "loader/host/elf_file.h"
+
+namespace verbstat {
+
+// An instruction that is safe to probe.
+struct Instruction {
+    uint64_t address = 0;  // as the file numbers it
+    bool stepped = true;   // the kernel cannot emulate it, so a probe takes a second trap
+
+    auto operator<=>(const Instruction&) const = default;
+};
+
+// At the entry and at each exit, the stack pointer is as it was at the function's first instruction.
+struct ProbePlan {
+    Instruction entry;
+    bool loops = false;           // the function jumps back to its entry, which is then no new call
+    std::set<Instruction> exits;  // returns, and jumps that cannot be followed; the entry may be one
+    bool leaves = false;          // some exit is such a jump
+    std::string untimed;          // why there are no exits, if so
+};
+
+struct Function {
+    std::string name;    // the label, which is unique within the module
+    std::string module;  // "vmlinux", a kernel module, or a file's name
+
+    // A user function's. Functions of one file share it.
+    std::shared_ptr<ElfFile> file;
+    ProbePlan plan;
+
+    // A kernel function's.
+    std::string symbol;
+    uint64_t address = 0;  // 0 if the symbol alone finds it
+
+    [[nodiscard]] bool in_kernel() const { return !file; }
+};
+
+}  // namespace verbstat
