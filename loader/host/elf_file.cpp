@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 #include <gelf.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -11,6 +12,7 @@ namespace {
 
 // Far above any real table or function, and small enough that a forged size cannot exhaust memory.
 constexpr size_t kMostBytes = 256 << 20;
+constexpr size_t kLongestName = 1024;
 
 template <class T>
 T word_at(const std::vector<uint8_t>& bytes, size_t offset) {
@@ -28,6 +30,35 @@ Elf_Data* section_data(Elf* elf, uint32_t type, GElf_Shdr& header) {
     return nullptr;
 }
 
+// Empty unless the table is of a sane size, and the string ends within `longest` bytes.
+std::string_view string_at(Elf* elf, size_t table, size_t offset, size_t longest = kLongestName) {
+    GElf_Shdr header{};
+    if (gelf_getshdr(elf_getscn(elf, table), &header) == nullptr || header.sh_size > kMostBytes ||
+        (header.sh_flags & SHF_COMPRESSED) != 0)
+        return {};
+    const char* text = elf_strptr(elf, table, offset);
+    const size_t length = text != nullptr ? strnlen(text, longest) : longest;
+    return length < longest ? std::string_view(text, length) : std::string_view();
+}
+
+std::map<unsigned, std::string> version_names(Elf* elf) {
+    std::map<unsigned, std::string> names;
+    GElf_Shdr header{};
+    Elf_Data* data = section_data(elf, SHT_GNU_verdef, header);
+    GElf_Verdef version{};
+    for (size_t at = 0; data != nullptr && at < data->d_size; at += version.vd_next) {
+        GElf_Verdaux first{};
+        if (gelf_getverdef(data, static_cast<int>(at), &version) == nullptr ||
+            version.vd_aux >= data->d_size ||
+            gelf_getverdaux(data, static_cast<int>(at + version.vd_aux), &first) == nullptr)
+            break;
+        if ((version.vd_flags & VER_FLG_BASE) == 0)
+            names[version.vd_ndx] = string_at(elf, header.sh_link, first.vda_name);
+        if (version.vd_next == 0) break;
+    }
+    return names;
+}
+
 }  // namespace
 
 ElfFile::ElfFile(Fd file) : file_(std::move(file)), elf_(nullptr, elf_end) {
@@ -36,7 +67,7 @@ ElfFile::ElfFile(Fd file) : file_(std::move(file)), elf_(nullptr, elf_end) {
     GElf_Phdr header{};
     for (int i = 0;
          gelf_getclass(elf_.get()) == ELFCLASS64 && gelf_getphdr(elf_.get(), i, &header) != nullptr; ++i) {
-        const Part part{header.p_vaddr, header.p_offset, header.p_filesz};
+        const Part part{header.p_vaddr, header.p_offset, header.p_filesz, (header.p_flags & PF_X) != 0};
         if (header.p_type == PT_LOAD) parts_.push_back(part);
         if (header.p_type == PT_GNU_EH_FRAME) unwind_header_ = part;
     }
@@ -65,6 +96,50 @@ std::vector<uint8_t> ElfFile::bytes(uint64_t address, size_t count) const {
     return result;
 }
 
+bool ElfFile::is_elf() const { return elf_kind(elf_.get()) == ELF_K_ELF; }
+
+bool ElfFile::is_native() const {
+#if defined(__x86_64__)
+    constexpr GElf_Half kMachine = EM_X86_64;
+#else
+    constexpr GElf_Half kMachine = EM_AARCH64;
+#endif
+    GElf_Ehdr header{};
+    return gelf_getehdr(elf_.get(), &header) != nullptr && header.e_machine == kMachine &&
+           header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_ident[EI_DATA] == ELFDATA2LSB;
+}
+
+bool ElfFile::is_code(uint64_t address) const {
+    return std::ranges::any_of(
+        parts_, [&](const Part& part) { return part.executable && address - part.address < part.size; });
+}
+
+std::string ElfFile::section(std::string_view name) const {
+    size_t names = 0;
+    if (elf_getshdrstrndx(elf_.get(), &names) != 0) return "";
+    GElf_Shdr header{};
+    for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_.get(), section)) != nullptr;) {
+        if (gelf_getshdr(section, &header) == nullptr || header.sh_size > kMostBytes ||
+            string_at(elf_.get(), names, header.sh_name) != name)
+            continue;
+        const Elf_Data* data = elf_rawdata(section, nullptr);
+        if (data != nullptr && data->d_buf != nullptr)
+            return {static_cast<const char*>(data->d_buf), data->d_size};
+    }
+    return "";
+}
+
+std::string ElfFile::soname() const {
+    GElf_Shdr header{};
+    Elf_Data* data = section_data(elf_.get(), SHT_DYNAMIC, header);
+    GElf_Dyn entry{};
+    for (int i = 0; data != nullptr && gelf_getdyn(data, i, &entry) != nullptr; ++i) {
+        if (entry.d_tag == DT_SONAME)
+            return std::string(string_at(elf_.get(), header.sh_link, entry.d_un.d_val));
+    }
+    return "";
+}
+
 // Only the encodings that linkers use on 64-bit machines: a header of twelve bytes, and then pairs of
 // 32-bit distances from it, to a function and to its entry.
 void ElfFile::read_unwind_index() {
@@ -90,23 +165,42 @@ std::optional<ElfFile::Function> ElfFile::function_around(uint64_t address) {
     return Function{start, size};
 }
 
-void ElfFile::read_symbols() {
+std::vector<ElfFile::FunctionSymbol> ElfFile::function_symbols() const {
     constexpr GElf_Versym kNotDefault = 0x8000;
-    if (std::exchange(symbols_read_, true) || parts_.empty()) return;
+    constexpr size_t kLongestSymbol = 1 << 16;
+    std::vector<FunctionSymbol> symbols;
     GElf_Shdr header{};
     Elf_Data* versions = section_data(elf_.get(), SHT_GNU_versym, header);
+    auto names = version_names(elf_.get());
+    size_t total = 0;
     for (const uint32_t type : {SHT_DYNSYM, SHT_SYMTAB}) {
         Elf_Data* table = section_data(elf_.get(), type, header);
         GElf_Sym symbol{};
-        for (int i = 0; table != nullptr && gelf_getsym(table, i, &symbol) != nullptr; ++i) {
-            if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
-            const char* name = elf_strptr(elf_.get(), header.sh_link, symbol.st_name);
-            if (name == nullptr) continue;
-            symbols_.try_emplace(symbol.st_value, Symbol{symbol.st_size, name});
+        for (int i = 0; table != nullptr && total < kMostBytes && gelf_getsym(table, i, &symbol) != nullptr;
+             ++i) {
+            const int kind = GELF_ST_TYPE(symbol.st_info);
+            if ((kind != STT_FUNC && kind != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF) continue;
+            const std::string_view name =
+                string_at(elf_.get(), header.sh_link, symbol.st_name, kLongestSymbol);
             GElf_Versym version = 0;
-            gelf_getversym(versions, i, &version);
-            if (type == SHT_DYNSYM && (version & kNotDefault) == 0) exports_[name] = symbol.st_value;
+            if (type == SHT_DYNSYM) gelf_getversym(versions, i, &version);
+            const std::string& version_name = names[version & ~kNotDefault];
+            total +=
+                sizeof(FunctionSymbol) + version_name.size() + (name.empty() ? kLongestName : name.size());
+            if (name.empty()) continue;
+            symbols.push_back({std::string(name), version_name, symbol.st_value, symbol.st_size,
+                               type == SHT_DYNSYM, (version & kNotDefault) != 0, kind == STT_GNU_IFUNC});
         }
+    }
+    return symbols;
+}
+
+void ElfFile::read_symbols() {
+    if (std::exchange(symbols_read_, true) || parts_.empty()) return;
+    for (const FunctionSymbol& symbol : function_symbols()) {
+        if (symbol.indirect) continue;
+        symbols_.try_emplace(symbol.address, Symbol{symbol.size, symbol.name});
+        if (symbol.exported && !symbol.old_version) exports_[symbol.name] = symbol.address;
     }
 }
 
@@ -117,17 +211,19 @@ std::optional<uint64_t> ElfFile::exported(const std::string& name) {
 }
 
 std::string ElfFile::function_name(uint64_t address) {
-    constexpr size_t kLongestName = 1024;
     read_symbols();
     auto found = symbols_.upper_bound(address);
     if (found == symbols_.begin()) return "";
     --found;
     if (address - found->first >= found->second.size) return "";
-    const std::string name = found->second.name.substr(0, kLongestName);
+    return demangled(found->second.name).substr(0, kLongestName);
+}
+
+std::string demangled(const std::string& name) {
+    if (!name.starts_with("_Z") || name.size() > kLongestName) return name;
     const std::unique_ptr<char, decltype(&std::free)> plain(
-        name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
-        std::free);
-    return plain ? std::string(plain.get()).substr(0, kLongestName) : name;
+        abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+    return plain ? plain.get() : name;
 }
 
 }  // namespace verbstat

@@ -21,6 +21,15 @@ public:
         uint64_t start = 0;
         uint64_t size = 0;
     };
+    struct FunctionSymbol {
+        std::string name;
+        std::string version;  // an export's, if it has one
+        uint64_t address = 0;
+        uint64_t size = 0;
+        bool exported = false;
+        bool old_version = false;
+        bool indirect = false;  // the address is that of a resolver
+    };
 
     explicit ElfFile(Fd file);
 
@@ -29,6 +38,17 @@ public:
     [[nodiscard]] std::optional<uint64_t> offset_of(uint64_t address) const;
     // Empty unless all of them are there.
     [[nodiscard]] std::vector<uint8_t> bytes(uint64_t address, size_t count) const;
+
+    [[nodiscard]] bool is_elf() const;
+    // For this machine's architecture.
+    [[nodiscard]] bool is_native() const;
+    [[nodiscard]] bool is_code(uint64_t address) const;
+    [[nodiscard]] Elf* elf() const { return elf_.get(); }
+    // As stored. Empty if there is none.
+    [[nodiscard]] std::string section(std::string_view name) const;
+    [[nodiscard]] std::string soname() const;
+    // The exports, and then the full table, which repeats them.
+    [[nodiscard]] std::vector<FunctionSymbol> function_symbols() const;
 
     // From the unwind tables, which stripping leaves in place.
     std::optional<Function> function_around(uint64_t address);
@@ -40,6 +60,7 @@ public:
 private:
     struct Part {
         uint64_t address, offset, size;
+        bool executable;
     };
     struct Symbol {
         uint64_t size;
@@ -57,5 +78,8 @@ private:
     std::map<std::string, uint64_t> exports_;
     std::map<uint64_t, Symbol> symbols_;
 };
+
+// The name itself, unless it is a mangled one of reasonable length.
+std::string demangled(const std::string& name);
 
 }  // namespace verbstat

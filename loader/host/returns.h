@@ -6,10 +6,42 @@
 
 #include <functional>
 #include <set>
+#include <span>
 
 #include "loader/host/elf_file.h"
 
 namespace verbstat {
+
+// One instruction, and where it leads.
+struct Step {
+    enum Kind : uint8_t {
+        other,
+        calls,
+        traps,  // nothing runs after it
+        returns,
+        jumps,
+        switches,
+        jumps_through_slot,   // `target` is the address of a pointer
+        jumps_through_table,  // `target` is that of an array of them: a switch's cases, or callees
+        leaves
+    };
+    uint64_t address = 0;
+    uint64_t target = 0;
+    uint8_t size = 0;
+    Kind kind = other;
+    bool conditional = false;
+    bool moves_stack = false;  // or may
+
+    [[nodiscard]] uint64_t end() const { return address + size; }
+};
+
+constexpr size_t kMostFunctionBytes = 1 << 20;
+
+// As far as the instructions' lengths are certain.
+std::vector<Step> decode(std::span<const uint8_t> code, uint64_t address);
+
+// If a stub of the procedure linkage table is at the address, the step at which a call leaves through it.
+std::optional<Step> stub_at(const ElfFile& file, uint64_t address);
 
 // Given the address of a pointer in the file, the function of the same file that it holds in the process.
 using SlotReader = std::function<std::optional<uint64_t>(uint64_t)>;

@@ -1,0 +1,134 @@
+#include "loader/functions/locate.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <filesystem>
+#include <sstream>
+
+namespace verbstat {
+namespace {
+
+LocatedFile located(Fd file, const Process* process) {
+    if (!file) return {};
+    std::error_code unknown;
+    std::string path = std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(file.get()), unknown);
+    return {std::make_shared<ElfFile>(std::move(file)), std::move(path), process};
+}
+
+LocatedFile located_here(const std::string& path) {
+    return located(open_regular(AT_FDCWD, path, O_RDONLY), nullptr);
+}
+
+// A mapping has the name of the file, and the user may know only that of a link to it.
+LocatedFile mapped_by(const Process& target, const std::string& name) {
+    for (const Region& region : target.regions()) {
+        if (!region.executable || region.inode == 0) continue;
+        Fd file = target.open_mapped(region, O_RDONLY);
+        if (!file) {  // that takes privilege
+            file = target.open_path(region.path);
+            struct stat status {};
+            if (fstat(file.get(), &status) != 0 || status.st_ino != region.inode) continue;
+        }
+        LocatedFile found = located(std::move(file), &target);
+        const std::string own = region.file_name();
+        if (own == name || own == name + " (deleted)" || found.file->soname() == name ||
+            (name.find(".so") != std::string::npos && own.starts_with(name + ".")))
+            return found;
+    }
+    return {};
+}
+
+LocatedFile on_search_paths(const std::string& name) {
+    std::vector<std::string> paths;
+    for (const char* variable : {"LD_LIBRARY_PATH", "PATH"}) {
+        const char* value = std::getenv(variable);
+        std::istringstream folders(value != nullptr ? value : "");
+        for (std::string folder; std::getline(folders, folder, ':');)
+            paths.push_back(std::filesystem::path(folder) / name);
+    }
+    std::ranges::copy(cached_paths(whole_file("/etc/ld.so.cache"), name), std::back_inserter(paths));
+    LocatedFile unusable;
+    for (const std::string& path : paths) {
+        LocatedFile found = located_here(path);
+        if (found.file && found.file->is_native()) return found;
+        if (!unusable.file) unusable = found;
+    }
+    return unusable;
+}
+
+[[noreturn]] void refuse_missing(const std::string& name) {
+    if (name.find('/') != std::string::npos) {
+        if (access(name.c_str(), R_OK) != 0) throw UsageError(describe_errno("read " + name, errno));
+        throw UsageError(name + " is not a regular file", "name a program or a library");
+    }
+    throw UsageError("no loaded module, program or library is called " + name,
+                     access(name.c_str(), F_OK) == 0
+                         ? "for the file in this folder, write ./" + name
+                         : "give a file's path, or vmlinux for a built-in module");
+}
+
+}  // namespace
+
+std::vector<LocatedFile> locate_files(const std::string& name, const std::vector<const Process*>& targets) {
+    std::vector<LocatedFile> files;
+    const auto add = [&](LocatedFile found) {
+        if (found.file) files.push_back(std::move(found));
+    };
+    const bool is_path = name.find('/') != std::string::npos;
+    if (is_path) add(located_here(name));
+    if (files.empty()) {
+        for (const Process* target : targets)
+            add(is_path ? located(target->open_path(name), target) : mapped_by(*target, name));
+    }
+    if (files.empty() && !is_path) add(on_search_paths(name));
+    if (files.empty()) refuse_missing(name);
+    for (const LocatedFile& found : files) {
+        const std::string& shown = is_path ? name : found.path;
+        if (!found.file->is_elf())
+            throw UsageError(shown + " is not an ELF file", "name a program or a library");
+        if (!found.file->is_native()) throw UsageError(shown + " is for another architecture");
+    }
+    return files;
+}
+
+std::vector<std::string> cached_paths(std::string_view cache, std::string_view name) {
+    struct Entry {
+        uint32_t flags, name, path, unused;
+        uint64_t capabilities;
+    };
+    constexpr size_t kCountAt = 20;
+    constexpr size_t kHeaderBytes = 48;
+    // A table in an older format may come first.
+    cache.remove_prefix(std::min(cache.size(), cache.find("glibc-ld.so.cache1.1")));
+    if (cache.size() < kHeaderBytes) return {};
+    uint32_t count = 0;
+    std::memcpy(&count, &cache[kCountAt], sizeof count);
+    const auto text = [&](size_t at) {
+        const std::string_view rest = cache.substr(std::min(at, cache.size()), PATH_MAX);
+        return rest.substr(0, rest.find('\0'));
+    };
+    std::vector<std::string> paths;
+    for (size_t i = 0; i < std::min<size_t>(count, (cache.size() - kHeaderBytes) / sizeof(Entry)); ++i) {
+        Entry entry{};
+        std::memcpy(&entry, &cache[kHeaderBytes + i * sizeof entry], sizeof entry);
+        if (entry.capabilities == 0 && text(entry.name) == name) paths.emplace_back(text(entry.path));
+    }
+    return paths;
+}
+
+std::string whole_file(const std::string& path) {
+    constexpr size_t kMostText = 256 << 20;
+    const Fd file = open_regular(AT_FDCWD, path, O_RDONLY);
+    std::string text;
+    std::vector<char> buffer(1 << 16);
+    for (ssize_t size = 0;
+         text.size() < kMostText && (size = read(file.get(), buffer.data(), buffer.size())) > 0;)
+        text.append(buffer.data(), size);
+    return text;
+}
+
+}  // namespace verbstat
