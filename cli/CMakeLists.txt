@@ -1,6 +1,7 @@
 # Renderers know series and nothing of sources.
 add_library(verbstat_render STATIC
-  render/checkup_table.cpp render/findings_text.cpp render/grid.cpp render/health_text.cpp render/json.cpp
+  render/checkup_table.cpp render/custom_table.cpp render/event_table.cpp render/findings_text.cpp
+  render/grid.cpp render/health_text.cpp render/json.cpp render/row_labels.cpp render/section_table.cpp
   render/sections.cpp render/table.cpp render/text.cpp)
 target_link_libraries(verbstat_render PUBLIC verbstat_model PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 

@@ -1,127 +1,17 @@
 #include "cli/arguments.h"
 
-#include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <algorithm>
-#include <charconv>
 
-#include "loader/model/error.h"
+#include "cli/option_kinds.h"
+#include "cli/render/subject.h"
 
 namespace verbstat {
 namespace {
 
-using std::chrono::nanoseconds;
+using Words = std::vector<std::string>;
 
-template <class T>
-using Choices = std::vector<std::pair<std::string, T>>;
-
-template <class T>
-std::string names_of(const Choices<T>& choices, const char* separator) {
-    std::string names;
-    for (const auto& [name, value] : choices) names += (names.empty() ? "" : separator) + name;
-    return names;
-}
-
-template <class T>
-T choose(const std::string& option, const std::string& word, const Choices<T>& choices) {
-    const auto found = std::find_if(choices.begin(), choices.end(),
-                                    [&](const auto& choice) { return choice.first == word; });
-    if (found == choices.end())
-        throw UsageError(option + " cannot be '" + word + "'", "choose from " + names_of(choices, ", "));
-    return found->second;
-}
-
-template <class T>
-CLI::Option* add_choice(CLI::App& app, const std::string& option, T& target, Choices<T> choices,
-                        const std::string& help) {
-    const auto set = [option, &target, choices](const std::string& word) {
-        target = choose(option, word, choices);
-    };
-    return app.add_option_function<std::string>(option, set, help)->type_name(names_of(choices, "|"));
-}
-
-// Decimal and in range, which rules out "nan", "010" as octal and "-1" as a huge number.
-template <class Number>
-Number number_in(const std::string& option, const std::string& word, Number low, Number high) {
-    Number number{};
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-    if (error == std::errc() && end == word.data() + word.size() && number >= low && number <= high)
-        return number;
-    std::ostringstream remedy;
-    remedy.precision(10);
-    remedy << "give a " << (std::is_integral_v<Number> ? "whole " : "") << "number from " << low << " to "
-           << high;
-    throw UsageError(option + " cannot be '" + word + "'", remedy.str());
-}
-
-template <class Target>
-void add_time(CLI::App& app, const std::string& option, Target& target, const char* unit, double low,
-              const std::string& help) {
-    const double scale = unit == std::string("MS") ? 1e6 : 1e9;
-    const auto set = [option, &target, scale, low](const std::string& word) {
-        constexpr double kLongestNs = 1e18;
-        const std::string name = option.substr(0, option.find(','));
-        target = nanoseconds(static_cast<int64_t>(number_in(name, word, low, kLongestNs / scale) * scale));
-    };
-    app.add_option_function<std::string>(option, set, help)->type_name(unit);
-}
-
-void add_limit(CLI::App& app, const std::string& option, uint32_t& target, uint32_t high,
-               const std::string& help) {
-    const auto set = [option, &target, high](const std::string& word) {
-        target = number_in<uint32_t>(option, word, 1, high);
-    };
-    app.add_option_function<std::string>(option, set, help + " (" + std::to_string(target) + ")")
-        ->type_name("N")
-        ->group("Kernel limits");
-}
-
-// An empty word is usually an unset shell variable, and must not quietly mean "everything".
-const std::string& not_empty(const std::string& option, const std::string& word) {
-    if (word.empty())
-        throw UsageError(option.substr(0, option.find(',')) + " cannot be empty",
-                         "give it a value or leave it out");
-    return word;
-}
-
-// For an option that may be repeated.
-void add_each(CLI::App& app, const std::string& option, const std::string& type, const std::string& help,
-              const std::function<void(const std::string&)>& take) {
-    const auto take_each = [option, take](const std::vector<std::string>& words) {
-        for (const std::string& word : words) take(not_empty(option, word));
-    };
-    app.add_option_function<std::vector<std::string>>(option, take_each, help)
-        ->allow_extra_args(false)
-        ->take_all()
-        ->type_name(type);
-}
-
-// Items are separated by commas, or by white space as pidof and pgrep print them.
-void add_list(CLI::App& app, const std::string& option, const std::string& type, const std::string& help,
-              const std::function<void(const std::string&)>& take) {
-    add_each(app, option, type, help, [option, take](std::string list) {
-        std::replace(list.begin(), list.end(), ',', ' ');
-        std::istringstream items(list);
-        std::string item;
-        while (items >> item) take(item);
-        not_empty(option, item);
-    });
-}
-
-void add_texts(CLI::App& app, const std::string& option, std::vector<std::string>& target,
-               const std::string& type, const std::string& help) {
-    add_each(app, option, type, help, [&target](const std::string& word) { target.push_back(word); });
-}
-
-void add_text(CLI::App& app, const std::string& option, std::string& target, const std::string& type,
-              const std::string& help) {
-    app.add_option_function<std::string>(
-           option, [option, &target](const std::string& word) { target = not_empty(option, word); }, help)
-        ->type_name(type);
-}
-
-void add_session_options(CLI::App& app, SessionOptions& options) {
+void add_targets(CLI::App& app, SessionOptions& options) {
     app.add_flag("-a,--all", options.machine_wide, "The whole machine, kernel consumers included");
     constexpr uint32_t kHighestPid = 1 << 22;
     add_list(app, "-p,--pid", "PID,...", "These running processes, and their later children",
@@ -134,32 +24,36 @@ void add_session_options(CLI::App& app, SessionOptions& options) {
     add_texts(app, "--cgroup", options.cgroups, "PATH",
               "Processes in this cgroup or below, present and future");
     add_texts(app, "--comm", options.comms, "NAME", "Processes of this name, present and future");
-    add_text(app, "-d,--device", options.device, "DEV[/PORT]", "Only this device");
-    add_time(app, "-I,--interval", options.interval, "MS", 1, "Also report at this interval");
-    add_time(app, "-D,--delay", options.delay, "MS", 0, "Leave out this much warm-up");
-    add_time(app, "--duration", options.duration, "SECONDS", 0.001, "Stop counting after this long");
-    const Choices<bool Grouping::*> labels{
+    add_each(app, "-C,--cpu", "CPUS", "Only these CPUs, such as 0-3,8", [&options](const std::string& list) {
+        const auto cpus = parse_cpus(list);
+        if (!cpus)
+            throw UsageError("-C cannot be '" + list + "'",
+                             "give CPUs below " + std::to_string(kMostCpus) + ", as in 0-3,8");
+        if (!options.cpus) options.cpus.emplace();
+        options.cpus->insert(cpus->begin(), cpus->end());
+    });
+}
+
+void add_grouping(CLI::App& app, Grouping& grouping, Subject subject) {
+    Choices<bool Grouping::*> labels{
         {"process", &Grouping::process}, {"thread", &Grouping::thread},     {"qp", &Grouping::qp},
         {"cgroup", &Grouping::cgroup},   {"consumer", &Grouping::consumer}, {"caller", &Grouping::caller},
         {"cpu", &Grouping::cpu}};
+    if (subject == Subject::verbs) labels.emplace_back("verb", &Grouping::verb);
     add_list(app, "--by", "LABEL,...", "Split by " + names_of(labels, ", "),
-             [&options, labels](const std::string& word) {
-                 options.grouping.*choose("--by", word, labels) = true;
-             });
+             [&grouping, labels](const std::string& word) { grouping.*choose("--by", word, labels) = true; });
+}
+
+void add_verb_options(CLI::App& app, SessionOptions& options) {
+    add_text(app, "-d,--device", options.device, "DEV[/PORT]", "Only this device");
     add_choice(app, "--data-path", options.data_path,
                {{"auto", DataPath::automatic},
                 {"preload", DataPath::preload},
                 {"uprobe", DataPath::uprobe},
                 {"off", DataPath::off}},
                "How user-space posts and polls are counted");
-    add_choice(app, "--attach", options.mechanism,
-               {{"auto", Mechanism::automatic}, {"fentry", Mechanism::fentry}, {"kprobe", Mechanism::kprobe}},
-               "How kernel functions are probed");
-    add_text(app, "--user", options.user, "NAME", "Run CMD as this user (under sudo: the caller)");
     add_limit(app, "--max-chain", options.limits.chain, 1 << 23, "Requests walked in one post");
     add_limit(app, "--max-objects", options.limits.objects, 1 << 26, "Live objects tracked");
-    add_limit(app, "--max-rows", options.limits.rows, VS_MAX_ROWS,
-              "Processes or threads, and QPs, told apart");
 }
 
 void add_format_options(CLI::App& app, Format& format) {
@@ -170,19 +64,79 @@ void add_format_options(CLI::App& app, Format& format) {
         ->excludes(named);
 }
 
-CLI::App* add_stat(CLI::App& parent, StatRequest& request) {
+void add_run_options(CLI::App& app, StatRequest& request, Subject subject) {
+    SessionOptions& options = request.session;
+    add_targets(app, options);
+    add_texts(app, "-e,--event", options.events, "EVENT,...", "Count these events, in perf's syntax");
+    add_time(app, "-I,--interval", options.interval, "MS", 1, "Also report at this interval");
+    add_time(app, "-D,--delay", options.delay, "MS", 0, "Leave out this much warm-up");
+    add_time(app, "--duration", options.duration, "SECONDS", 0.001, "Stop counting after this long");
+    add_grouping(app, options.grouping, subject);
+    if (subject == Subject::verbs) add_verb_options(app, options);
+    add_choice(app, "--attach", options.mechanism,
+               {{"auto", Mechanism::automatic}, {"fentry", Mechanism::fentry}, {"kprobe", Mechanism::kprobe}},
+               "How kernel functions are probed");
+    add_texts(app, "--bpf", options.bpf_objects, "FILE.o",
+              "Load this BPF object, and report its per-CPU maps");
+    add_text(app, "--user", options.user, "NAME", "Run CMD as this user (under sudo: the caller)");
+    add_limit(app, "--max-rows", options.limits.rows, VS_MAX_ROWS,
+              "Processes or threads, and QPs, told apart");
+    add_format_options(app, request.format);
+    add_text(app, "-o,--output", request.output, "FILE", "Write to a file; %h host, %p PID, %r rank");
+    app.add_flag("--strict", request.strict, "Exit with 4 if the report is incomplete");
+}
+
+CLI::App& add_stat(CLI::App& parent, StatRequest& request) {
     CLI::App& app = *parent.add_subcommand(
         "stat", "Count the verbs of a command, of running processes or of the whole machine");
     app.footer(
         "With `-- CMD...`, counts CMD and its descendants; after -p, -t, --cgroup or --comm, CMD "
         "only\nbounds the run. With no target, counts the whole machine.");
-    add_session_options(app, request.session);
-    add_format_options(app, request.format);
-    add_text(app, "-o,--output", request.output, "FILE", "Write to a file; %h host, %p PID, %r rank");
-    app.add_flag("--strict", request.strict, "Exit with 4 if the report is incomplete");
+    add_run_options(app, request, Subject::verbs);
     // As in perf, the first word that is no option starts the command.
-    app.prefix_command();
-    return &app;
+    return *app.prefix_command();
+}
+
+CLI::App& add_func(CLI::App& parent, StatRequest& request) {
+    CLI::App& app =
+        *parent.add_subcommand("func", "Measure the calls, latency, events and IPC of any functions");
+    app.footer(
+        "verbstat func FUNCTION... [OPTIONS] [-- CMD...]\n\n"
+        "A FUNCTION is the kernel's (vfs_read, ib_core:rdma_create_ah) or a file's (./app:compute,\n"
+        "libc.so.6:malloc), and may be a glob. Targets are those of stat. `-e none` measures time alone.");
+    add_run_options(app, request, Subject::functions);
+    // As a positional option, a glob in brackets would be split like a list.
+    return *app.allow_extras();
+}
+
+CLI::App& add_doctor(CLI::App& parent, DoctorRequest& request) {
+    CLI::App& app =
+        *parent.add_subcommand("doctor", "Say what will work on this machine, and how to fix the rest");
+    add_format_options(app, request.format);
+    app.add_flag("--strict", request.strict, "Exit with 4 unless every check is ok");
+    return app;
+}
+
+void refuse_option(const CLI::App& app, const std::string& word) {
+    if (word.starts_with('-'))
+        throw UsageError("there is no option '" + word + "'", "see `verbstat " + app.get_name() + " --help`");
+}
+
+// The words that no option took.
+Words operands(const CLI::App& app) {
+    Words words = app.remaining();
+    for (const std::string& word : words) refuse_option(app, not_empty("a name", word));
+    return words;
+}
+
+// `tail` is the line from `--` on, which is part of the command if that has begun.
+void set_command(SessionOptions& options, Words begun, const Words& tail) {
+    if (tail.size() == 1 && begun.empty())
+        throw UsageError("nothing follows `--`", "put the command to launch there");
+    begun.insert(begun.end(), tail.begin() + (begun.empty() && !tail.empty() ? 1 : 0), tail.end());
+    if (begun.empty() && !options.user.empty())
+        throw UsageError("--user needs a command", "put one after `--`");
+    options.command = std::move(begun);
 }
 
 }  // namespace
@@ -193,18 +147,16 @@ Request parse_arguments(std::vector<std::string> arguments) {
     app.get_formatter()->column_width(40);
     app.option_defaults()->take_last();
     app.set_version_flag("--version", "verbstat " VERBSTAT_VERSION);
-    StatRequest stat;
-    const CLI::App* stat_command = add_stat(app, stat);
+    StatRequest run;
     DoctorRequest doctor;
-    CLI::App& doctor_command =
-        *app.add_subcommand("doctor", "Say what will work on this machine, and how to fix the rest");
-    add_format_options(doctor_command, doctor.format);
-    doctor_command.add_flag("--strict", doctor.strict, "Exit with 4 unless every check is ok");
+    const CLI::App& stat_command = add_stat(app, run);
+    const CLI::App& func_command = add_func(app, run);
+    add_doctor(app, doctor);
     app.require_subcommand(0, 1);
 
     // The parser never sees the command, so that none of its words can be taken for ours.
     const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
-    const std::vector<std::string> command(dashes, arguments.end());
+    const Words tail(dashes, arguments.end());
     arguments.erase(dashes, arguments.end());
     const std::string first = arguments.empty() ? "" : arguments.front();
     std::reverse(arguments.begin(), arguments.end());
@@ -219,21 +171,24 @@ Request parse_arguments(std::vector<std::string> arguments) {
             throw UsageError("there is no command '" + first + "'", "see `verbstat --help`");
         throw UsageError(error.what(), "see `verbstat " + first + " --help`");
     }
-    if (doctor_command.parsed() && !command.empty())
-        throw UsageError("doctor launches no command", "leave out `--` and what follows");
-    if (doctor_command.parsed()) return doctor;
-    if (!stat_command->parsed())
+    if (app.get_subcommands().empty())
         throw UsageError("no command was given", "try `verbstat stat -- PROGRAM`, or see `verbstat --help`");
 
-    std::vector<std::string>& words = stat.session.command = stat_command->remaining();
-    if (!words.empty() && words[0].starts_with('-'))
-        throw UsageError("there is no option '" + words[0] + "'", "see `verbstat stat --help`");
-    if (command.size() == 1 && words.empty())
-        throw UsageError("nothing follows `--`", "put the command to launch there");
-    words.insert(words.end(), command.begin() + (words.empty() && !command.empty() ? 1 : 0), command.end());
-    if (words.empty() && !stat.session.user.empty())
-        throw UsageError("--user needs a command", "put one after `--`");
-    return stat;
+    if (stat_command.parsed()) {
+        const Words begun = stat_command.remaining();
+        if (!begun.empty()) refuse_option(stat_command, begun[0]);
+        set_command(run.session, begun, tail);
+        return run;
+    }
+    if (func_command.parsed()) {
+        run.session.functions = operands(func_command);
+        if (run.session.functions.empty())
+            throw UsageError("no function was named", "try `verbstat func ./PROGRAM:FUNCTION -- ./PROGRAM`");
+        set_command(run.session, {}, tail);
+        return run;
+    }
+    if (!tail.empty()) throw UsageError(first + " launches no command", "leave out `--` and what follows");
+    return doctor;
 }
 
 }  // namespace verbstat

@@ -38,6 +38,10 @@ int main(int argc, char** argv) {
     fill_standard_streams();
     try {
         return run(parse_arguments({argv + 1, argv + argc}));
+    } catch (const TextError& error) {
+        const int status = complain(error, exit_status::kBadUsage);
+        std::fputs(text::pointing_at(error.line, error.position).c_str(), stderr);
+        return status;
     } catch (const UsageError& error) {
         return complain(error, exit_status::kBadUsage);
     } catch (const CommandError& error) {

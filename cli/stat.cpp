@@ -18,8 +18,10 @@ int run_stat(StatRequest request) {
     Output output = to_file ? Output(expand_file_name(request.output, {host_name(), getpid(), job_rank()}))
                             : Output(to_stderr ? STDERR_FILENO : STDOUT_FILENO);
 
+    const Subject subject = request.session.functions.empty() ? Subject::verbs : Subject::functions;
     const Outcome outcome = run_session(request.session, [&](const Report& report) {
-        return output.write(table ? render_table(report, output.wants_colour()) : render_json(report));
+        return output.write(table ? render_table(report, output.wants_colour(), subject)
+                                  : render_json(report));
     });
     return outcome.status == 0 && request.strict && !outcome.complete ? exit_status::kIncomplete
                                                                       : outcome.status;

@@ -1,4 +1,4 @@
-// `verbstat stat`
+// `verbstat stat`, and `verbstat func`, which is the same with functions to measure.
 #pragma once
 
 #include <string>

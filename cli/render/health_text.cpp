@@ -10,11 +10,18 @@
 namespace verbstat {
 namespace {
 
-std::string meaning(const std::string& cause) {
+std::string meaning(const std::string& cause, Subject subject) {
+    static const std::map<std::string, std::string> for_functions{
+        {"cells_full", "counts found no free cell; name fewer functions, or split by less"},
+        {"probe_gaps", "processes ran before their probes were on"},
+        {"unreadable_memory", "calls' stacks or arguments could not be read"},
+    };
+    if (subject == Subject::functions && for_functions.contains(cause)) return for_functions.at(cause);
     static const std::map<std::string, std::string> meanings{
         {"cells_full", "counts found no free cell; narrow the run with -d"},
         {"objects_full", "objects did not fit the table, so `live` is short; raise --max-objects"},
         {"cut_chains", "request chains were too long to walk; raise --max-chain"},
+        {"cut_maps", "maps of a --bpf object had more than 65,536 entries, and the rest were not read"},
         {"missed_probes", "probes were skipped by the kernel; --attach fentry loses least"},
         {"missed_returns", "calls were seen to begin but not to return; --attach fentry loses least"},
         {"frames_full", "calls began while too many others were in progress"},
@@ -31,13 +38,14 @@ std::string meaning(const std::string& cause) {
 std::vector<std::string> unobserved_lines(const Health& health) {
     constexpr size_t kMostNamed = 8;
     struct Scope {
-        std::set<std::string> series, pids;
+        std::set<std::string> series, functions, pids;
     };
     std::map<std::string, Scope> by_reason;
     for (const Unobserved& entry : health.unobserved) {
         Scope& scope = by_reason[entry.reason];
         const auto object = entry.labels.find("object");
         scope.series.insert(object != entry.labels.end() ? object->second + " objects" : entry.series);
+        if (entry.labels.contains("function")) scope.functions.insert(entry.labels.at("function"));
         if (entry.labels.contains("pid")) scope.pids.insert(entry.labels.at("pid"));
     }
     std::vector<std::string> lines;
@@ -45,6 +53,13 @@ std::vector<std::string> unobserved_lines(const Health& health) {
         std::string what = scope.series.contains("send_wrs")
                                ? "posts and polls"
                                : fmt::format("{}", fmt::join(scope.series, ", "));
+        if (!scope.functions.empty()) {
+            const size_t named = std::min(scope.functions.size(), kMostNamed);
+            const auto first = scope.functions.begin();
+            what += fmt::format(" of {}", fmt::join(first, std::next(first, named), ", "));
+            if (named < scope.functions.size())
+                what += fmt::format(" and {} more", scope.functions.size() - named);
+        }
         if (scope.pids.size() > kMostNamed) {
             what += fmt::format(" of {} processes", scope.pids.size());
         } else if (!scope.pids.empty()) {
@@ -57,14 +72,14 @@ std::vector<std::string> unobserved_lines(const Health& health) {
 
 }  // namespace
 
-std::string render_losses(const Health& health, const Painter& paint) {
+std::string render_losses(const Health& health, Subject subject, const Painter& paint) {
     if (health.complete()) return "";
-    std::string result = "\n" + paint(Tone::heading, "Incomplete") + "\n";
+    std::string result = heading("Incomplete", paint);
     for (const auto& [cause, count] : health.lost)
-        result +=
-            paint(Tone::warning,
-                  wrapped(fmt::format("{}, at least {}: {}", cause, text::count(count), meaning(cause)), 2)) +
-            "\n";
+        result += paint(Tone::warning, wrapped(fmt::format("{}, at least {}: {}", cause, text::count(count),
+                                                           meaning(cause, subject)),
+                                               2)) +
+                  "\n";
     return result;
 }
 

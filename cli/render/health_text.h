@@ -2,11 +2,12 @@
 #pragma once
 
 #include "cli/render/grid.h"
+#include "cli/render/subject.h"
 #include "loader/model/report.h"
 
 namespace verbstat {
 
-std::string render_losses(const Health& health, const Painter& paint);
+std::string render_losses(const Health& health, Subject subject, const Painter& paint);
 
 // Sources that are not on, what could not be observed, and notes.
 std::string render_remarks(const Report& report, const Painter& paint);

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/render/text.h"
+#include "loader/model/catalogue.h"
 
 namespace verbstat {
 namespace {
@@ -26,18 +27,37 @@ Json texts(const std::vector<std::string>& words) {
 
 Json labels_of(const Labels& labels) {
     Json object = Json::object();
-    for (const auto& [name, value] : labels) object[name] = text::valid_utf8(value);
+    for (const auto& [name, value] : labels) object[text::valid_utf8(name)] = text::valid_utf8(value);
     return object;
 }
 
+template <class T>
+Json or_null(const std::optional<T>& number) {
+    return number ? Json(*number) : Json();
+}
+
+void add_event(Json& series, const EventCount& count, bool in_calls) {
+    series["value"] = or_null(count.net());
+    series["raw"] = count.raw;
+    if (in_calls) series["probe_cost"] = count.probe_cost;
+    series["enabled_ns"] = count.enabled_ns;
+    series["running_ns"] = count.running_ns;
+    series["scaled"] = count.is_scaled();
+    if (in_calls) series["per_call"] = or_null(count.per_call());
+}
+
 Json series_of(const SeriesId& id, const Value& value) {
-    constexpr std::array kKinds{"counter", "gauge", "histogram"};
-    Json series{{"name", id.name}, {"kind", kKinds.at(static_cast<size_t>(value.kind))}};
+    Json series{{"name", text::valid_utf8(id.name)}, {"kind", name_of(value.kind)}};
     if (value.kind == Kind::histogram) {
         series["count"] = value.histogram.count();
         series["sum"] = value.histogram.sum;
         series["sampled"] = value.histogram.sampled;
         series["buckets"] = value.histogram.buckets;
+    } else if (value.kind == Kind::metric) {
+        series["value"] = or_null(value.ratio);
+        if (!value.caveat.empty()) series["caveat"] = text::valid_utf8(value.caveat);
+    } else if (value.event) {
+        add_event(series, *value.event, id.name != "events");
     } else {
         series["value"] = value.number;
     }

@@ -7,6 +7,21 @@ bool succeeded(const SeriesId& id) {
     return !id.labels.contains("status") || id.labels.at("status") == "success";
 }
 bool failed(const SeriesId& id) { return !succeeded(id); }
+bool of_function(const SeriesId& id) { return id.labels.contains("function"); }
+bool of_verb(const SeriesId& id) {
+    return !of_function(id) && (id.name != "ipc" || id.labels.contains("verb"));
+}
+
+std::vector<Column> call_columns(const char* count) {
+    return {{count, "calls", Show::count},
+            {"rate", "calls", Show::rate},
+            {"mean", "call_ns", Show::mean_time},
+            {"p50", "call_ns", Show::median_time},
+            {"p99", "call_ns", Show::tail_time},
+            {"cpu/call", "call_cpu_ns", Show::time_per_call},
+            {"probes", "call_probe_ns", Show::time_per_call},
+            {"ipc", "ipc", Show::ratio}};
+}
 
 }  // namespace
 
@@ -39,12 +54,8 @@ const std::vector<Section>& sections() {
          {{"count", "completions", Show::count}, {"rate", "completions", Show::rate}},
          succeeded},
         {"Empty polls", {{"count", "empty_polls", Show::count}, {"rate", "empty_polls", Show::rate}}},
-        {"Calls",
-         {{"count", "calls", Show::count},
-          {"rate", "calls", Show::rate},
-          {"mean", "call_ns", Show::mean_time},
-          {"p50", "call_ns", Show::median_time},
-          {"p99", "call_ns", Show::tail_time}}},
+        {"Calls", call_columns("count"), of_verb},
+        {"Functions", call_columns("calls"), of_function},
         {"Time to completion",
          {{"samples", "completion_ns", Show::count},
           {"mean", "completion_ns", Show::mean_time},

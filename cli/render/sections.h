@@ -19,7 +19,9 @@ enum class Show {
     tail_time,
     mean_size,
     median_size,
-    largest_size
+    largest_size,
+    time_per_call,
+    ratio
 };
 
 struct Column {

@@ -1,10 +1,11 @@
 // A report for a person to read at a glance.
 #pragma once
 
+#include "cli/render/subject.h"
 #include "loader/model/report.h"
 
 namespace verbstat {
 
-std::string render_table(const Report& report, bool colour);
+std::string render_table(const Report& report, bool colour, Subject subject = Subject::verbs);
 
 }  // namespace verbstat

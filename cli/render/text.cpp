@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <span>
+#include <vector>
 
 namespace verbstat::text {
 namespace {
@@ -80,6 +83,18 @@ std::string duration(double nanoseconds) {
     return scaled(nanoseconds, 1000, std::array{" ns", " us", " ms", " s"}, true);
 }
 
+std::string average(double number) {
+    constexpr double kLargestCount = 1.8e19;
+    if (number >= 99.95 || number == std::floor(number))
+        return count(static_cast<uint64_t>(std::round(std::min(number, kLargestCount))));
+    return number < 0.01 ? "<0.01" : scaled(number, 1, std::array{""}, false);
+}
+
+// Rounded down, so that 100% is the whole.
+std::string percent(double share) {
+    return share > 0 && share < 0.01 ? "<1%" : fmt::format("{:.0f}%", std::floor(100 * std::min(share, 1.0)));
+}
+
 std::string valid_utf8(std::string_view raw) { return escaped(raw, false); }
 
 std::string printable(std::string_view raw) { return escaped(raw, true); }
@@ -88,6 +103,29 @@ size_t width(std::string_view text) {
     // fmt knows which characters are wide, and shows it by how much it pads.
     const size_t room = 2 * text.size();
     return room - (fmt::formatted_size("{:<{}}", text, room) - text.size());
+}
+
+std::string pointing_at(std::string_view raw, size_t position) {
+    constexpr size_t kRoom = 90;
+    std::vector<std::string> characters;
+    size_t place = 0;
+    for (size_t at = 0; at < raw.size();) {
+        const size_t length = std::max<size_t>(first_character(raw.substr(at)).length, 1);
+        characters.push_back(printable(raw.substr(at, length)));
+        at += length;
+        if (at <= position) ++place;
+    }
+    size_t first = place;
+    size_t end = place;
+    for (size_t used = 0; used < kRoom && end - first < characters.size();) {
+        if (end < characters.size()) used += width(characters[end++]);
+        if (first > 0) used += width(characters[--first]);
+    }
+    std::string line = first > 0 ? "  ..." : "  ";
+    for (size_t i = first; i < place; ++i) line += characters[i];
+    const std::string caret = std::string(width(line), ' ') + "^\n";
+    for (size_t i = place; i < end; ++i) line += characters[i];
+    return line + (end < characters.size() ? "...\n" : "\n") + caret;
 }
 
 }  // namespace verbstat::text

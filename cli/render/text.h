@@ -11,6 +11,8 @@ std::string count(uint64_t number);        // 1,234,567
 std::string rate(double per_second);       // 1.23M/s
 std::string bytes(double number);          // 1.18 MiB
 std::string duration(double nanoseconds);  // 1.23 ms
+std::string average(double number);        // 0.25, 12.5 or 1,234
+std::string percent(double share);         // 75%
 
 // Well-formed UTF-8, with each stray byte written as \xNN, so that names which differ stay different.
 std::string valid_utf8(std::string_view raw);
@@ -20,5 +22,8 @@ std::string printable(std::string_view raw);
 
 // The columns that printable text takes.
 size_t width(std::string_view text);
+
+// Two indented lines: the text, cut if it is long, and a caret under the character that has this byte.
+std::string pointing_at(std::string_view raw, size_t position);
 
 }  // namespace verbstat::text

@@ -38,11 +38,10 @@ Value ipc_of(const Inputs& inputs) {
 // The cost varies by about a fifth from call to call, so past this share the error passes 5%.
 std::string probe_caveat(const std::string& event, const EventCount& count) {
     constexpr double kLargestShare = 0.2;
-    const double share = static_cast<double>(count.probe_cost) /
-                         static_cast<double>(std::max<uint64_t>(count.gross().value_or(UINT64_MAX), 1));
+    const double share = count.probe_share();
     if (share <= kLargestShare) return "";
-    return "the probes' own cost was " + std::to_string(static_cast<int>(100 * std::min(share, 1.0))) +
-           "% of the " + event + " counted";
+    return "the probes' own cost was " + std::to_string(static_cast<int>(100 * share)) + "% of the " + event +
+           " counted";
 }
 
 void add_ipc(SeriesSet& series) {

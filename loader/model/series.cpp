@@ -72,6 +72,12 @@ std::optional<double> EventCount::per_call() const {
     return static_cast<double>(*total) / static_cast<double>(calls);
 }
 
+double EventCount::probe_share() const {
+    const auto all = gross();
+    if (!all || probe_cost == 0) return 0;
+    return static_cast<double>(probe_cost) / static_cast<double>(std::max(*all, probe_cost));
+}
+
 EventCount& EventCount::operator+=(const EventCount& other) {
     for (const auto field : kEventFields) this->*field += other.*field;
     return *this;
@@ -88,6 +94,16 @@ Value& Value::operator+=(const Value& other) {
     number += other.number;
     histogram += other.histogram;
     return *this;
+}
+
+SeriesRange series_named(const SeriesSet& series, const std::string& name) {
+    return {series.lower_bound({name, {}}), series.lower_bound({name + '\0', {}})};
+}
+
+Labels without_event(Labels labels) {
+    labels.erase("event");
+    labels.erase("mode");
+    return labels;
 }
 
 SeriesSet difference(const SeriesSet& now, const SeriesSet& before) {

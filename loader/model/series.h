@@ -36,6 +36,8 @@ struct EventCount {
     // The same, less the probes' cost.
     [[nodiscard]] std::optional<uint64_t> net() const;
     [[nodiscard]] std::optional<double> per_call() const;
+    // The probes' part of what was counted, from 0 to 1.
+    [[nodiscard]] double probe_share() const;
     EventCount& operator+=(const EventCount& other);
     bool operator==(const EventCount&) const = default;
 };
@@ -64,6 +66,18 @@ struct SeriesId {
 
 // A series that is absent is zero.
 using SeriesSet = std::map<SeriesId, Value>;
+
+struct SeriesRange {
+    SeriesSet::const_iterator first, last;
+
+    [[nodiscard]] auto begin() const { return first; }
+    [[nodiscard]] auto end() const { return last; }
+};
+
+SeriesRange series_named(const SeriesSet& series, const std::string& name);
+
+// The labels of the row that an event's count belongs to.
+Labels without_event(Labels labels);
 
 // What each counter and histogram gained, and each gauge as it is now. Nothing is ever negative.
 SeriesSet difference(const SeriesSet& now, const SeriesSet& before);

@@ -1,0 +1,59 @@
+// The series that verbstat itself makes. Any other is from a user's BPF object.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "loader/model/series.h"
+
+namespace verbstat {
+
+struct KnownSeries {
+    std::string_view name;
+    Kind kind;
+    std::string_view meaning;
+};
+
+constexpr auto kKnownSeries = std::to_array<KnownSeries>({
+    {"calls", Kind::counter, "calls of a verb or a function, failed ones included"},
+    {"call_ns", Kind::histogram, "time from entry to return"},
+    {"call_cpu_ns", Kind::counter, "time on a CPU inside calls"},
+    {"call_probe_ns", Kind::counter, "the probes' time, which has been taken out of call_cpu_ns"},
+    {"call_events", Kind::counter, "an event's count inside calls"},
+    {"events", Kind::counter, "an event's count in the whole target"},
+    {"ipc", Kind::metric, "instructions per cycle"},
+    {"failures", Kind::counter, "failed calls"},
+    {"send_wrs", Kind::counter, "send requests that the provider accepted"},
+    {"send_bytes", Kind::counter, "bytes in send requests"},
+    {"send_size", Kind::histogram, "sizes of send requests"},
+    {"recv_wrs", Kind::counter, "receives posted"},
+    {"recv_buffer_bytes", Kind::counter, "the size of posted receives' buffers"},
+    {"recv_bytes", Kind::counter, "bytes in successful receive completions"},
+    {"completions", Kind::counter, "entries polled"},
+    {"empty_polls", Kind::counter, "polls that found nothing"},
+    {"completion_ns", Kind::histogram, "time from a signalled post to the poll that finds it"},
+    {"outstanding", Kind::gauge, "requests whose completion has not been polled"},
+    {"idle_ns", Kind::gauge, "time since a QP last made progress"},
+    {"qps", Kind::gauge, "open QPs"},
+    {"created", Kind::counter, "objects created"},
+    {"destroyed", Kind::counter, "objects destroyed"},
+    {"reaped", Kind::counter, "objects left open at exit, exec or close"},
+    {"live", Kind::gauge, "live objects"},
+    {"registered_bytes", Kind::gauge, "memory in processes' live regions"},
+    {"ah_destinations", Kind::gauge, "distinct destinations of live address handles"},
+    {"ah_destinations_created", Kind::counter, "rises of ah_destinations"},
+    {"ah_destinations_destroyed", Kind::counter, "falls of ah_destinations"},
+});
+
+inline bool is_built_in(std::string_view name) {
+    return std::any_of(kKnownSeries.begin(), kKnownSeries.end(),
+                       [&](const KnownSeries& known) { return known.name == name; });
+}
+
+inline const char* name_of(Kind kind) {
+    constexpr std::array kNames{"counter", "gauge", "histogram", "metric"};
+    return kNames.at(static_cast<size_t>(kind));
+}
+
+}  // namespace verbstat
