@@ -78,23 +78,25 @@ std::vector<FileFunctions::Choice> FileFunctions::matching(const std::string& te
     // Of the names for one address, the first is the one that callers are most likely to know.
     const auto obscurity = [](const Choice& choice) {
         const ElfFile::FunctionSymbol& symbol = choice.symbol->elf;
-        return std::tuple(symbol.address, symbol.old_version, !symbol.exported,
+        return std::tuple(symbol.address, symbol.indirect, symbol.old_version, !symbol.exported,
                           symbol.name.find_first_not_of('_'), symbol.name.size(),
                           std::string_view(symbol.name));
     };
     std::ranges::sort(matches, {}, obscurity);
-    const auto aliases = std::ranges::unique(matches, {}, [](const Choice& choice) {
-        return std::pair(choice.symbol->elf.address, choice.symbol->elf.indirect);
-    });
-    matches.erase(aliases.begin(), aliases.end());
+    const auto are_aliases = [](const Choice& one, const Choice& other) {
+        return one.symbol->elf.address == other.symbol->elf.address &&
+               one.symbol->elf.indirect == other.symbol->elf.indirect;
+    };
+    matches.erase(std::unique(matches.begin(), matches.end(), are_aliases), matches.end());
     // An export keeps its plain label beside a static function of the same name.
-    std::ranges::stable_partition(matches, [](const Choice& choice) { return choice.symbol->elf.exported; });
+    std::stable_partition(matches.begin(), matches.end(),
+                          [](const Choice& choice) { return choice.symbol->elf.exported; });
     return matches;
 }
 
 void FileFunctions::choose(const std::string& text) {
     const std::vector<Choice> matches = matching(text);
-    // libibverbs still exports the inline verbs, for programs built before they were.
+    // libibverbs still exports the inline verbs, in an old version that new programs do not call.
     if (std::ranges::all_of(matches, [](const Choice& choice) { return choice.symbol->elf.old_version; }) &&
         text.find('@') == std::string::npos && !is_glob(text))
         refuse_inline_verb(text);

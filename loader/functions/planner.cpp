@@ -221,7 +221,12 @@ std::optional<ProbePlan> Planner::plan_go(uint64_t address) {
     }
     const auto entry = entry_among(std::span(steps).subspan(first), {});
     if (!entry) return std::nullopt;
-    return ProbePlan{.entry = *entry, .untimed = "it is Go code, whose stack can move during a call"};
+    const bool loops = std::ranges::any_of(steps, [&](const Step& step) {
+        return step.kind == Step::jumps && step.target >= steps[first].address &&
+               step.target <= entry->address;
+    });
+    return ProbePlan{
+        .entry = *entry, .loops = loops, .untimed = "it is Go code, whose stack can move during a call"};
 }
 
 }  // namespace verbstat
