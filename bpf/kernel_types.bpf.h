@@ -21,6 +21,13 @@ struct user_pt_regs {
 };
 #endif
 
+// x86 has popped the return address by the time a return probe runs.
+#if defined(__TARGET_ARCH_x86)
+#define RETURN_ADDRESS_SIZE 8
+#else
+#define RETURN_ADDRESS_SIZE 0
+#endif
+
 #include <bpf/bpf_helpers.h>
 
 #include <bpf/bpf_core_read.h>
@@ -78,6 +85,12 @@ struct mm_struct {
     struct {
         __s64 counter;
     } pinned_vm;
+    struct {
+        void* xol_area;
+    } uprobes_state;
+};
+struct cfs_rq {
+    void* rq;
 };
 struct user_namespace {
     int level;
@@ -107,6 +120,14 @@ struct task_struct {
     unsigned int flags;
     int pid;
     int tgid;
+    int exit_state;
+    struct {
+        __u64 preempt_count;
+    } thread_info;
+    struct {
+        struct cfs_rq* cfs_rq;
+    } se;
+    struct task_struct* real_parent;
     struct task_struct* group_leader;
     struct pid* thread_pid;
     struct hlist_node pid_links[1];
@@ -155,6 +176,7 @@ struct ib_device_ops {
 };
 struct ib_device {
     struct ib_device_ops ops;
+    char name[64];
     __u32 index;
 };
 struct ib_core_device {

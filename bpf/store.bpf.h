@@ -72,7 +72,8 @@ __noinline int add_in_region(__u64 key, __u64 count, __u64 sum, __u32 first, __u
 __noinline int add_on_cpu(__u64 key, __u64 count, __u64 sum, __u32 cpu) {
     __u32 row = vs_key_row(key);
     if (row & VS_ROW_LISTED || vs_key_qp(key)) {
-        const int added = add_in_region(key, count, sum, config.banks * VS_BANK_CELLS, config.shared_cells);
+        const int added =
+            add_in_region(key, count, sum, config.banks * config.bank_cells, config.shared_cells);
         if (added) return added;
         if (row & VS_ROW_LISTED) {
             const __u32 index = row & ~VS_ROW_LISTED;
@@ -82,7 +83,7 @@ __noinline int add_on_cpu(__u64 key, __u64 count, __u64 sum, __u32 cpu) {
         key = vs_key_what(key) | vs_whose(row, vs_key_qp(key) ? VS_QP_OTHER : VS_QP_NONE);
         __sync_fetch_and_add(&state.overflow, 1);
     }
-    const int added = add_in_region(key, count, sum, cpu * VS_BANK_CELLS, VS_BANK_CELLS);
+    const int added = add_in_region(key, count, sum, cpu * config.bank_cells, config.bank_cells);
     if (!added) lose(vs_loss_cells_full);
     return added;
 }

@@ -5,7 +5,7 @@
 
 // The cell array is one bank for each CPU, then a shared region. Keys of a plain row go to the bank of
 // the CPU that counts. Keys with a QP or a listed row, whose number has no bound, go to the shared region.
-enum { VS_BANK_CELLS = 4096 };
+enum { VS_FEWEST_BANK_CELLS = 4096 };
 
 // A plain row is spelled out in the key: the device's index, the origin, and whether the process is followed.
 // A listed row is an index into the row array. When that is full, counts fall back to the plain row, so
@@ -37,6 +37,7 @@ enum { VS_MAX_COMMS = 8, VS_MAX_CGROUPS = 8, VS_MAX_EVIDENCE = 4096 };
 
 struct vs_store_config {
     __u32 banks;
+    __u32 bank_cells;    // a power of two
     __u32 shared_cells;  // a power of two
     __u32 max_rows;
     __u32 max_chain;

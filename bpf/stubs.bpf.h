@@ -6,13 +6,6 @@
 
 #include "bpf/frames.bpf.h"
 
-// x86 has popped the return address by the time a kretprobe runs.
-#if defined(__TARGET_ARCH_x86)
-#define RETURN_ADDRESS_SIZE 8
-#else
-#define RETURN_ADDRESS_SIZE 0
-#endif
-
 // A tail call shares its caller's stack address, so the hook's own number goes into the key too.
 #define FRAME_KEY(address, hook) (as_number(address) ^ (__u64)(hook) << 56)
 

@@ -89,6 +89,14 @@ static __always_inline bool has_target_comm(const struct vs_row* row) {
     return false;
 }
 
+static __always_inline bool is_observed(struct task_struct* task) {
+    if (config.machine_wide || is_followed(task)) return true;
+    struct task_struct* leader = BPF_CORE_READ(task, group_leader);
+    struct vs_row row = {};
+    if (config.comm_count) BPF_CORE_READ_STR_INTO(&row.comm, leader, comm);
+    return has_target_comm(&row) || is_in_target_cgroup(leader);
+}
+
 enum { NOT_OBSERVED = -1 };
 
 // The row of a task's counts on a device, or NOT_OBSERVED.

@@ -29,18 +29,26 @@ target_link_libraries(verbstat_preload_source PUBLIC verbstat_cells PRIVATE fmt:
 verbstat_bpf_skeleton(kernel ${PROJECT_SOURCE_DIR}/bpf/kernel.bpf.c)
 verbstat_bpf_skeleton(inspect ${PROJECT_SOURCE_DIR}/bpf/inspect.bpf.c)
 verbstat_library(kernel_source sources/kernel
-  bpf_object code inspector kernel_options kernel_source kernel_types libbpf_support perf_probe plan probes
-  store_reader trials uverbs_tables)
+  bpf_object cell_store code inspector kernel_options kernel_source kernel_types libbpf_support notices perf_probe
+  plan probes store_reader trials uverbs_tables)
 target_link_libraries(verbstat_kernel_source
   PUBLIC verbstat_netlink_source PkgConfig::libbpf PRIVATE kernel_skel inspect_skel)
 
 verbstat_library(uprobe_source sources/uprobe attacher discovery placement uprobe_links)
 target_link_libraries(verbstat_uprobe_source PUBLIC verbstat_kernel_source verbstat_preload_source)
 
+verbstat_bpf_skeleton(meter ${PROJECT_SOURCE_DIR}/bpf/meter.bpf.c)
+verbstat_library(pmu_source sources/pmu
+  calibration cpu_events gauges kernel_sites meter meter_plan meter_reader totals user_sites verb_sites)
+target_link_libraries(verbstat_pmu_source
+  PUBLIC verbstat_uprobe_source verbstat_events verbstat_functions PRIVATE meter_skel fmt::fmt)
+
 add_subdirectory(sources/custom)
 
 verbstat_library(diagnosis diagnosis explain hints queue_watch silence)
 target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)
 
-verbstat_library(session session child coverage doctor observer process_state session targets)
-target_link_libraries(verbstat_session PUBLIC verbstat_uprobe_source verbstat_diagnosis PRIVATE fmt::fmt)
+verbstat_library(session session
+  child coverage doctor event_observer observer process_state session targets verb_observer)
+target_link_libraries(verbstat_session
+  PUBLIC verbstat_pmu_source verbstat_custom_source verbstat_diagnosis PRIVATE fmt::fmt)

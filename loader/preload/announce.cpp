@@ -18,16 +18,12 @@ namespace {
 
 std::array<char, 2048> sockets;
 
-// At load time, because the program may clear its environment ahead of its first verb. libc is not set up
-// yet, nor is a sanitizer, so this calls nothing.
+// At load time, because the program may clear its environment ahead of its first verb.
 [[gnu::constructor]] void remember_sockets(int /*count*/, char** /*arguments*/, char** environment) {
-    for (; environment != nullptr && *environment != nullptr && sockets[0] == '\0'; ++environment) {
-        const volatile char* text = *environment;
-        const char* name = VS_SOCKETS_VARIABLE "=";
-        for (; *name != '\0' && *name == *text; ++name) ++text;
-        for (size_t i = 0; *name == '\0' && i + 1 < sockets.size() && text[i] != '\0'; ++i)
-            sockets[i] = text[i];
-    }
+    if (sockets[0] != '\0') return;
+    const volatile char* text = early_variable(environment, VS_SOCKETS_VARIABLE "=");
+    for (size_t i = 0; text != nullptr && i + 1 < sockets.size() && text[i] != '\0'; ++i)
+        sockets[i] = text[i];
 }
 
 std::string_view take_until(std::string_view& text, char separator) {

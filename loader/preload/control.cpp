@@ -1,6 +1,7 @@
 #include "loader/preload/control.h"
 
 #include "loader/preload/evidence.h"
+#include "loader/preload/marks.h"
 #include "loader/preload/segment.h"
 #include "loader/preload/thread.h"
 
@@ -32,6 +33,16 @@ Context* known_context(const Verb& verb, Word first) {
     // It was opened by a library that binds its symbols to itself.
     const Locked locked;
     return open_context(address);
+}
+
+Word invoke_marked(const Call& call, void* original) {
+    const auto [a, b, c, d, e, f, caller] = call.arguments;
+    const ibv_device* device = call.context != nullptr        ? context_of(call.verb.on, a)->device
+                               : call.verb.on == vs_on_device ? reinterpret_cast<ibv_device*>(a)
+                                                              : nullptr;
+    const vs_mark mark{device != nullptr ? reinterpret_cast<uint64_t>(device->name) : 0, call.verb.id,
+                       VS_QP_NONE};
+    return call_marked(mark, original, a, b, c, d, e, f);
 }
 
 void count_call(const Call& call, uint32_t row, uint64_t ns, int error) {
@@ -73,7 +84,7 @@ Word call_control(const Verb& verb, void* original, const Arguments& arguments) 
     // A signal handler that runs during a long wait makes calls of its own.
     if (outermost && verb.returns != vs_returns_event) outer_frame = frame;
     const uint64_t start_ns = now_ns();
-    const Word result = invoke();
+    const Word result = marking && outermost ? invoke_marked(call, original) : invoke();
     const int error = vs_error_of(verb.returns, result, errno);
     const uint64_t ns = now_ns() - start_ns;
     if (outermost) outer_frame = nullptr;

@@ -31,8 +31,7 @@ void count_current(Queue& queue, ibv_cq_ex* cq) {
 }
 
 [[gnu::always_inline]] inline int start_poll(Queue& queue, ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
-    const int result =
-        reinterpret_cast<decltype(cq->start_poll)>((*queue.object->originals)[kStart])(cq, attributes);
+    const int result = call_provider(queue, (*queue.object->originals)[kStart], cq, attributes);
     add(queue.calls, 1, result == ENOENT ? 1 : 0);
     return counted(queue, cq, result);
 }

@@ -10,11 +10,14 @@ namespace {
 
 constexpr uint16_t kVerb = vs_verb_post_send | +VS_EXTENDED;
 
-template <class Result, class... Arguments>
-[[gnu::always_inline]] inline Result forward(const Queue& queue, size_t slot, ibv_qp_ex* qp,
-                                             Arguments... arguments) {
-    void* original = __atomic_load_n(&(*queue.object->originals)[slot], __ATOMIC_RELAXED);
-    return reinterpret_cast<Result (*)(ibv_qp_ex*, Arguments...)>(original)(qp, arguments...);
+[[gnu::always_inline]] inline void* original_in(const Queue& queue, size_t slot) {
+    return __atomic_load_n(&(*queue.object->originals)[slot], __ATOMIC_RELAXED);
+}
+
+template <class... Arguments>
+[[gnu::always_inline]] inline void forward(const Queue& queue, size_t slot, ibv_qp_ex* qp,
+                                           Arguments... arguments) {
+    reinterpret_cast<void (*)(ibv_qp_ex*, Arguments...)>(original_in(queue, slot))(qp, arguments...);
 }
 
 [[gnu::cold, gnu::noinline]] void lose_request() {
@@ -28,7 +31,7 @@ template <size_t slot, uint32_t opcode>
                                          uint64_t d, uint64_t e) {
     const uint64_t bytes = opcode == kAtomicWriteOpcode ? sizeof(uint64_t) : 0;
     if (!stage(queue, request_shape(opcode, qp->wr_flags | queue.always, bytes), qp->wr_id)) lose_request();
-    forward<void>(queue, slot, qp, a, b, c, d, e);
+    forward(queue, slot, qp, a, b, c, d, e);
 }
 
 [[gnu::always_inline]] inline void set_bytes(Queue& queue, uint64_t bytes) {
@@ -40,13 +43,13 @@ template <size_t slot, uint32_t opcode>
 [[gnu::always_inline]] inline void set_sge(Queue& queue, ibv_qp_ex* qp, uint32_t key, uint64_t address,
                                            uint32_t length) {
     set_bytes(queue, length);
-    forward<void>(queue, VS_WR_SLOT(wr_set_sge), qp, key, address, length);
+    forward(queue, VS_WR_SLOT(wr_set_sge), qp, key, address, length);
 }
 
 [[gnu::always_inline]] inline void set_inline_data(Queue& queue, ibv_qp_ex* qp, void* address,
                                                    size_t length) {
     set_bytes(queue, length);
-    forward<void>(queue, VS_WR_SLOT(wr_set_inline_data), qp, address, length);
+    forward(queue, VS_WR_SLOT(wr_set_inline_data), qp, address, length);
 }
 
 template <size_t slot, class Element>
@@ -57,12 +60,12 @@ template <size_t slot, class Element>
                          count > static_cast<size_t>(queue.longest_list) && !ends_in_first_page(list, count);
     for (size_t i = 0; !refused && i < count; ++i) bytes += list[i].length;
     set_bytes(queue, bytes);
-    forward<void>(queue, slot, qp, count, list);
+    forward(queue, slot, qp, count, list);
 }
 
 [[gnu::always_inline]] inline int complete(Queue& queue, ibv_qp_ex* qp) {
     if (const Staged* timed = first_watched(queue)) begin_flight(queue, *timed, timed->request);
-    const int result = forward<int>(queue, VS_WR_SLOT(wr_complete), qp);
+    const int result = call_provider(queue, original_in(queue, VS_WR_SLOT(wr_complete)), qp);
     ++queue.calls->count;
     if (result != 0) {
         count_failure(queue, result, queue.staged_count, 0);
@@ -81,7 +84,7 @@ void* wrapper() {
 // Starting afresh also drops a batch that was aborted.
 [[gnu::always_inline]] inline void start(Queue& queue, ibv_qp_ex* qp) {
     queue.staged_count = 0;
-    forward<void>(queue, VS_WR_SLOT(wr_start), qp);
+    forward(queue, VS_WR_SLOT(wr_start), qp);
 }
 
 }  // namespace

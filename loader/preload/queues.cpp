@@ -65,6 +65,12 @@ Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare) {
     return *kept;
 }
 
+int call_queue_marked(const Queue& queue, void* function, void* handle, uintptr_t b, uintptr_t c) {
+    const ibv_context* context = *static_cast<ibv_context**>(handle);
+    const vs_mark mark{reinterpret_cast<uint64_t>(context->device->name), queue.verb, vs_key_qp(queue.whose)};
+    return static_cast<int>(call_marked(mark, function, reinterpret_cast<uintptr_t>(handle), b, c));
+}
+
 void count_sample(Queue& queue, uint64_t start_ns) {
     const uint64_t end_ns = now_ns();
     count_time(queue.verb, vs_key_row(queue.whose), end_ns - start_ns);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "loader/preload/flights.h"
+#include "loader/preload/marks.h"
 #include "loader/preload/thread.h"
 
 namespace verbstat::preload {
@@ -52,9 +53,22 @@ void* entry() {
     return reinterpret_cast<void*>(&Entry<path, verb, body, sampled>::call);
 }
 
+[[gnu::cold]] int call_queue_marked(const Queue& queue, void* function, void* handle, uintptr_t b = 0,
+                                    uintptr_t c = 0);
+
+// The provider's function for what is counted as a call.
+template <class Handle, class... Arguments>
+[[gnu::always_inline]] inline int call_provider(const Queue& queue, void* function, Handle* handle,
+                                                Arguments... arguments) {
+    if (marking) [[unlikely]]
+        return call_queue_marked(queue, function, handle,
+                                 (uintptr_t)arguments...);  // NOLINT(*-casting): integers and pointers
+    return reinterpret_cast<int (*)(Handle*, Arguments...)>(function)(handle, arguments...);
+}
+
 template <class Handle, class... Arguments>
 [[gnu::always_inline]] inline int call_original(const Queue& queue, Handle* handle, Arguments... arguments) {
-    return reinterpret_cast<int (*)(Handle*, Arguments...)>(queue.original)(handle, arguments...);
+    return call_provider(queue, queue.original, handle, arguments...);
 }
 
 // A shape is all that tells one request's or completion's cell from another's, cheaply packed. It is never 0.

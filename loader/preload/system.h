@@ -30,6 +30,18 @@ long raw(long number, Arguments... arguments) {
     return result == -1 ? -errno : result;
 }
 
+// What follows "NAME=" in the environment, or null. At load time libc is not set up yet, nor is a sanitizer,
+// so this calls nothing.
+inline const volatile char* early_variable(char** environment, const char* prefix) {
+    for (; environment != nullptr && *environment != nullptr; ++environment) {
+        const volatile char* text = *environment;
+        const char* name = prefix;
+        for (; *name != '\0' && *name == *text; ++name) ++text;
+        if (*name == '\0') return text;
+    }
+    return nullptr;
+}
+
 inline uint64_t now_ns() {
     timespec time{};
     clock_gettime(CLOCK_MONOTONIC, &time);

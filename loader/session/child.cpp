@@ -1,7 +1,7 @@
 #include "loader/session/child.h"
 
-#include <fcntl.h>
 #include <grp.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -86,20 +86,26 @@ Child::Child(Launch launch, const ProcessState& state) {
     const std::vector<char*> environment = pointers(entries);
     const std::vector<char*> arguments = pointers(launch.command);
     std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error(describe_errno("make a pipe", errno));
-    const Fd reader(ends[0]);
-    Fd writer(ends[1]);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+        throw Error(describe_errno("make a socket", errno));
+    Fd ours(ends[0]);
+    Fd theirs(ends[1]);
 
+    char go = 0;
     pid_ = fork();
     if (pid_ < 0) throw Error(describe_errno("start the command", errno));
     if (pid_ == 0) {
+        ours.reset();
+        if (read(theirs.get(), &go, 1) != 1) _exit(126);
         state.restore();
         const Failure failure = become(launch, arguments.data(), environment.data());
-        _exit(write(writer.get(), &failure, sizeof failure) < 0 ? 126 : 127);
+        _exit(write(theirs.get(), &failure, sizeof failure) < 0 ? 126 : 127);
     }
-    writer.reset();
+    theirs.reset();
+    if (launch.before_exec) launch.before_exec(pid_);
     Failure failure{};
-    if (read(reader.get(), &failure, sizeof failure) != sizeof failure) return;
+    if (write(ours.get(), &go, 1) != 1 || read(ours.get(), &failure, sizeof failure) != sizeof failure)
+        return;
     waitpid(pid_, nullptr, 0);
     report(launch, failure);
 }

@@ -1,6 +1,7 @@
 // The launched command.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "loader/host/account.h"
@@ -17,6 +18,7 @@ struct Launch {
     std::optional<Account> account;
     std::filesystem::path library;  // that the account must be able to read, if any
     bool output_to_stderr = false;
+    std::function<void(pid_t)> before_exec;  // runs in this process, while the new one waits
 };
 
 // It is not tied to this object or this process, and runs on if either goes away.

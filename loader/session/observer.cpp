@@ -2,170 +2,48 @@
 
 #include <algorithm>
 
-#include "loader/diagnosis/explain.h"
-#include "loader/host/program.h"
-#include "loader/sources/cells/tabulate.h"
-#include "loader/sources/netlink/qp_states.h"
-
 namespace verbstat {
-namespace {
-
-// Counts are read this often to tell how long a QP has been idle, but never for more than a small share of
-// the time.
-constexpr std::chrono::milliseconds kReadingPeriod{100};
-constexpr int kRestPerReading = 20;
-constexpr std::chrono::milliseconds kLookPeriod{5};
-
-}  // namespace
 
 Observer::Observer(const SessionOptions& options)
-    : targets_(options),
-      namer_(options.grouping),
-      preload_(namer_),
-      qp_rows_(options.limits.rows),
-      boot_(std::chrono::system_clock::now() - Clock::now().time_since_epoch()) {
-    const char* off = options.data_path == DataPath::off ? "--data-path is off" : nullptr;
-    if (!targets_.launch_preloaded)
-        coverage_.preload = {"preload", SourceState::off,
-                             off != nullptr ? off : "no target was started with the library"};
-    if (!targets_.kernel.uprobes)
-        coverage_.uprobe = {"uprobe", SourceState::off,
-                            off != nullptr ? off : "it is for -p, -t and --data-path uprobe"};
-    coverage_.launched_preloaded = targets_.launch_preloaded;
-    if (targets_.launch_preloaded) preload_.listen();
-    start_kernel();
-    start_netlink();
-    start_ = Clock::now();
-    watch(read());
-    next_reading_ = Clock::now() + kReadingPeriod;
-}
-
-void Observer::start_kernel() {
-    const KernelOptions& options = targets_.kernel;
-    try {
-        kernel_.emplace(options,
-                        UprobeSetup{user_layout(),
-                                    options.uprobes && has_uprobe_multi() ? kUprobeMulti : bpf_attach_type{}},
-                        namer_);
-    } catch (const Error& error) {
-        // A launched command's own verbs can still be counted exactly.
-        if (!options.preloaded || options.mechanism != Mechanism::automatic) throw;
-        coverage_.kernel = {"kernel", SourceState::unavailable, error.what()};
-        return;
-    }
-    if (kernel_->obstacle()) coverage_.kernel = {"kernel", SourceState::unavailable, *kernel_->obstacle()};
-    for (const Process& process : targets_.processes) kernel_->follow(process, false);
-    for (const Process& thread : targets_.threads) kernel_->follow(thread, true);
-    // The census finds the queues that lead to the functions. Calls count only once all of those are probed.
-    kernel_->start_objects();
-    if (options.notices)
-        attacher_.emplace(*kernel_, preload_, options.uprobes, targets_.find_segments).start(targets_.pids());
-    kernel_->start_calls();
-}
-
-void Observer::start_netlink() {
-    try {
-        netlink_.emplace();
-    } catch (const Error& error) {
-        coverage_.netlink = {
-            "netlink",
-            coverage_.kernel.state == SourceState::on ? SourceState::unavailable : SourceState::off,
-            error.what()};
-    }
+    : options_(options), targets_(options), namer_(options.grouping), events_(options, targets_, namer_) {
+    if (options.functions.empty()) verbs_.emplace(options, targets_, namer_, events_.inner_probes());
+    events_.start();
+    for (const std::string& path : options.bpf_objects) custom_.emplace_back(path);
 }
 
 void Observer::prepare(Launch& launch) {
-    if (!targets_.launch_preloaded) return;
-    launch.library = find_preload_library();
-    launch.variables =
-        preload_variables(present_environment(), launch.library, preload_.listener()->addresses());
-    if (const auto program = find_program(launch.command[0])) {
-        coverage_.preload_obstacle =
-            preload_obstacle(*program, launch.account ? launch.account->uid : getuid(),
-                             launch.account ? launch.account->gid : getgid());
-    }
+    if (verbs_) verbs_->prepare(launch);
+    events_.prepare(launch);
 }
 
 std::vector<int> Observer::descriptors() const {
-    std::vector<int> all;
-    if (preload_.listener()) all.push_back(preload_.listener()->fd());
-    if (attacher_) all.push_back(kernel_->notice_fd());
+    std::vector<int> all = verbs_ ? verbs_->descriptors() : std::vector<int>{};
+    if (const auto fd = events_.descriptor()) all.push_back(*fd);
     return all;
 }
 
+Observer::Clock::time_point Observer::next_attention() const {
+    return std::min(events_.next_attention(), verbs_ ? verbs_->next_attention() : Clock::time_point::max());
+}
+
 void Observer::attend() {
-    preload_.collect();
-    if (attacher_) next_look_ = attacher_->attend() ? Clock::now() + kLookPeriod : Clock::time_point::max();
-    const Clock::time_point begin = Clock::now();
-    if (begin < next_reading_) return;
-    watch(read());
-    // One slow reading says only that the machine was busy, so the estimate at most doubles.
-    reading_cost_ = std::min(Clock::now() - begin,
-                             std::max<Clock::duration>(2 * reading_cost_, kReadingPeriod / kRestPerReading));
-    next_reading_ = Clock::now() + std::max<Clock::duration>(kReadingPeriod, kRestPerReading * reading_cost_);
+    events_.attend();
+    if (verbs_) verbs_->attend();
 }
 
 void Observer::stop() {
-    if (kernel_) kernel_->stop();
-    if (attacher_) attacher_->finish();
-}
-
-Report::Time Observer::now() const { return boot_ + Clock::now().time_since_epoch(); }
-
-Reading Observer::read() {
-    // In this order, the kernel has seen every object that the library has, and the library has announced
-    // every process that the kernel has seen.
-    Reading preload = preload_.read();
-    const Reading kernel = kernel_ ? kernel_->read() : Reading{};
-    coverage_.preloaded = preload_.processes();
-    coverage_.unreached = unreached_processes(kernel.sheets, coverage_.preloaded);
-    if (attacher_)
-        std::tie(coverage_.probed, coverage_.probed_in_full) =
-            std::tie(attacher_->probed(), attacher_->probed_in_full());
-    if (!coverage_.preloaded.empty()) coverage_.preload = {"preload", SourceState::on};
-
-    Reading reading =
-        assign_owners(std::move(preload), kernel, coverage_.preloaded, targets_.kernel.grouping.caller);
-    if (const std::string& device = targets_.kernel.device; !device.empty()) {
-        for (Sheets* sheets : {&reading.sheets, &reading.before})
-            std::erase_if(*sheets, [&](const auto& sheet) { return sheet.first.device != device; });
-        std::erase_if(reading.qps, [&](const QueuePair& qp) { return qp.owner.device != device; });
-    }
-    return reading;
-}
-
-bool Observer::is_watched(const Owner& owner) const {
-    return owner.kernel ? targets_.kernel.grouping.qp
-                        : coverage_.preloaded.contains(owner.pid) || coverage_.probed.contains(owner.pid);
-}
-
-void Observer::watch(const Reading& reading) {
-    queues_.update(reading, now());
-    silence_.update(
-        reading, [this](const Owner& owner) { return is_watched(owner); }, now());
+    events_.stop();
+    for (CustomSource& source : custom_) source.stop();
+    if (verbs_) verbs_->stop();
 }
 
 Snapshot Observer::snapshot() {
-    const KernelOptions& options = targets_.kernel;
-    Reading reading = read();
-    if (netlink_) update_qp_states(*netlink_, reading.qps, options.machine_wide, options.device, namer_);
-    // What a process had posted before the run is still outstanding.
-    watch(reading);
-    reading.leave_out_before();
-
-    Snapshot snapshot;
-    tabulate(reading.sheets, options.grouping, qp_rows_, snapshot);
-    queues_.report(
-        options.grouping, qp_rows_, [this](const Owner& owner) { return is_watched(owner); }, snapshot);
-    silence_.report(snapshot);
-    for (Finding& finding : explain_failures(reading, queues_, boot_))
-        snapshot.errors.push_back(std::move(finding));
-    if (qp_rows_.overflowed())
-        snapshot.health.notes.emplace_back(
-            "some QPs share the row `other`, though totals are exact; raise --max-rows");
-    if (kernel_) kernel_->describe(snapshot.health);
-    if (attacher_) attacher_->describe(snapshot.health);
-    coverage_.describe(options, reading, Clock::now() - start_, snapshot.health);
+    Snapshot snapshot = verbs_ ? verbs_->snapshot() : Snapshot{};
+    events_.report(snapshot);
+    for (const CustomSource& source : custom_) source.report(options_.grouping.cpu, snapshot);
+    // Two sources may have the same thing to say.
+    std::set<std::string> said;
+    std::erase_if(snapshot.health.notes, [&](const std::string& note) { return !said.insert(note).second; });
     return snapshot;
 }
 

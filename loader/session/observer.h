@@ -1,12 +1,9 @@
 // The sources that a session's options call for, read as one.
 #pragma once
 
-#include "loader/diagnosis/silence.h"
-#include "loader/session/child.h"
-#include "loader/session/coverage.h"
-#include "loader/session/targets.h"
-#include "loader/sources/netlink/rdma_netlink.h"
-#include "loader/sources/uprobe/attacher.h"
+#include "loader/session/event_observer.h"
+#include "loader/session/verb_observer.h"
+#include "loader/sources/custom/custom_source.h"
 
 namespace verbstat {
 
@@ -22,7 +19,7 @@ public:
 
     // Call `attend` when one of these is readable, and at `next_attention`.
     [[nodiscard]] std::vector<int> descriptors() const;
-    [[nodiscard]] Clock::time_point next_attention() const { return std::min(next_reading_, next_look_); }
+    [[nodiscard]] Clock::time_point next_attention() const;
     void attend();
     [[nodiscard]] bool targets_have_ended() const { return targets_.have_ended(); }
 
@@ -30,28 +27,12 @@ public:
     Snapshot snapshot();
 
 private:
-    void start_kernel();
-    void start_netlink();
-    Reading read();
-    void watch(const Reading& reading);
-    [[nodiscard]] bool is_watched(const Owner& owner) const;
-    [[nodiscard]] Report::Time now() const;
-
+    const SessionOptions& options_;
     Targets targets_;
     Namer namer_;
-    PreloadSource preload_;
-    std::optional<KernelSource> kernel_;
-    std::optional<Attacher> attacher_;
-    std::optional<RdmaNetlink> netlink_;
-    Coverage coverage_;
-    QpRows qp_rows_;
-    QueueWatch queues_;
-    SilenceWatch silence_;
-    Report::Time boot_;
-    Clock::time_point start_;
-    Clock::duration reading_cost_{};
-    Clock::time_point next_reading_;
-    Clock::time_point next_look_ = Clock::time_point::max();
+    EventObserver events_;
+    std::optional<VerbObserver> verbs_;
+    std::vector<CustomSource> custom_;
 };
 
 }  // namespace verbstat

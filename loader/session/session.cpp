@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "loader/host/machine.h"
+#include "loader/model/ipc.h"
 #include "loader/session/observer.h"
 
 namespace verbstat {
@@ -83,6 +84,7 @@ private:
     }
 
     void emit(Snapshot snapshot, Report::Type type, Clock::time_point from, Clock::time_point to) {
+        add_ipc(snapshot.series);
         read_ = read_ && sink_({std::move(snapshot), type, host_name(), job_rank(), options_.command,
                                 epoch_ + (from - begin_), to - from});
     }

@@ -30,6 +30,15 @@ std::string checked_device(const std::string& asked) {
     return name;
 }
 
+void check_cpus(const Cpus& cpus) {
+    const Cpus possible = read_cpus("/sys/devices/system/cpu/possible").value_or(cpus);
+    for (const uint32_t cpu : cpus) {
+        if (!possible.contains(cpu))
+            throw UsageError(fmt::format("there is no CPU {}", cpu),
+                             fmt::format("the last is {}", *possible.rbegin()));
+    }
+}
+
 std::vector<Process> find_all(const std::vector<uint32_t>& ids, const char* kind) {
     std::vector<Process> found;
     for (const uint32_t id : ids) {
@@ -57,7 +66,7 @@ Targets::Targets(const SessionOptions& options)
     const DataPath data_path = options.data_path;
     const bool wants_preload = data_path == DataPath::automatic || data_path == DataPath::preload;
     launch_preloaded = wants_preload && options.observes_command();
-    kernel.machine_wide = options.machine_wide || (!named && options.command.empty());
+    kernel.machine_wide = options.machine_wide || (!named && (options.command.empty() || options.cpus));
     kernel.follow_children = options.observes_command();
     kernel.follow_running = options.names_tasks();
     kernel.comms = options.comms;
@@ -70,6 +79,8 @@ Targets::Targets(const SessionOptions& options)
     kernel.notices = kernel.uprobes || find_segments;
     kernel.device = checked_device(options.device);
     kernel.grouping = options.grouping;
+    kernel.grouping.cpu = options.grouping.cpu || options.cpus;
+    if (options.cpus) check_cpus(*options.cpus);
     kernel.mechanism = options.mechanism;
     kernel.limits = options.limits;
 }

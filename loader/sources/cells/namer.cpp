@@ -11,15 +11,15 @@ namespace {
 
 constexpr size_t kMostCallers = 1 << 18;
 
-std::string describe(ElfFile* file, const std::string& path, uint64_t return_address) {
+}  // namespace
+
+std::string caller_name(ElfFile* file, const std::string& path, uint64_t return_address) {
     const std::string name = path.substr(path.rfind('/') + 1);
     // The call itself is just before, and may be its function's last instruction.
     const std::string function = file != nullptr ? file->function_name(return_address - 1) : "";
     return function.empty() ? fmt::format("{}+{:#x}", name, return_address)
                             : fmt::format("{} ({})", function, name);
 }
-
-}  // namespace
 
 std::string Namer::cgroup(uint64_t id) {
     if (!grouping_.cgroup || id == 0) return "";
@@ -42,7 +42,7 @@ std::string Namer::caller(uint32_t pid, uint64_t address) {
     if (const auto process = Process::find(pid)) {
         AddressSpace space(*process, files_);
         if (const auto place = space.code_at(address))
-            name = describe(place->file, space.region_at(address)->path, place->address);
+            name = caller_name(place->file, space.region_at(address)->path, place->address);
     }
     return name;
 }
@@ -60,7 +60,7 @@ std::string Namer::caller(uint32_t pid, const std::string& path, uint64_t addres
     if (fstat(opened.get(), &status) == 0)
         file = &files_.try_emplace({std::to_string(status.st_dev), status.st_ino}, std::move(opened))
                     .first->second;
-    return name = describe(file, path, address);
+    return name = caller_name(file, path, address);
 }
 
 }  // namespace verbstat

@@ -7,6 +7,9 @@
 
 namespace verbstat {
 
+// "function (file)", or "file+0xaddress". The address is as the file numbers it.
+std::string caller_name(ElfFile* file, const std::string& path, uint64_t return_address);
+
 // Each gives an empty name unless the grouping has a use for it.
 class Namer {
 public:

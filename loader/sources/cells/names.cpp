@@ -21,6 +21,12 @@ std::string pick(uint32_t number, uint32_t first, std::initializer_list<const ch
 #define NAME(name) #name,
 
 std::string verb(uint32_t id) { return pick(id & ~VS_EXTENDED, 1, {VS_VERBS(NAME)}); }
+Labels verb_labels(uint32_t id) {
+    Labels labels{{"verb", verb(id)}};
+    if ((id & VS_EXTENDED) != 0) labels["api"] = "extended";
+    return labels;
+}
+
 std::string object(uint32_t id) { return pick(id, 1, {VS_OBJECTS(NAME)}); }
 std::string loss(uint32_t id) { return pick(id, 0, {VS_LOSSES(NAME)}); }
 

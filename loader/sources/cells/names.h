@@ -4,9 +4,13 @@
 #include <cstdint>
 #include <string>
 
+#include "loader/model/series.h"
+
 namespace verbstat::names {
 
 std::string verb(uint32_t id);
+// `verb`, and `api` for an extended one.
+Labels verb_labels(uint32_t id);
 std::string object(uint32_t id);
 std::string loss(uint32_t id);
 std::string error_number(uint32_t error);

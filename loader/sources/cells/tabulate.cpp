@@ -21,11 +21,7 @@ Labels with(Labels labels, const char* name, std::string value) {
     return labels;
 }
 
-Labels verb_labels(uint32_t verb) {
-    Labels labels{{"verb", names::verb(verb)}};
-    if ((verb & VS_EXTENDED) != 0) labels["api"] = "extended";
-    return labels;
-}
+using names::verb_labels;
 
 // Writes the series of one row of the report.
 class Row {

@@ -9,12 +9,24 @@ namespace {
 
 // libbpf's handlers are registered for the whole process, and get no argument from the one who loads.
 thread_local const TracingTargets* targets_being_loaded;
+thread_local const ProgramCopies* copies_being_loaded;
+
+void aim(bpf_prog_load_opts& options, const TracingTarget& target) {
+    options.attach_btf_obj_fd = target.module_fd;
+    options.attach_btf_id = target.id;
+}
 
 int set_target(bpf_program* program, bpf_prog_load_opts* options, long /*cookie*/) {
     const auto target = targets_being_loaded->find(program);
     if (target == targets_being_loaded->end()) return -EINVAL;
-    options->attach_btf_obj_fd = target->second.module_fd;
-    options->attach_btf_id = target->second.id;
+    // Only here does libbpf show all that a load of the relocated program takes.
+    for (auto [copy, end] = copies_being_loaded->equal_range(program); copy != end; ++copy) {
+        aim(*options, copy->second->target);
+        copy->second->program =
+            Fd(bpf_prog_load(BPF_PROG_TYPE_TRACING, bpf_program__name(program), "GPL",
+                             bpf_program__insns(program), bpf_program__insn_cnt(program), options));
+    }
+    aim(*options, target->second);
     return 0;
 }
 
@@ -25,6 +37,7 @@ void register_sections() {
     options.prog_prepare_load_fn = set_target;
     libbpf_register_prog_handler("vs_fentry", BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, &options);
     libbpf_register_prog_handler("vs_fexit", BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, &options);
+    libbpf_register_prog_handler("vs_tracepoint", BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP, &options);
 }
 
 }  // namespace
@@ -44,15 +57,18 @@ bpf_object_open_opts BpfLoader::open_options() const {
     return options;
 }
 
-void BpfLoader::load(bpf_object_skeleton* skeleton, KernelTypes& types, const TracingTargets& targets) {
+void BpfLoader::load(bpf_object_skeleton* skeleton, KernelTypes& types, const TracingTargets& targets,
+                     const ProgramCopies& copies) {
     const BtfPtr subset = types.subset_for(bpf_object__btf(*skeleton->obj));
     uint32_t size = 0;
     const void* bytes = btf__raw_data(subset.get(), &size);
     if (write(types_file_.get(), bytes, size) != size)
         throw Error(describe_errno("write the kernel's types", errno));
     targets_being_loaded = &targets;
+    copies_being_loaded = &copies;
     const int error = bpf_object__load_skeleton(skeleton);
     targets_being_loaded = nullptr;
+    copies_being_loaded = nullptr;
     types_file_.reset();
     if (error != 0) throw bpf_error("load the BPF programs", -error);
 }

@@ -8,12 +8,20 @@ namespace verbstat {
 
 using TracingTargets = std::map<const bpf_program*, TracingTarget>;
 
+// A fentry or fexit program is bound to one function when it is loaded, so each further one takes a copy.
+struct ProgramCopy {
+    TracingTarget target;
+    Fd program;  // none if the kernel refused the target
+};
+using ProgramCopies = std::multimap<const bpf_program*, ProgramCopy*>;
+
 // The part that is the same for every skeleton.
 class BpfLoader {
 protected:
     BpfLoader();
     [[nodiscard]] bpf_object_open_opts open_options() const;
-    void load(bpf_object_skeleton* skeleton, KernelTypes& types, const TracingTargets& targets);
+    void load(bpf_object_skeleton* skeleton, KernelTypes& types, const TracingTargets& targets,
+              const ProgramCopies& copies);
 
 private:
     Fd types_file_;
@@ -29,9 +37,9 @@ public:
         if (!skeleton_) throw bpf_error("open the BPF programs", errno);
     }
 
-    // Each fentry and fexit program that is turned on needs a target.
-    void load(KernelTypes& types, const TracingTargets& targets = {}) {
-        BpfLoader::load(skeleton_->skeleton, types, targets);
+    // Each program of our own sections that is turned on needs a target.
+    void load(KernelTypes& types, const TracingTargets& targets = {}, const ProgramCopies& copies = {}) {
+        BpfLoader::load(skeleton_->skeleton, types, targets, copies);
     }
 
     Skeleton* operator->() const { return skeleton_.get(); }

@@ -12,7 +12,7 @@ namespace verbstat {
 Inspector::Inspector(KernelTypes& types, bool has_rdma) {
     bpf_program__set_autoload(skeleton_->progs.read_device, has_rdma);
     bpf_program__set_autoload(skeleton_->progs.read_missed,
-                              has_rdma && access("/sys/bus/event_source/devices/kprobe", F_OK) == 0);
+                              access("/sys/bus/event_source/devices/kprobe", F_OK) == 0);
     skeleton_.load(types);
 }
 
@@ -48,6 +48,11 @@ std::optional<KernelFunction> Inspector::function_at(uint64_t address) {
 #endif
     const KernelSymbol symbol = parse_kernel_symbol(bounded_text(code.symbol)).value_or(KernelSymbol{});
     return KernelFunction{symbol.offset == 0 ? symbol.name : "", symbol.module, address};
+}
+
+std::optional<KernelSymbol> Inspector::symbol_at(uint64_t address) {
+    run_once(skeleton_->progs.read_code, address);
+    return parse_kernel_symbol(bounded_text(skeleton_->bss->code.symbol));
 }
 
 uint64_t Inspector::missed(int perf_event) {

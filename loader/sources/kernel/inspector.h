@@ -37,6 +37,7 @@ public:
     vs_identity identity();
     // Those that are not known yet.
     KernelDevices devices(const KernelDevices& known);
+    std::optional<KernelSymbol> symbol_at(uint64_t address);
     // The calls that a kprobe or kretprobe did not get to see.
     uint64_t missed(int perf_event);
 

@@ -12,6 +12,7 @@ vs_store_config KernelOptions::config(const vs_identity& identity, uint32_t cpus
     constexpr uint32_t kFewestSharedCells = 4096;
     vs_store_config config{
         .banks = cpus,
+        .bank_cells = VS_FEWEST_BANK_CELLS,
         .shared_cells = std::bit_ceil(std::max(limits.rows * kCellsPerRow, kFewestSharedCells)),
         .max_rows = limits.rows,
         .max_chain = limits.chain,

@@ -25,14 +25,6 @@ KernelTypes checked_types(const KernelOptions& options) {
     return {};
 }
 
-int keep_notice(void* notices, void* notice, size_t /*size*/) {
-    // A target that makes objects without pause must not keep the loader here.
-    constexpr size_t kMostWaiting = 1 << 20;
-    auto& kept = *static_cast<std::vector<vs_notice>*>(notices);
-    kept.push_back(*static_cast<const vs_notice*>(notice));
-    return kept.size() < kMostWaiting ? 0 : -EAGAIN;
-}
-
 }  // namespace
 
 KernelSource::KernelSource(const KernelOptions& options, const UprobeSetup& uprobes, Namer& namer)
@@ -57,8 +49,7 @@ KernelSource::KernelSource(KernelOptions options, const UprobeSetup& uprobes, Na
         skeleton_ = {};
         load_programs(Mechanism::kprobe, uprobes, namer, types);
     }
-    ring_.reset(ring_buffer__new(bpf_map__fd(skeleton_->maps.notices), keep_notice, &notices_, nullptr));
-    if (!ring_) throw bpf_error("map the programs' notices", errno);
+    notices_.emplace(skeleton_->maps.notices);
     for (const auto& [index, device] : devices_) learn_device(device.name);
 }
 
@@ -95,17 +86,14 @@ void KernelSource::load_programs(Mechanism mechanism, const UprobeSetup& uprobes
 }
 
 void KernelSource::size_maps(const vs_store_config& config) {
-    constexpr uint32_t kNoticeBytes = 8 << 20;
     auto& maps = skeleton_->maps;
     const uint32_t qps = config.keep_qp_facts != 0 ? config.max_rows * kQpsPerRow : 1;
-    bpf_map__set_max_entries(maps.cells, config.banks * VS_BANK_CELLS + config.shared_cells);
-    bpf_map__set_max_entries(maps.rows, config.max_rows);
-    bpf_map__set_max_entries(maps.row_index, config.max_rows);
+    CellStore::size_maps(skeleton_->obj, config);
     bpf_map__set_max_entries(maps.objects, options_.limits.objects);
     bpf_map__set_max_entries(maps.destinations, options_.limits.objects);
     bpf_map__set_max_entries(maps.qps, qps);
     bpf_map__set_max_entries(maps.qp_index, qps);
-    bpf_map__set_max_entries(maps.notices, options_.notices ? kNoticeBytes : getpagesize());
+    Notices::size_map(maps.notices, options_.notices);
     for (bpf_map* map : {maps.batches, maps.errno_offsets, maps.device_indexes, maps.followed_threads}) {
         if (!options_.uprobes && !options_.follow_running) bpf_map__set_max_entries(map, 1);
     }
@@ -144,7 +132,7 @@ void KernelSource::take_census() {
             const Fd folder(open(entry.path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
             if (folder && user_space_) run_once(skeleton_->progs.count_user_objects, folder.get());
         }
-        ring_buffer__consume(ring_.get());
+        notices_->collect();
         settled = progress() == before;
     }
     __atomic_store_n(&state.taking_census, 0, __ATOMIC_SEQ_CST);
@@ -189,13 +177,8 @@ Reading KernelSource::read() {
 
 void KernelSource::describe(Health& health) const {
     const vs_store_state& state = skeleton_->bss->state;
-    if (probes_->uses_kprobes())
-        health.notes.emplace_back(
-            "kprobes are in use, and older kernels skip them without a trace while other BPF work runs on "
-            "the CPU");
-    if (load(state.overflow) != 0)
-        health.notes.emplace_back(
-            "some counts are in `other` rows, though totals are exact; raise --max-rows");
+    if (probes_->uses_kprobes()) health.notes.emplace_back(kKprobeNote);
+    if (load(state.overflow) != 0) health.notes.emplace_back(kOverflowNote);
     if (load(state.qps_used) > bpf_map__max_entries(skeleton_->maps.qps)) {
         for (const char* series : {"qps", "outstanding", "idle_ns"})
             health.unobserved.push_back(
@@ -203,13 +186,6 @@ void KernelSource::describe(Health& health) const {
     }
     if (!obstacle_ && !user_space_)
         health.notes.emplace_back("ib_uverbs was not loaded at the start, so user-space verbs are not seen");
-}
-
-int KernelSource::notice_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
-
-std::vector<vs_notice> KernelSource::take_notices() {
-    ring_buffer__consume(ring_.get());
-    return std::exchange(notices_, {});
 }
 
 UprobePrograms KernelSource::uprobe_programs() const {

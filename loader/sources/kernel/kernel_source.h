@@ -4,6 +4,7 @@
 
 #include "bpf/uprobes.h"
 #include "loader/model/report.h"
+#include "loader/sources/kernel/notices.h"
 #include "loader/sources/kernel/probes.h"
 #include "loader/sources/kernel/store_reader.h"
 
@@ -36,8 +37,8 @@ public:
     void describe(Health& health) const;
 
     // Readable when there are notices.
-    [[nodiscard]] int notice_fd() const;
-    std::vector<vs_notice> take_notices();
+    [[nodiscard]] int notice_fd() const { return notices_->fd(); }
+    std::vector<vs_notice> take_notices() { return notices_->take(); }
     [[nodiscard]] UprobePrograms uprobe_programs() const;
     void learn_device(const std::string& name);
     void set_errno_offset(uint32_t pid, int64_t offset);
@@ -60,8 +61,7 @@ private:
     BpfObject<kernel_bpf> skeleton_;
     std::optional<StoreReader> store_;
     std::optional<Probes> probes_;
-    std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_{nullptr, ring_buffer__free};
-    std::vector<vs_notice> notices_;
+    std::optional<Notices> notices_;
     uint64_t missed_before_start_ = 0;
     std::optional<uint64_t> missed_at_stop_;
     Losses own_losses_{};

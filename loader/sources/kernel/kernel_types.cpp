@@ -33,6 +33,18 @@ Fd open_module_handle(const std::string& module) {
     return {};
 }
 
+std::optional<uint32_t> member_offset(const btf* types, uint32_t id, std::string_view name) {
+    const btf_type* type = btf__type_by_id(types, btf__resolve_type(types, id));
+    for (uint32_t i = 0; type != nullptr && btf_is_composite(type) && i < btf_vlen(type); ++i) {
+        const btf_member& member = btf_members(type)[i];
+        const uint32_t offset = btf_member_bit_offset(type, i) / 8;
+        if (name == btf__name_by_offset(types, member.name_off)) return offset;
+        if (const auto inner = member.name_off == 0 ? member_offset(types, member.type, name) : std::nullopt)
+            return offset + *inner;
+    }
+    return std::nullopt;
+}
+
 class Subset {
 public:
     explicit Subset(const btf* wanted) {
@@ -124,6 +136,48 @@ std::optional<TracingTarget> KernelTypes::find_function(const std::string& name,
         const btf_type* type = btf__type_by_id(types, id);
         if (btf_is_func(type) && name == btf__name_by_offset(types, type->name_off))
             return TracingTarget{owner != nullptr ? owner->handle.get() : 0, id};
+    }
+    return std::nullopt;
+}
+
+TracingTarget KernelTypes::find_tracepoint(const std::string& name) {
+    const int id = btf__find_by_name_kind(vmlinux_.get(), ("btf_trace_" + name).c_str(), BTF_KIND_TYPEDEF);
+    if (id < 0) throw bpf_error("find the tracepoint " + name, -id);
+    return {0, static_cast<uint32_t>(id)};
+}
+
+std::optional<uint32_t> KernelTypes::find_argument(const std::string& function,
+                                                   const std::string& module_name,
+                                                   std::string_view structure) {
+    const auto target = find_function(function, module_name);
+    if (!target) return std::nullopt;
+    const Module* owner = module(module_name);
+    const btf* types = owner != nullptr ? owner->types.get() : vmlinux_.get();
+    const auto resolved = [&](uint32_t id) { return btf__type_by_id(types, btf__resolve_type(types, id)); };
+    const btf_type* prototype = btf__type_by_id(types, btf__type_by_id(types, target->id)->type);
+    for (uint32_t i = 0; i < btf_vlen(prototype); ++i) {
+        const btf_type* type = resolved(btf_params(prototype)[i].type);
+        const btf_type* object = type != nullptr && btf_is_ptr(type) ? resolved(type->type) : nullptr;
+        if (object != nullptr && structure == btf__name_by_offset(types, object->name_off)) return i;
+    }
+    return std::nullopt;
+}
+
+std::optional<int64_t> KernelTypes::per_cpu_offset(std::string_view variable, std::string_view member) {
+    const btf* types = vmlinux_.get();
+    // Sections come last.
+    uint32_t id = btf__type_cnt(types) - 1;
+    const auto name_of = [&](uint32_t offset) {
+        return std::string_view(btf__name_by_offset(types, offset));
+    };
+    while (id != 0 && name_of(btf__type_by_id(types, id)->name_off) != ".data..percpu") --id;
+    const btf_type* section = btf__type_by_id(types, id);
+    for (uint32_t i = 0; btf_is_datasec(section) && i < btf_vlen(section); ++i) {
+        const btf_var_secinfo& place = btf_var_secinfos(section)[i];
+        const btf_type* type = btf__type_by_id(types, place.type);
+        if (name_of(type->name_off) != variable) continue;
+        const auto within = member.empty() ? 0 : member_offset(types, type->type, member);
+        return within ? std::optional<int64_t>(place.offset + *within) : std::nullopt;
     }
     return std::nullopt;
 }

@@ -28,6 +28,13 @@ public:
 
     std::optional<TracingTarget> find_function(const std::string& name, const std::string& module);
 
+    TracingTarget find_tracepoint(const std::string& name);
+    // The position of a function's first argument that points to this structure.
+    std::optional<uint32_t> find_argument(const std::string& function, const std::string& module,
+                                          std::string_view structure);
+    // Where a per-CPU variable is, among the others.
+    std::optional<int64_t> per_cpu_offset(std::string_view variable, std::string_view member = "");
+
     // BTF with only those of the kernel's and the RDMA core's types and fields that `wanted` names.
     BtfPtr subset_for(const btf* wanted);
 

@@ -66,10 +66,10 @@ uint32_t run_once(const bpf_program* program, uint64_t first, uint64_t second) {
     return options.retval;
 }
 
-uint64_t recursion_misses(const bpf_program* program) {
+uint64_t recursion_misses(int program) {
     bpf_prog_info info{};
     uint32_t size = sizeof info;
-    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size);
+    bpf_obj_get_info_by_fd(program, &info, &size);
     return info.recursion_misses;
 }
 

@@ -26,6 +26,6 @@ Fd load_empty_program(bpf_prog_type type, bpf_attach_type attach_type, uint32_t 
 uint32_t run_once(const bpf_program* program, uint64_t first = 0, uint64_t second = 0);
 
 // How often the kernel skipped the program because it was already running on that CPU.
-uint64_t recursion_misses(const bpf_program* program);
+uint64_t recursion_misses(int program);
 
 }  // namespace verbstat

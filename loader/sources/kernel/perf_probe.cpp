@@ -56,4 +56,13 @@ void detach_together(std::vector<Attachment>& attachments) {
     attachments.clear();
 }
 
+void Detacher::detach(std::vector<Attachment> attachments) {
+    detaching_.remove_if(
+        [](const auto& done) { return done.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
+    if (attachments.empty()) return;
+    detaching_.push_back(
+        std::async(std::launch::async | std::launch::deferred,
+                   [attachments = std::move(attachments)]() mutable { attachments.clear(); }));
+}
+
 }  // namespace verbstat

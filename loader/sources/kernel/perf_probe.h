@@ -3,12 +3,17 @@
 
 #include <bpf/libbpf.h>
 
+#include <future>
+#include <list>
 #include <string>
 #include <vector>
 
 #include "loader/host/fd.h"
 
 namespace verbstat {
+
+constexpr const char* kKprobeNote =
+    "kprobes are in use, and older kernels skip them without a trace while other BPF work runs on the CPU";
 
 struct ProbeSite {
     const char* kind;  // "kprobe" or "uprobe"
@@ -33,5 +38,14 @@ Attachment attach_perf_probe(const ProbeSite& site, int program, uint64_t cookie
 
 // The kernel waits out a grace period for each attachment, and those waits can overlap.
 void detach_together(std::vector<Attachment>& attachments);
+
+// Takes probes off in the background, which can take seconds on an older kernel.
+class Detacher {
+public:
+    void detach(std::vector<Attachment> attachments);
+
+private:
+    std::list<std::future<void>> detaching_;
+};
 
 }  // namespace verbstat

@@ -68,7 +68,7 @@ uint64_t Probes::missed(Inspector& inspector, uint64_t rescued) const {
     uint64_t data_path_entries = 0;
     for (size_t i = 0; i < attachments_.size(); ++i) {
         const Probe& probe = probes_[i];
-        const uint64_t skipped = recursion_misses(probe.program);
+        const uint64_t skipped = recursion_misses(bpf_program__fd(probe.program));
         if (probe.kprobe) {
             missed += skipped + inspector.missed(attachments_[i].event.get());
         } else if (!probe.data_path) {

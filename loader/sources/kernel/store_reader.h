@@ -1,10 +1,8 @@
-// Reads the BPF programs' cells through memory mappings. A map system call would make the kernel skip
-// kprobe programs on this CPU while it runs.
+// The kernel and uprobe sources' maps, as one reading.
 #pragma once
 
-#include "bpf/store.h"
-#include "loader/host/fd.h"
 #include "loader/sources/cells/namer.h"
+#include "loader/sources/kernel/cell_store.h"
 #include "loader/sources/kernel/inspector.h"
 
 namespace verbstat {
@@ -19,16 +17,12 @@ public:
     [[nodiscard]] uint64_t open_data_path_frames() const;
 
 private:
-    [[nodiscard]] Sheets read_cells(const KernelDevices& devices) const;
-    [[nodiscard]] Owner owner_of(uint32_t row, const KernelDevices& devices) const;
+    [[nodiscard]] Owner owner_of(const vs_row& listed, const KernelDevices& devices) const;
 
-    Mapping cells_;
-    Mapping rows_;
+    CellStore cells_;
     Mapping frames_;
     Mapping evidence_;
     Mapping qps_;
-    uint32_t banks_;
-    bool by_cpu_;
     Namer& namer_;
 };
 

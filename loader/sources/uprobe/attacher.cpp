@@ -88,15 +88,8 @@ Attacher::Target* Attacher::target_of(uint32_t pid) {
     return &targets_.try_emplace(pid, Target{std::move(*process), Placement(pid, safe)}).first->second;
 }
 
-// Taking probes off can take seconds on an older kernel.
 void Attacher::retire(uint32_t pid) {
-    auto target = targets_.extract(pid);
-    detaching_.remove_if(
-        [](const auto& done) { return done.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
-    if (target.mapped().attachments.empty()) return;
-    detaching_.push_back(std::async(
-        std::launch::async | std::launch::deferred,
-        [attachments = std::move(target.mapped().attachments)]() mutable { attachments.clear(); }));
+    detacher_.detach(std::move(targets_.extract(pid).mapped().attachments));
 }
 
 void Attacher::look(uint32_t pid, const std::vector<vs_notice>& notices) {
@@ -187,12 +180,21 @@ void Attacher::probe(Target& target, AddressSpace& space, const std::vector<vs_n
     if (probes.empty()) return;
 
     const bool first = target.attachments.empty();
-    if (!finished_) attach_uprobes(probes, pid, kernel_.uprobe_programs(), target.attachments);
+    if (!finished_) attach(probes, target);
     probed_.insert(pid);
     if (!started_) return;
     declare_gap(pid, first
                          ? "it ran for a moment before its probes were on"
                          : "a provider's function was probed only once an object that uses it had been made");
+}
+
+// Of an instruction's probes the newest runs first, and this order keeps ours out of what the inner ones
+// measure.
+void Attacher::attach(const std::vector<Uprobe>& probes, Target& target) {
+    const uint32_t pid = target.process.pid();
+    if (inner_probes_) inner_probes_(probes, true, pid, target.attachments);
+    attach_uprobes(probes, pid, kernel_.uprobe_programs(), target.attachments);
+    if (inner_probes_) inner_probes_(probes, false, pid, target.attachments);
 }
 
 void Attacher::declare_gap(uint32_t pid, const std::string& reason) { gaps_.try_emplace(pid, reason); }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <chrono>
-#include <future>
+#include <functional>
 #include <list>
 
 #include "loader/sources/kernel/kernel_source.h"
@@ -11,10 +11,19 @@
 
 namespace verbstat {
 
+// Adds another source's probes beside the entries among these, or beside the rest.
+using InnerProbes =
+    std::function<void(std::span<const Uprobe>, bool entries, uint32_t pid, std::vector<Attachment>&)>;
+
 class Attacher {
 public:
-    Attacher(KernelSource& kernel, PreloadSource& preload, bool use_uprobes, bool use_segments)
-        : kernel_(kernel), preload_(preload), use_uprobes_(use_uprobes), use_segments_(use_segments) {}
+    Attacher(KernelSource& kernel, PreloadSource& preload, bool use_uprobes, bool use_segments,
+             InnerProbes inner_probes)
+        : kernel_(kernel),
+          preload_(preload),
+          use_uprobes_(use_uprobes),
+          use_segments_(use_segments),
+          inner_probes_(std::move(inner_probes)) {}
     Attacher(const Attacher&) = delete;
     Attacher& operator=(const Attacher&) = delete;
     ~Attacher();
@@ -53,6 +62,7 @@ private:
     void probe(Target& target, AddressSpace& space, const std::vector<vs_notice>& notices);
     [[nodiscard]] bool may_have_missed(const vs_notice& notice) const;
     void share_functions(std::vector<VerbFunction>& functions, AddressSpace& space);
+    void attach(const std::vector<Uprobe>& probes, Target& target);
     void retire(uint32_t pid);
     void declare_gap(uint32_t pid, const std::string& reason);
 
@@ -60,6 +70,7 @@ private:
     PreloadSource& preload_;
     bool use_uprobes_;
     bool use_segments_;
+    InnerProbes inner_probes_;
     bool started_ = false;
     bool finished_ = false;
     ElfFiles files_;
@@ -71,7 +82,7 @@ private:
     std::set<std::pair<uint32_t, uint64_t>> probed_functions_;  // by process and address there
     std::map<uint32_t, std::string> gaps_;
     std::set<Unobserved> unobserved_;
-    std::list<std::future<void>> detaching_;
+    Detacher detacher_;
 };
 
 }  // namespace verbstat

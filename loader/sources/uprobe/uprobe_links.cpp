@@ -68,7 +68,7 @@ void attach_uprobes(std::span<const Uprobe> probes, uint32_t pid, const UprobePr
         for (const Uprobe& probe : probes) {
             if (probe.kind != first.kind || probe.file != first.file) break;
             const auto offset = probe.file->offset_of(probe.address);
-            if (!offset) throw Error("a verb's address is outside its file");
+            if (!offset) throw Error("a function's address is outside its file");
             offsets.push_back(*offset);
             cookies.push_back(probe.cookie);
         }
@@ -86,7 +86,8 @@ void attach_uprobes(std::span<const Uprobe> probes, uint32_t pid, const UprobePr
             continue;
         }
         for (size_t i = 0; i < offsets.size(); ++i)
-            keep(attach_perf_probe({"uprobe", path, offsets[i], at_return, static_cast<int>(pid)},
+            keep(attach_perf_probe({"uprobe", path, offsets[i], at_return,
+                                    pid != kEveryProcess ? static_cast<int>(pid) : -1},
                                    bpf_program__fd(program), cookies[i]),
                  attachments);
     }

@@ -1,4 +1,5 @@
-// Putting uprobes on one process: a link for each file where the kernel can, else a perf event each.
+// Putting uprobes on one process or on all: a link for each file where the kernel can, else a perf event
+// each.
 #pragma once
 
 #include "loader/sources/kernel/perf_probe.h"
@@ -11,6 +12,8 @@ constexpr auto kUprobeMulti = static_cast<bpf_attach_type>(48);
 
 // By trial. The first such kernels followed only a process's first thread, and do not count.
 bool has_uprobe_multi();
+
+constexpr uint32_t kEveryProcess = 0;
 
 // The probes must be sorted. Whatever was attached before a failure is in `attachments`.
 void attach_uprobes(std::span<const Uprobe> probes, uint32_t pid, const UprobePrograms& programs,

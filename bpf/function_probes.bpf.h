@@ -1,0 +1,172 @@
+// The programs on measured functions. One serves every uprobe, and a cookie says which function it is.
+#pragma once
+
+#include "bpf/call_rows.bpf.h"
+#include "bpf/open_calls.bpf.h"
+
+enum level { IN_THREAD, IN_SOFT_INTERRUPT, IN_HARD_INTERRUPT, IN_NMI };
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, IN_NMI - 1);
+    __type(key, __u32);
+    __type(value, struct context);
+} interrupt_contexts SEC(".maps");
+
+static __always_inline enum level current_level(void) {
+    struct task_struct* task = current_task();
+    __u32 count = 0;
+#if defined(__TARGET_ARCH_x86)
+    if (meter.preempt_count)
+        bpf_probe_read_kernel(&count, sizeof count,
+                              (char*)BPF_CORE_READ(task, se.cfs_rq, rq) + meter.preempt_count);
+#else
+    count = BPF_CORE_READ(task, thread_info.preempt_count);
+#endif
+    return count & 0xf00000  ? IN_NMI
+           : count & 0xf0000 ? IN_HARD_INTERRUPT
+           : count & 0x100   ? IN_SOFT_INTERRUPT
+                             : IN_THREAD;
+}
+
+static __always_inline struct context* context_at(enum level level, __u64 flags) {
+    const __u32 index = level - 1;
+    return level == IN_THREAD ? bpf_task_storage_get(&contexts, bpf_get_current_task_btf(), NULL, flags)
+                              : bpf_map_lookup_elem(&interrupt_contexts, &index);
+}
+
+// verbstat's own calls are counted only in a trial, and nobody else's are then.
+static __always_inline bool may_begin(union vs_meter_site site, enum level level) {
+    const bool own = level == IN_THREAD && bpf_get_current_pid_tgid() >> 32 == config.own_tgid;
+    return site.begins && (site.trial ? own : !own && state.counting);
+}
+
+// `context` is null until the thread's first timed call. `whose` is NOT_OBSERVED unless a call begins.
+static __always_inline void handle(struct context* context, union vs_meter_site site, struct open_call* call,
+                                   __s64 whose) {
+    site.begins = whose != NOT_OBSERVED;
+    call->whose = whose;
+    call->cpu = bpf_get_smp_processor_id();
+    if (!context && site.begins && !site.untimed) {
+        context = context_at(IN_THREAD, BPF_LOCAL_STORAGE_GET_F_CREATE);
+        if (context) arrive(context, site);
+        if (!context) lose(vs_loss_frames_full);
+    }
+    if (context) {
+        context->hit.site = site;
+        context->hit.call = *call;
+        depart(context);
+    } else if (site.begins) {
+        add_to_call(call, vs_measure_calls, 0, 1, 0);
+    }
+}
+
+SEC("uprobe")
+int on_user_site(struct pt_regs* ctx) {
+    const union vs_meter_site site = {.cookie = bpf_get_attach_cookie(ctx)};
+    struct context* context = context_at(IN_THREAD, 0);
+    if (context && !arrive(context, site)) return 0;
+    struct open_call call = {.stack = PT_REGS_SP(ctx) - (site.after_return ? RETURN_ADDRESS_SIZE : 0),
+                             .function = site.function};
+    __s64 whose = NOT_OBSERVED;
+    if (!may_begin(site, IN_THREAD)) {
+    } else if (site.trial) {
+        whose = 0;
+    } else if (!meter.by_verb) {
+#if defined(__TARGET_ARCH_x86)
+        call.caller = user_word(call.stack);
+#else
+        // Without the signature that pointer authentication may have added.
+        call.caller = PT_REGS_RET(ctx) & 0xffffffffffff;
+#endif
+        whose = user_function_row(PT_REGS_IP(ctx), call.caller);
+    } else if (site.subject == vs_subject_mark) {
+        struct vs_mark mark = {};
+        bpf_probe_read_user(&mark, sizeof mark, (void*)PT_REGS_RC(ctx));
+        call.function = mark.verb & 0x1ff;
+        whose = marked_row(&mark);
+    } else {
+        whose = user_verb_row(site, PT_REGS_PARM1(ctx));
+    }
+    handle(context, site, &call, whose);
+    return 0;
+}
+
+static __always_inline __u64 kprobe_argument(struct pt_regs* ctx, __u32 number) {
+#if defined(__TARGET_ARCH_x86)
+    const __u64 all[] = {ctx->di, ctx->si, ctx->dx, ctx->cx, ctx->r8, ctx->r9};
+#else
+    const struct user_pt_regs* saved = (const struct user_pt_regs*)ctx;
+    const __u64 all[] = {saved->regs[0], saved->regs[1], saved->regs[2],
+                         saved->regs[3], saved->regs[4], saved->regs[5]};
+#endif
+    __u64 index = number;
+    return IN_RANGE(index, sizeof all / sizeof all[0]) ? all[index] : 0;
+}
+
+static __always_inline __u64 argument(void* ctx, bool kprobe, __u32 number) {
+    __u64 value = 0;
+    if (kprobe) return as_number(kprobe_argument(ctx, number));
+    bpf_get_func_arg(ctx, number, &value);
+    return value;
+}
+
+static __always_inline __u64 kernel_caller(void* ctx, bool kprobe) {
+#if defined(__TARGET_ARCH_x86)
+    __u64 words[5] = {};
+    if (kprobe) {
+        bpf_probe_read_kernel(words, sizeof words[0], (void*)PT_REGS_SP((struct pt_regs*)ctx));
+        return words[0];
+    }
+    // Above its arguments, a trampoline has the address that leads back into the function, and then the
+    // caller's.
+    enum { longest_opening = 16 };
+    const __u64 function = bpf_get_func_ip(ctx);
+    bpf_probe_read_kernel(words, sizeof words, (__u64*)as_number((__u64)ctx) + bpf_get_func_arg_cnt(ctx));
+    for (int i = 3; i > 0; i--) {
+        if (words[i] - function < longest_opening) return words[i + 1];
+    }
+    return 0;
+#else
+    return kprobe ? PT_REGS_RET((struct pt_regs*)ctx) : 0;
+#endif
+}
+
+static __always_inline int on_kernel_site(void* ctx, bool kprobe, bool begins, __u64 stack) {
+    union vs_meter_site site = {.cookie = bpf_get_attach_cookie(ctx)};
+    site.begins = begins;
+    site.ends = !begins;
+    const enum level level = current_level();
+    if (level == IN_NMI) {
+        if (config.machine_wide && may_begin(site, level)) lose(vs_loss_missed_probes);
+        return 0;
+    }
+    struct context* context = context_at(level, 0);
+    if (context && !arrive(context, site)) return 0;
+    struct open_call call = {.stack = as_number(stack), .function = site.function | IN_KERNEL};
+    __s64 whose = NOT_OBSERVED;
+    if (!begins || !may_begin(site, level)) {
+    } else if (site.trial) {
+        whose = 0;
+    } else if (meter.by_verb) {
+        whose = kernel_verb_row(site, argument(ctx, kprobe, 0), argument(ctx, kprobe, site.argument));
+    } else {
+        whose = kernel_function_row(level != IN_THREAD, config.by_consumer ? kernel_caller(ctx, kprobe) : 0,
+                                    config.by_qp && site.subject == vs_subject_thread_and_qp
+                                        ? argument(ctx, kprobe, site.argument)
+                                        : 0);
+    }
+    handle(context, site, &call, whose);
+    return 0;
+}
+
+SEC("vs_fentry") int on_fentry(void* ctx) { return on_kernel_site(ctx, false, true, (__u64)ctx); }
+SEC("vs_fexit") int on_fexit(void* ctx) { return on_kernel_site(ctx, false, false, (__u64)ctx); }
+
+SEC("kprobe") int on_kprobe(struct pt_regs* ctx) {
+    return on_kernel_site(ctx, true, true, PT_REGS_SP(ctx) + RETURN_ADDRESS_SIZE);
+}
+
+SEC("kretprobe") int on_kretprobe(struct pt_regs* ctx) {
+    return on_kernel_site(ctx, true, false, PT_REGS_SP(ctx));
+}

@@ -1,0 +1,166 @@
+// Each thread's own view of the CPUs' clocks and counters, which stands still while it is off a CPU.
+#pragma once
+
+#include "bpf/meter.h"
+#include "bpf/targets.bpf.h"
+
+const volatile struct vs_meter_config meter;
+struct vs_meter_state meter_state;
+
+// By event and then CPU. The loader sets its size.
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} counters SEC(".maps");
+
+struct gauge {
+    __u64 count;
+    __u64 enabled;
+    __u64 running;
+    __u64 toll;  // what the probes have added to the count
+};
+
+struct reading {
+    __u64 clock_ns;  // less the probes' time
+    struct gauge gauges[VS_GAUGES];
+};
+
+struct open_call {
+    __u64 stack;
+    __u64 caller;
+    __u64 whose;
+    __u32 folded;  // deeper calls of the same function, for which there was no room
+    __u16 function;
+    __u16 cpu;
+};
+
+// The probe that is being handled, and what the thread's open calls have said about it.
+struct hit {
+    union vs_meter_site site;
+    struct open_call call;
+    __u8 repeats;  // it is part of an open call
+    __u8 levels;
+    __u8 innermost;  // of the same function
+    __u8 abandoned;
+    __u8 closing;
+};
+
+// The readings are first those at the start of each open call, and then these.
+enum { SPARE = VS_MAX_OPEN_CALLS, ON_ARRIVAL, READINGS, NO_CALL = 0xff };
+
+// Of a thread, or of a kind of interrupt on one CPU.
+struct context {
+    __u32 open;  // a bit for each call
+    __u32 switches;
+    __u8 busy;
+    __u8 away;  // off a CPU, with its own values in `offset`
+    __u8 lacks_step_page;
+    struct hit hit;
+    struct reading offset;  // from this CPU's values to its own, with its tolls so far
+    struct open_call calls[VS_MAX_OPEN_CALLS];
+    struct reading readings[READINGS];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct context);
+} contexts SEC(".maps");
+
+#define KEEP_ORDER() asm volatile("" ::: "memory")
+// Keeps a bounds check on the register that then indexes.
+#define IN_RANGE(index, end)            \
+    ({                                  \
+        asm volatile("" : "+r"(index)); \
+        (index) < (end);                \
+    })
+
+// An event that cannot be read seems enabled and never running. Its time is far from any true one, so a span
+// with only one end of that kind can be told.
+static __always_inline struct bpf_perf_event_value read_event(__u32 event) {
+    const __u64 index = event * meter.cpus + bpf_get_smp_processor_id();
+    struct bpf_perf_event_value value;
+    if (meter.has_read_value) {
+        if (!bpf_perf_event_read_value(&counters, index, &value, sizeof value)) return value;
+    } else {
+        const __u64 count = bpf_perf_event_read(&counters, index);
+        const __u64 now = bpf_ktime_get_ns();
+        if (count < (__u64)-MAX_ERRNO) return (struct bpf_perf_event_value){count, now, now};
+    }
+    return (struct bpf_perf_event_value){0, bpf_ktime_get_ns() + (1ULL << 56), 0};
+}
+
+// A span over which the event was replaced, stopped with its CPU, or came to be unreadable has no count.
+static __always_inline void mend_span(struct gauge* span, __u64 cpu_ns) {
+    if (!span->enabled || (span->enabled | span->running) >> 54 || span->count >> 63)
+        *span = (struct gauge){.enabled = cpu_ns};
+    if (span->running > span->enabled) span->running = span->enabled;
+}
+
+static __always_inline struct bpf_perf_event_value read_on_cpu(__u32 gauge) {
+    return gauge ? read_event(gauge - 1) : (struct bpf_perf_event_value){bpf_ktime_get_ns()};
+}
+
+__noinline int read_gauge(struct context* context, __u64 index, __u64 gauge) {
+    if (!context || !IN_RANGE(index, READINGS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
+    struct bpf_perf_event_value value = read_on_cpu(gauge);
+    if (!gauge) context->readings[index].clock_ns = value.counter;
+    // The scheduler still runs some functions for a thread that has been switched out.
+    if (context->away) value = (struct bpf_perf_event_value){};
+    const struct gauge* offset = &context->offset.gauges[gauge];
+    struct gauge* reading = &context->readings[index].gauges[gauge];
+    reading->count = value.counter + offset->count;
+    reading->enabled = value.enabled + offset->enabled;
+    reading->running = value.running + offset->running;
+    return 0;
+}
+
+// A probe can be preempted, and the offsets then change under it.
+static __always_inline void take_reading(struct context* context, __u32 index) {
+    enum { most_tries = 4 };
+#pragma nounroll
+    for (int tries = 0; tries < most_tries; tries++) {
+        const __u32 switches = context->switches;
+        KEEP_ORDER();
+#pragma nounroll
+        for (__u32 gauge = 0; gauge < meter.gauges; gauge++) read_gauge(context, index, gauge);
+        KEEP_ORDER();
+        if (switches == context->switches) break;
+    }
+}
+
+// Either context may be null.
+__noinline int shift_gauge(struct context* leaving, struct context* arriving, __u64 gauge) {
+    if (!IN_RANGE(gauge, VS_GAUGES)) return 0;
+    const struct bpf_perf_event_value value = read_on_cpu(gauge);
+    if (leaving) {
+        struct gauge* offset = &leaving->offset.gauges[gauge];
+        offset->count += value.counter;
+        offset->enabled += value.enabled;
+        offset->running += value.running;
+    }
+    if (arriving) {
+        struct gauge* offset = &arriving->offset.gauges[gauge];
+        offset->count -= value.counter;
+        offset->enabled -= value.enabled;
+        offset->running -= value.running;
+    }
+    return 0;
+}
+
+static __always_inline void switch_contexts(struct task_struct* previous, struct task_struct* next) {
+    struct context* leaving = bpf_task_storage_get(&contexts, previous, NULL, 0);
+    struct context* arriving = bpf_task_storage_get(&contexts, next, NULL, 0);
+    if (leaving && (leaving->away || !(leaving->open | leaving->busy))) leaving = NULL;
+    if (arriving && !arriving->away) arriving = NULL;
+    if (leaving) {
+        leaving->away = true;
+        leaving->switches++;
+    }
+    if (arriving) arriving->away = false;
+    if (!as_number((__u64)leaving) && !as_number((__u64)arriving)) return;
+#pragma nounroll
+    for (__u32 gauge = 0; gauge < meter.gauges; gauge++) shift_gauge(leaving, arriving, gauge);
+}

@@ -1,0 +1,222 @@
+// Matching each return to its call, and counting what lay between.
+//
+// Open calls are a set and not a stack: an exception leaves some behind, and coroutines end them in any
+// order.
+#pragma once
+
+#include "bpf/gauges.bpf.h"
+
+// Or-ed into an open call's function.
+enum { IN_KERNEL = 0x8000 };
+
+static __always_inline void add_to_call(const struct open_call* call, __u32 measure, __u32 b, __u64 count,
+                                        __u64 sum) {
+    add_on_cpu(vs_what(measure, call->function, b) | call->whose, count, sum, call->cpu);
+}
+
+static __always_inline bool is_open(const struct context* context, __u64 index) {
+    return context->open >> index & 1;
+}
+
+// Before a call begins: drops an earlier one that it shows to have been abandoned, and notes the others.
+__noinline int survey_call(struct context* context, __u64 index) {
+    enum { deepest_verb = 64 << 10 };
+    if (!context || !IN_RANGE(index, VS_MAX_OPEN_CALLS) || !is_open(context, index)) return 0;
+    struct hit* hit = &context->hit;
+    const struct open_call* call = &context->calls[index];
+    if ((call->function ^ hit->call.function) & IN_KERNEL) return 0;
+    const bool same = call->function == hit->call.function;
+    if (call->stack == hit->call.stack) {
+        // A tail call keeps the return address, unless a kretprobe has replaced it.
+        const bool continues = call->caller == hit->call.caller || call->function & IN_KERNEL;
+        if (!continues || (same && !hit->site.loops)) {
+            context->open &= ~(1U << index);
+            return 0;
+        }
+        if (same) hit->repeats = true;
+    }
+    // Verbs call each other, and only the outermost is the program's.
+    if (hit->site.subject == vs_subject_user_verb && call->stack - hit->call.stack < deepest_verb)
+        hit->repeats = true;
+    if (call->stack < hit->call.stack && (same || hit->abandoned == NO_CALL)) hit->abandoned = index;
+    if (!same) return 0;
+    hit->levels++;
+    __u64 innermost = hit->innermost;
+    if (!IN_RANGE(innermost, VS_MAX_OPEN_CALLS) || call->stack < context->calls[innermost].stack)
+        hit->innermost = index;
+    return 0;
+}
+
+// Returns the index of the call that the hit begins, or SPARE.
+static __always_inline __u32 begin_call(struct context* context) {
+    struct hit* hit = &context->hit;
+    hit->repeats = hit->levels = 0;
+    hit->innermost = hit->abandoned = NO_CALL;
+#pragma nounroll
+    for (__u32 i = 0; i < VS_MAX_OPEN_CALLS && context->open >> i; i++) survey_call(context, i);
+    if (hit->repeats) return SPARE;
+    if (!hit->site.trial) add_to_call(&hit->call, vs_measure_calls, 0, 1, 0);
+    if (hit->site.untimed) return SPARE;
+
+    const bool too_deep = hit->levels >= VS_MAX_LEVELS;
+    __u64 index = vs_log2(~context->open & (context->open + 1));
+    if (too_deep || index >= VS_MAX_OPEN_CALLS) {
+        // One that began deeper in the stack has been abandoned, unless it is a coroutine's.
+        index = hit->abandoned;
+        if (IN_RANGE(index, VS_MAX_OPEN_CALLS) && too_deep &&
+            context->calls[index].function != hit->call.function)
+            index = NO_CALL;
+    }
+    if (IN_RANGE(index, VS_MAX_OPEN_CALLS)) {
+        context->calls[index] = hit->call;
+        context->open |= 1U << index;
+        return index;
+    }
+    index = hit->innermost;
+    if (IN_RANGE(index, VS_MAX_OPEN_CALLS)) context->calls[index].folded++;
+    if (!too_deep) lose(vs_loss_frames_full);
+    return SPARE;
+}
+
+static __always_inline struct gauge span_of(const struct context* context, __u64 index, __u64 gauge) {
+    const struct gauge* start = &context->readings[index].gauges[gauge];
+    const struct gauge* end = &context->readings[ON_ARRIVAL].gauges[gauge];
+    return (struct gauge){end->count - start->count, end->enabled - start->enabled,
+                          end->running - start->running, context->offset.gauges[gauge].toll - start->toll};
+}
+
+__noinline int count_span(struct context* context, __u64 index, __u64 gauge) {
+    if (!context || !IN_RANGE(index, VS_MAX_OPEN_CALLS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
+    const struct open_call* call = &context->calls[index];
+    struct gauge span = span_of(context, index, gauge);
+    if (gauge) mend_span(&span, span_of(context, index, 0).count);
+    if (context->hit.site.trial) {
+        const __u32 trap = call->function % vs_trap_count;
+        __u64 trial = meter_state.trials_used[trap];
+        if (IN_RANGE(trial, VS_MAX_TRIALS))
+            meter_state.trials[trap][trial][gauge] = span.running == span.enabled ? span.count : ~0ULL;
+    } else if ((call->function & IN_KERNEL ? meter.kernel_gauges : meter.user_gauges) >> gauge & 1) {
+        add_to_call(call, vs_measure_count, gauge, span.count, span.toll);
+        if (gauge) add_to_call(call, vs_measure_time, gauge, span.enabled, span.enabled - span.running);
+    }
+    return 0;
+}
+
+// What the call that is ending has counted, another of the same function must not count again.
+__noinline int skip_span(struct context* context, __u64 other, __u64 gauge) {
+    if (!context || !IN_RANGE(other, VS_MAX_OPEN_CALLS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
+    __u64 index = context->hit.closing;
+    if (!IN_RANGE(index, VS_MAX_OPEN_CALLS)) return 0;
+    const bool encloses = context->readings[other].clock_ns <= context->readings[index].clock_ns ||
+                          context->calls[other].stack > context->calls[index].stack;
+    struct gauge span = span_of(context, index, gauge);
+    const struct gauge own = span_of(context, other, gauge);
+    if (!encloses || own.count < span.count) span = own;
+    struct gauge* start = &context->readings[other].gauges[gauge];
+    start->count += span.count;
+    start->enabled += span.enabled;
+    start->running += span.running;
+    start->toll += span.toll;
+    return 0;
+}
+
+__noinline int skip_spans(struct context* context, __u64 other, __u32 function) {
+    if (!context || !IN_RANGE(other, VS_MAX_OPEN_CALLS) || !is_open(context, other) ||
+        context->calls[other].function != function)
+        return 0;
+#pragma nounroll
+    for (__u32 gauge = 0; gauge < meter.gauges; gauge++) skip_span(context, other, gauge);
+    return 0;
+}
+
+// Ends the call if the hit is its return. A return in a process also ends the calls that jumped to that code.
+__noinline int end_call(struct context* context, __u64 index) {
+    if (!context || !IN_RANGE(index, VS_MAX_OPEN_CALLS) || !is_open(context, index)) return 0;
+    const struct open_call* call = &context->calls[index];
+    const struct open_call* ending = &context->hit.call;
+    if (call->stack != ending->stack || (call->function & IN_KERNEL && call->function != ending->function))
+        return 0;
+    context->open &= ~(1U << index);
+    context->hit.closing = index;
+    __s64 ns = context->readings[ON_ARRIVAL].clock_ns - context->offset.gauges[0].toll -
+               context->readings[index].clock_ns;
+    ns &= ~(ns >> 63);
+#pragma nounroll
+    for (__u32 gauge = 0; gauge < meter.gauges; gauge++) count_span(context, index, gauge);
+    if (context->hit.site.trial) {
+        meter_state.trials_used[call->function % vs_trap_count]++;
+        return 0;
+    }
+    add_to_call(call, vs_measure_latency, vs_bucket(ns), 1, ns);
+    if (call->folded) add_to_call(call, vs_measure_calls, 0, 0, call->folded);
+#pragma nounroll
+    for (__u32 i = 0; i < VS_MAX_OPEN_CALLS && context->open >> i; i++)
+        skip_spans(context, i, call->function);
+    return 0;
+}
+
+// The probe's work between its two readings is measured, and the rest of its cost is known by trial. This
+// runs the same instructions for every probe, as it did in the trial.
+__noinline int charge_toll(struct context* context, __u64 index, __u64 gauge) {
+    if (!context || !IN_RANGE(index, READINGS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
+    struct gauge* leaving = &context->readings[index].gauges[gauge];
+    __u64* toll = &context->offset.gauges[gauge].toll;
+    leaving->toll = *toll + leaving->count - context->readings[ON_ARRIVAL].gauges[gauge].count;
+    *toll = leaving->toll + meter_state.tolls[context->hit.site.trap % vs_trap_count][gauge];
+    if (!gauge) context->readings[index].clock_ns -= leaving->toll;
+    return 0;
+}
+
+// The first instruction that a process steps faults in the page that the kernel makes for doing so.
+__noinline int charge_step_page(struct context* context) {
+    struct task_struct* task = current_task();
+    const bool lacks = !BPF_CORE_READ(task, mm, uprobes_state.xol_area);
+    if (!context) return 0;
+    const bool made = context->lacks_step_page && !lacks;
+    context->lacks_step_page = lacks;
+#pragma nounroll
+    for (__u32 gauge = 1; made && gauge < VS_GAUGES; gauge++)
+        context->offset.gauges[gauge].toll += meter.fault_gauges >> gauge & 1;
+    return 0;
+}
+
+// A function that consists of its return has an empty span.
+__noinline int start_on_arrival(struct context* context, __u64 index, __u64 gauge) {
+    if (!context || !IN_RANGE(index, READINGS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
+    context->readings[index].gauges[gauge] = context->readings[ON_ARRIVAL].gauges[gauge];
+    context->readings[index].gauges[gauge].toll = context->offset.gauges[gauge].toll;
+    context->readings[index].clock_ns = context->readings[ON_ARRIVAL].clock_ns;
+    return 0;
+}
+
+// As early in a probe as can be. Returns false if the probe is on something that another probe is doing.
+static __always_inline bool arrive(struct context* context, union vs_meter_site site) {
+    if (context->busy) return false;
+    context->busy = true;
+    KEEP_ORDER();
+    if (context->open | (site.begins & site.ends)) take_reading(context, ON_ARRIVAL);
+    return true;
+}
+
+// Handles `context->hit`, and takes the last reading.
+__noinline int depart(struct context* context) {
+    if (!context) return 0;
+    if (meter.fault_gauges && !(context->hit.call.function & IN_KERNEL)) charge_step_page(context);
+    __u32 index = context->hit.site.begins ? begin_call(context) : SPARE;
+    if (context->hit.site.ends) {
+#pragma nounroll
+        for (__u32 gauge = 0; index != SPARE && gauge < meter.gauges; gauge++)
+            start_on_arrival(context, index, gauge);
+#pragma nounroll
+        for (__u32 i = 0; i < VS_MAX_OPEN_CALLS && context->open >> i; i++) end_call(context, i);
+        index = SPARE;
+    }
+    if (context->open) {
+        take_reading(context, index);
+#pragma nounroll
+        for (__u32 gauge = 0; gauge < meter.gauges; gauge++) charge_toll(context, index, gauge);
+    }
+    KEEP_ORDER();
+    context->busy = false;
+    return 0;
+}

@@ -1,0 +1,161 @@
+#include "loader/session/event_observer.h"
+
+#include <algorithm>
+
+#include "bpf/mark.h"
+#include "loader/events/resolve.h"
+#include "loader/functions/find.h"
+
+namespace verbstat {
+namespace {
+
+constexpr std::chrono::milliseconds kRefreshPeriod{100};
+
+}  // namespace
+
+EventObserver::EventObserver(const SessionOptions& options, const Targets& targets, Namer& namer)
+    : options_(options), targets_(targets) {
+    const bool inside_calls = !options.functions.empty() || options.grouping.verb;
+    if (!inside_calls && options.events.empty()) return;
+    MeterPlan plan{targets.kernel, options.grouping, options.cpus};
+    std::vector<Event> events = choose_events();
+    if (!options.functions.empty()) {
+        plan_functions(plan);
+    } else {
+        if (options.grouping.verb) plan_verbs(plan);
+        if (!options.events.empty()) plan_totals(events, plan);
+        // What belongs to a socket has a total and nothing more.
+        std::erase_if(events, [](const Event& event) { return event.source == Event::uncore; });
+    }
+    const bool has_calls = plan.has_user_calls() || plan.has_kernel_calls();
+    if (has_calls) plan.gauges = Gauges::plan(events, plan.has_user_calls(), plan.has_kernel_calls());
+    if (!has_calls && plan.totals.empty()) return;
+    meter_.emplace(std::move(plan), targets.pids(), namer);
+    for (const Process& process : targets.processes) meter_->follow(process, false);
+    for (const Process& thread : targets.threads) meter_->follow(thread, true);
+}
+
+std::vector<Event> EventObserver::choose_events() {
+    std::vector<std::string> lists = options_.events;
+    if (std::erase(lists, "none") != 0 && !lists.empty())
+        throw UsageError("-e none stands beside other events", "leave out one or the other");
+    const Pmus pmus;
+    if (!options_.events.empty()) return resolve_events(lists, pmus);
+    std::vector<Event> events = resolve_events({"{cycles,instructions}"}, pmus);
+    if (std::all_of(events.begin(), events.end(), is_countable)) return events;
+    notes_.emplace_back("this machine has no PMU, so software events are counted and there is no IPC");
+    return resolve_events({"task-clock,page-faults,context-switches"}, pmus);
+}
+
+void EventObserver::plan_functions(MeterPlan& plan) {
+    std::vector<const Process*> running;
+    for (const auto* tasks : {&targets_.processes, &targets_.threads}) {
+        for (const Process& task : *tasks) running.push_back(&task);
+    }
+    FoundFunctions found = find_functions(options_.functions, running, VS_MAX_FUNCTIONS);
+    plan.functions = std::move(found.functions);
+    plan.optional = std::move(found.optional);
+    notes_.insert(notes_.end(), found.notes.begin(), found.notes.end());
+}
+
+void EventObserver::plan_verbs(MeterPlan& plan) {
+    plan.kernel_verbs = targets_.kernel.machine_wide && !rdma_obstacle(false);
+    plan.probed_verbs = targets_.kernel.uprobes;
+    marks_verbs_ = targets_.launch_preloaded;
+    if (marks_verbs_) plan.marking_library = find_preload_library();
+}
+
+// perf events alone can follow a command or a CPU. Anything finer takes BPF.
+void EventObserver::plan_totals(const std::vector<Event>& events, MeterPlan& plan) {
+    const bool machine_wide = targets_.kernel.machine_wide;
+    const bool native =
+        !plan.lists_rows() && (machine_wide || (options_.observes_command() && !options_.grouping.cpu));
+    std::vector<Event> of_cpus;
+    std::vector<Event> of_command;
+    const std::vector<Event>* previous = nullptr;
+    for (Event event : events) {
+        auto& list = event.source == Event::uncore || (native && machine_wide) ? of_cpus
+                     : native                                                  ? of_command
+                                                                               : plan.totals;
+        event.follows = std::exchange(previous, &list) == &list && event.follows;
+        if (event.source == Event::uncore && !machine_wide)
+            notes_.push_back("'" + event.name + "' is the whole machine's, not the target's alone");
+        list.push_back(std::move(event));
+    }
+    if (!of_cpus.empty()) cpu_totals_.emplace(of_cpus, options_.cpus, options_.grouping.cpu);
+    if (!of_command.empty()) command_totals_.emplace(std::move(of_command));
+}
+
+InnerProbes EventObserver::inner_probes() {
+    if (!meter_ || !options_.grouping.verb) return {};
+    return [this](auto probes, bool entries, uint32_t pid, auto& attachments) {
+        meter_->probe_verbs(probes, entries, pid, attachments);
+    };
+}
+
+void EventObserver::start() {
+    if (meter_) meter_->start();
+    if (cpu_totals_) cpu_totals_->start();
+    if (meter_ || cpu_totals_) next_refresh_ = Clock::now() + kRefreshPeriod;
+}
+
+void EventObserver::prepare(Launch& launch) {
+    if (marks_verbs_) launch.variables[VS_MARKS_VARIABLE] = "1";
+    if (meter_ && options_.observes_command())
+        launch.before_exec = [this](pid_t pid) { meter_->add_child(pid); };
+}
+
+std::optional<int> EventObserver::descriptor() const {
+    return meter_ ? std::optional(meter_->notice_fd()) : std::nullopt;
+}
+
+void EventObserver::attend() {
+    if (meter_) meter_->attend();
+    if (Clock::now() < next_refresh_) return;
+    if (meter_) meter_->refresh();
+    if (cpu_totals_) cpu_totals_->refresh();
+    next_refresh_ = Clock::now() + kRefreshPeriod;
+}
+
+void EventObserver::stop() {
+    Snapshot native;
+    report_native(native);
+    native_at_stop_ = std::move(native);
+    if (meter_) meter_->stop();
+}
+
+void EventObserver::report_native(Snapshot& snapshot) const {
+    if (cpu_totals_) cpu_totals_->report(snapshot);
+    if (command_totals_) command_totals_->report(snapshot);
+}
+
+void EventObserver::report(Snapshot& snapshot) {
+    std::vector<std::string>& notes = snapshot.health.notes;
+    if (native_at_stop_) {
+        snapshot.series.insert(native_at_stop_->series.begin(), native_at_stop_->series.end());
+        notes.insert(notes.end(), native_at_stop_->health.notes.begin(), native_at_stop_->health.notes.end());
+    } else {
+        report_native(snapshot);
+    }
+    if (meter_) meter_->report(snapshot);
+    if (meter_ || cpu_totals_ || command_totals_) snapshot.health.sources.push_back({"pmu", SourceState::on});
+    if (options_.grouping.verb) declare_unmeasured_verbs(snapshot);
+    notes.insert(notes.end(), notes_.begin(), notes_.end());
+}
+
+// Calls can also be counted from the kernel's commands, or from the segment of a process that began earlier.
+void EventObserver::declare_unmeasured_verbs(Snapshot& snapshot) const {
+    const KernelOptions& kernel = targets_.kernel;
+    const auto& sources = snapshot.health.sources;
+    const bool reads_segments = std::any_of(sources.begin(), sources.end(), [](const SourceState& source) {
+        return source.name == "preload" && source.state == SourceState::on;
+    });
+    if (marks_verbs_ ? !kernel.machine_wide : kernel.uprobes && !reads_segments) return;
+    for (const char* series : {"call_cpu_ns", "call_events"})
+        snapshot.health.unobserved.push_back({series,
+                                              {{"origin", "user"}},
+                                              "a process's verbs are measured only if this run launched it "
+                                              "with the preload library, or has uprobes in it"});
+}
+
+}  // namespace verbstat

@@ -1,0 +1,58 @@
+// The sources that count verbs, read as one.
+#pragma once
+
+#include "loader/diagnosis/silence.h"
+#include "loader/session/child.h"
+#include "loader/session/coverage.h"
+#include "loader/session/targets.h"
+#include "loader/sources/netlink/rdma_netlink.h"
+#include "loader/sources/uprobe/attacher.h"
+
+namespace verbstat {
+
+class VerbObserver {
+public:
+    using Clock = std::chrono::steady_clock;
+
+    // Returns once everything that can count is counting.
+    VerbObserver(const SessionOptions& options, const Targets& targets, Namer& namer,
+                 const InnerProbes& inner_probes);
+
+    // Adds what a command needs in order to be observed.
+    void prepare(Launch& launch);
+
+    // Call `attend` when one of these is readable, and at `next_attention`.
+    [[nodiscard]] std::vector<int> descriptors() const;
+    [[nodiscard]] Clock::time_point next_attention() const { return std::min(next_reading_, next_look_); }
+    void attend();
+
+    void stop();
+    Snapshot snapshot();
+
+private:
+    void start_kernel(const InnerProbes& inner_probes);
+    void start_netlink();
+    Reading read();
+    void watch(const Reading& reading);
+    [[nodiscard]] bool is_watched(const Owner& owner) const;
+    [[nodiscard]] Report::Time now() const;
+
+    const SessionOptions& options_;
+    const Targets& targets_;
+    Namer& namer_;
+    PreloadSource preload_;
+    std::optional<KernelSource> kernel_;
+    std::optional<Attacher> attacher_;
+    std::optional<RdmaNetlink> netlink_;
+    Coverage coverage_;
+    QpRows qp_rows_;
+    QueueWatch queues_;
+    SilenceWatch silence_;
+    Report::Time boot_;
+    Clock::time_point start_;
+    Clock::duration reading_cost_{};
+    Clock::time_point next_reading_;
+    Clock::time_point next_look_ = Clock::time_point::max();
+};
+
+}  // namespace verbstat

@@ -1,0 +1,54 @@
+#include "loader/sources/kernel/cell_store.h"
+
+namespace verbstat {
+
+Mapping map_array(const bpf_object* object, const char* name) {
+    const bpf_map* map = bpf_object__find_map_by_name(object, name);
+    return {bpf_map__fd(map), size_t{bpf_map__value_size(map)} * bpf_map__max_entries(map), MAP_SHARED};
+}
+
+void CellStore::size_maps(const bpf_object* object, const vs_store_config& config) {
+    const auto resize = [&](const char* name, uint32_t entries) {
+        bpf_map__set_max_entries(bpf_object__find_map_by_name(object, name), entries);
+    };
+    resize("cells", config.banks * config.bank_cells + config.shared_cells);
+    resize("rows", config.max_rows);
+    resize("row_index", config.max_rows);
+}
+
+CellStore::CellStore(const bpf_object* object, const vs_store_config& config)
+    : cells_(map_array(object, "cells")), rows_(map_array(object, "rows")), config_(config) {}
+
+vs_row CellStore::row(uint32_t field) const {
+    if ((field & VS_ROW_LISTED) != 0) return elements<vs_row>(rows_)[field & ~VS_ROW_LISTED];
+    vs_row plain{};
+    plain.device = field & VS_ROW_DEVICE;
+    plain.kernel = (field & VS_ROW_KERNEL) != 0 ? 1 : 0;
+    plain.followed = (field & VS_ROW_FOLLOWED) != 0 ? 1 : 0;
+    plain.cpu = VS_NO_CPU;
+    return plain;
+}
+
+std::span<const vs_row> CellStore::listed_rows(const vs_store_state& state) const {
+    return elements<vs_row>(rows_, load(state.rows_used));
+}
+
+std::vector<std::pair<vs_row, Sheet>> CellStore::read() const {
+    std::map<std::pair<uint32_t, size_t>, Sheet> found;
+    const auto cells = elements<vs_cell>(cells_);
+    for (size_t i = 0; i < cells.size(); ++i) {
+        const uint64_t key = load(cells[i].key);
+        if (key == 0) continue;
+        const size_t bank =
+            config_.by_cpu != 0 ? std::min<size_t>(i / config_.bank_cells, config_.banks) : config_.banks;
+        found[{vs_key_row(key), bank}][without_row(key)] += {load(cells[i].count), load(cells[i].sum)};
+    }
+    std::vector<std::pair<vs_row, Sheet>> sheets;
+    for (auto& [place, sheet] : found) {
+        sheets.emplace_back(row(place.first), std::move(sheet));
+        if (place.second < config_.banks) sheets.back().first.cpu = place.second;
+    }
+    return sheets;
+}
+
+}  // namespace verbstat

@@ -1,0 +1,44 @@
+// Reads BPF programs' cells through memory mappings. A map system call would make the kernel skip kprobe
+// programs on this CPU while it runs.
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include <span>
+
+#include "bpf/store.h"
+#include "loader/host/fd.h"
+#include "loader/sources/cells/sheet.h"
+
+namespace verbstat {
+
+constexpr const char* kOverflowNote =
+    "some counts are in `other` rows, though totals are exact; raise --max-rows";
+
+Mapping map_array(const bpf_object* object, const char* name);
+
+template <class T>
+std::span<const T> elements(const Mapping& mapping, size_t most = SIZE_MAX) {
+    return {mapping.as<T>(), std::min(mapping.size() / sizeof(T), most)};
+}
+
+class CellStore {
+public:
+    // Before the object is loaded.
+    static void size_maps(const bpf_object* object, const vs_store_config& config);
+
+    CellStore(const bpf_object* object, const vs_store_config& config);
+
+    // A key's row, plain or listed.
+    [[nodiscard]] vs_row row(uint32_t field) const;
+    [[nodiscard]] std::span<const vs_row> listed_rows(const vs_store_state& state) const;
+    // Equal rows may repeat.
+    [[nodiscard]] std::vector<std::pair<vs_row, Sheet>> read() const;
+
+private:
+    Mapping cells_;
+    Mapping rows_;
+    vs_store_config config_;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,42 @@
+// Events that count all that happens on each CPU, as CPUs come and go.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "loader/events/event.h"
+#include "loader/model/series.h"
+
+namespace verbstat {
+
+EventCount read_count(const Fd& event);
+
+class CpuEvents {
+public:
+    using OnOpen = std::function<void(size_t event, uint32_t cpu, int fd)>;
+
+    // Pinned events are never multiplexed, and have no groups.
+    CpuEvents(std::vector<Event> events, bool pinned, OnOpen on_open = {});
+
+    // Takes on the CPUs that have come online. The kernel does not resume an event that was on one.
+    void refresh();
+    // By CPU and then event.
+    [[nodiscard]] std::map<uint32_t, std::vector<EventCount>> read() const;
+
+private:
+    struct Cpu {
+        uint64_t life = 0;  // changes when it has been offline
+        std::vector<std::pair<size_t, Fd>> open;
+        std::vector<EventCount> earlier;
+    };
+    void open_on(uint32_t number, Cpu& cpu);
+    static std::vector<EventCount> counts_of(const Cpu& cpu);
+
+    std::vector<Event> events_;
+    bool pinned_;
+    OnOpen on_open_;
+    bool started_ = false;
+    std::map<uint32_t, Cpu> cpus_;
+};
+
+}  // namespace verbstat

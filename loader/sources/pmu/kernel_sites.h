@@ -1,0 +1,61 @@
+// The meter's probes on kernel functions: fentry and fexit where the kernel can, else kprobes.
+#pragma once
+
+#include <list>
+
+#include "bpf/meter.h"
+#include "loader/model/report.h"
+#include "loader/sources/kernel/inspector.h"
+#include "loader/sources/kernel/kernel_options.h"
+#include "loader/sources/kernel/perf_probe.h"
+
+namespace verbstat {
+
+struct KernelSite {
+    KernelFunction function;  // with no module for the kernel's own
+    vs_meter_site cookie;
+    bool ambiguous = false;  // BTF may mean another function by its name
+    bool optional = false;   // a refusal is no error
+};
+
+class KernelSites {
+public:
+    // Before the object is loaded: turns on the programs that are needed.
+    KernelSites(const bpf_object* object, const std::vector<KernelSite>& sites, Mechanism mechanism,
+                KernelTypes& types);
+    KernelSites(const KernelSites&) = delete;
+    KernelSites& operator=(const KernelSites&) = delete;
+    ~KernelSites();
+
+    void add_targets(TracingTargets& targets, ProgramCopies& copies);
+
+    // Probes that others attach between these two run outside what is measured.
+    void attach_entries();
+    void attach_exits();
+
+    // Calls each of the empty functions that are probed for calibration.
+    void run_trial() const;
+
+    // What the kernel has skipped: entries, and returns.
+    std::pair<uint64_t, uint64_t> missed(Inspector& inspector) const;
+    void describe(Health& health) const;
+
+private:
+    struct Probed {
+        KernelSite site;
+        ProgramCopy entry, exit;  // with no target if it takes kprobes
+        Attachment at_entry, at_exit;
+    };
+    bool attach_trampoline(Probed& probed, bool entry);
+    void attach_kprobes(Probed& probed);
+    [[nodiscard]] bool uses_kprobes() const;
+
+    bpf_program *fentry_, *fexit_, *kprobe_, *kretprobe_;
+    Mechanism mechanism_;
+    std::optional<TracingTarget> idle_target_;
+    Fd trial_runner_;
+    std::list<Probed> probed_;
+    std::vector<std::string> refused_;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,111 @@
+#include "loader/sources/pmu/user_sites.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "bpf/meter.h"
+#include "loader/host/machine.h"
+#include "loader/sources/cells/names.h"
+
+namespace verbstat {
+namespace {
+
+// Without their devices, which overlayfs and btrfs give differently here and to stat.
+std::set<uint64_t> inodes_run_by_others(const std::vector<uint32_t>& targets) {
+    std::set<uint64_t> inodes;
+    for (const std::string& name : names_in("/proc")) {
+        const uint32_t pid = std::strtoul(name.c_str(), nullptr, 10);
+        const auto process = pid != 0 && std::count(targets.begin(), targets.end(), pid) == 0
+                                 ? Process::find(pid)
+                                 : std::nullopt;
+        for (const Region& region : process ? process->regions() : std::vector<Region>{}) {
+            if (region.executable) inodes.insert(region.inode);
+        }
+    }
+    return inodes;
+}
+
+}  // namespace
+
+std::vector<Uprobe> probes_of(const std::vector<Function>& functions) {
+    std::map<std::pair<ElfFile*, uint64_t>, vs_meter_site> sites;
+    for (size_t i = 0; i < functions.size(); ++i) {
+        const Function& function = functions[i];
+        if (function.in_kernel()) continue;
+        const auto site_at = [&](const Instruction& instruction) -> vs_meter_site& {
+            vs_meter_site& site =
+                sites.try_emplace({function.file.get(), instruction.address}, vs_meter_site{.cookie = 0})
+                    .first->second;
+            site.trap = instruction.stepped ? vs_trap_stepped : vs_trap_emulated;
+            return site;
+        };
+        for (const Instruction& exit : function.plan.exits) site_at(exit).ends = 1;
+        vs_meter_site& entry = site_at(function.plan.entry);
+        entry.function = i;
+        entry.begins = 1;
+        entry.untimed = function.plan.exits.empty() ? 1 : 0;
+        entry.loops = function.plan.loops ? 1 : 0;
+    }
+    std::set<Uprobe> probes;
+    for (const auto& [place, site] : sites)
+        probes.insert({site.begins != 0 ? Uprobe::entry : Uprobe::return_instruction, place.first,
+                       place.second, site.cookie});
+    return {probes.begin(), probes.end()};
+}
+
+UserSites::UserSites(const std::vector<Uprobe>& probes, bool spare_others,
+                     const std::vector<uint32_t>& targets) {
+    const std::set<uint64_t> shared =
+        spare_others && !probes.empty() ? inodes_run_by_others(targets) : std::set<uint64_t>{};
+    for (const Uprobe& probe : probes) {
+        struct stat status {};
+        fstat(probe.file->fd(), &status);
+        (shared.contains(status.st_ino) ? in_targets_ : everywhere_).push_back(probe);
+    }
+}
+
+void UserSites::detach() {
+    for (auto& [process, attachments] : targets_)
+        std::move(attachments.begin(), attachments.end(), std::back_inserter(attachments_));
+    detach_together(attachments_);
+}
+
+void UserSites::attach(const bpf_program* program) {
+    program_ = program;
+    attach_uprobes(everywhere_, kEveryProcess, {program, program}, attachments_);
+}
+
+void UserSites::add_target(uint32_t pid, bool late) {
+    drop_ended();
+    // A second set of probes would count each call twice.
+    const auto is_it = [&](const auto& target) { return target.first.pid() == pid; };
+    if (in_targets_.empty() || std::any_of(targets_.begin(), targets_.end(), is_it)) return;
+    late_ += late ? 1 : 0;
+    auto process = Process::find(pid);
+    if (!process || !process->is_running()) return;
+    auto& target = targets_.emplace_back(std::move(*process), std::vector<Attachment>{});
+    try {
+        attach_uprobes(in_targets_, pid, {program_, program_}, target.second);
+    } catch (const Error&) {
+        if (!late && target.first.is_running()) throw;
+    }
+}
+
+void UserSites::drop_ended() {
+    targets_.remove_if([&](auto& target) {
+        if (target.first.is_running()) return false;
+        detacher_.detach(std::move(target.second));
+        return true;
+    });
+}
+
+void UserSites::describe(Health& health) const {
+    health.lose(names::loss(vs_loss_probe_gaps), late_);
+    if (late_ != 0)
+        health.notes.emplace_back(
+            "a file that other processes use is probed in each new child some milliseconds late; --cgroup "
+            "and --comm have no such gap");
+}
+
+}  // namespace verbstat
