@@ -1,5 +1,6 @@
 #include "loader/events/pmus.h"
 
+#include <linux/perf_event.h>
 #include <strings.h>
 
 #include <algorithm>
@@ -67,7 +68,9 @@ Pmus::Pmus(std::filesystem::path sysfs) : sysfs_(std::move(sysfs)) {
     for (const std::string& name : names_in(devices)) {
         Pmu pmu{name, devices / name};
         if (!(std::ifstream(pmu.folder / "type") >> pmu.type)) continue;
-        if ((pmu.cpus = read_cpus(pmu.folder / "cpumask"))) {
+        if (pmu.type == PERF_TYPE_SOFTWARE || pmu.type == PERF_TYPE_TRACEPOINT) {
+            pmu.source = pmu.type == PERF_TYPE_SOFTWARE ? Event::software : Event::tracepoint;
+        } else if ((pmu.cpus = read_cpus(pmu.folder / "cpumask"))) {
             pmu.source = Event::uncore;
         } else if ((pmu.cpus = read_cpus(pmu.folder / "cpus")) || name == "cpu") {
             pmu.source = Event::core;

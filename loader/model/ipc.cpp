@@ -7,6 +7,7 @@ namespace verbstat {
 namespace {
 
 struct Input {
+    std::string mode;
     std::string modifiers;
     EventCount count;
 };
@@ -15,12 +16,15 @@ struct Inputs {
     std::vector<Input> instructions, cycles;
 };
 
-// Of several, a pair that was asked for in the same way.
+// Of several, the first pair that is most alike.
 Value ipc_of(const Inputs& inputs) {
+    const auto likeness = [](const Input& one, const Input& other) {
+        return std::pair(one.mode == other.mode, one.modifiers == other.modifiers);
+    };
     std::pair pair(&inputs.instructions.front(), &inputs.cycles.front());
-    for (auto top = inputs.instructions.rbegin(); top != inputs.instructions.rend(); ++top) {
+    for (const Input& top : inputs.instructions) {
         for (const Input& bottom : inputs.cycles) {
-            if (top->modifiers == bottom.modifiers) pair = {&*top, &bottom};
+            if (likeness(top, bottom) > likeness(*pair.first, *pair.second)) pair = {&top, &bottom};
         }
     }
     Value ipc{Kind::metric};
@@ -30,6 +34,8 @@ Value ipc_of(const Inputs& inputs) {
         ipc.ratio = static_cast<double>(*instructions) / static_cast<double>(*cycles);
     ipc.caveat = probe_caveat("cycles", pair.second->count);
     if (ipc.caveat.empty()) ipc.caveat = probe_caveat("instructions", pair.first->count);
+    if (pair.first->mode != pair.second->mode)
+        ipc.caveat = "instructions and cycles were counted in different modes";
     return ipc;
 }
 
@@ -49,10 +55,10 @@ void add_ipc(SeriesSet& series) {
     for (const auto& [id, value] : series) {
         if (!value.event) continue;
         Labels labels = id.labels;
-        const std::string event = labels.extract("event").mapped();
-        labels.erase("mode");
+        const std::string event = labels["event"];
         const std::string name = event.substr(0, event.find(':'));
-        const Input input{event.substr(name.size()), *value.event};
+        const Input input{labels["mode"], event.substr(name.size()), *value.event};
+        labels = without_event(std::move(labels));
         if (name == "instructions") rows[labels].instructions.push_back(input);
         if (name == "cycles" || name == "cpu-cycles") rows[labels].cycles.push_back(input);
     }
