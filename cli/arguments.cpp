@@ -109,6 +109,15 @@ CLI::App& add_func(CLI::App& parent, StatRequest& request) {
     return *app.allow_extras();
 }
 
+CLI::App& add_list_command(CLI::App& parent, ListRequest& request) {
+    CLI::App& app = *parent.add_subcommand("list", "List events, verbs, series or functions");
+    app.footer(
+        "verbstat list [events|verbs|series] [GLOB...]\nverbstat list functions FUNCTION...\n\n"
+        "Tracepoints and vendors' events appear when a glob asks for them.");
+    add_format_options(app, request.format);
+    return *app.allow_extras();
+}
+
 CLI::App& add_doctor(CLI::App& parent, DoctorRequest& request) {
     CLI::App& app =
         *parent.add_subcommand("doctor", "Say what will work on this machine, and how to fix the rest");
@@ -148,9 +157,11 @@ Request parse_arguments(std::vector<std::string> arguments) {
     app.option_defaults()->take_last();
     app.set_version_flag("--version", "verbstat " VERBSTAT_VERSION);
     StatRequest run;
+    ListRequest list;
     DoctorRequest doctor;
     const CLI::App& stat_command = add_stat(app, run);
     const CLI::App& func_command = add_func(app, run);
+    const CLI::App& list_command = add_list_command(app, list);
     add_doctor(app, doctor);
     app.require_subcommand(0, 1);
 
@@ -188,7 +199,9 @@ Request parse_arguments(std::vector<std::string> arguments) {
         return run;
     }
     if (!tail.empty()) throw UsageError(first + " launches no command", "leave out `--` and what follows");
-    return doctor;
+    if (!list_command.parsed()) return doctor;
+    list.set_words(operands(list_command));
+    return list;
 }
 
 }  // namespace verbstat

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "cli/doctor.h"
+#include "cli/list.h"
 #include "cli/stat.h"
 
 namespace verbstat {
@@ -13,7 +14,7 @@ struct Answer {
     std::string text;
 };
 
-using Request = std::variant<Answer, StatRequest, DoctorRequest>;
+using Request = std::variant<Answer, StatRequest, ListRequest, DoctorRequest>;
 
 Request parse_arguments(std::vector<std::string> arguments);
 

@@ -20,6 +20,7 @@ void fill_standard_streams() {
 
 int run(const Request& request) {
     if (const auto* stat = std::get_if<StatRequest>(&request)) return run_stat(*stat);
+    if (const auto* list = std::get_if<ListRequest>(&request)) return run_list(*list);
     if (const auto* doctor = std::get_if<DoctorRequest>(&request)) return run_doctor(*doctor);
     Output(STDOUT_FILENO).write(std::get<Answer>(request).text);
     return 0;

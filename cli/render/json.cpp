@@ -137,4 +137,15 @@ std::string render_json(const Checkup& checkup) {
     return line_of({{"schema", kSchema}, {"type", "doctor"}, {"checks", checks}, {"features", features}});
 }
 
+std::string render_json(const Listing& listing) {
+    Json entries = Json::array();
+    for (const Listing::Entry& entry : listing.entries)
+        entries.push_back({{"topic", entry.topic},
+                           {"name", text::valid_utf8(entry.name)},
+                           {"detail", text::valid_utf8(entry.detail)}});
+    Json line{{"schema", kSchema}, {"type", "list"}, {"entries", std::move(entries)}};
+    if (!listing.notes.empty()) line["notes"] = texts(listing.notes);
+    return line_of(line);
+}
+
 }  // namespace verbstat

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "loader/model/checkup.h"
+#include "loader/model/listing.h"
 #include "loader/model/report.h"
 
 namespace verbstat {
 
 std::string render_json(const Report& report);
 std::string render_json(const Checkup& checkup);
+std::string render_json(const Listing& listing);
 
 }  // namespace verbstat
