@@ -2,12 +2,14 @@ find_package(GTest REQUIRED)
 find_library(RAPIDCHECK rapidcheck REQUIRED)
 
 add_executable(unit_tests
-  arguments_test.cpp cells_test.cpp code_test.cpp diagnosis_test.cpp kernel_plan_test.cpp main.cpp
-  preload_table_test.cpp render_test.cpp segment_test.cpp series_test.cpp
+  arguments_test.cpp cells_test.cpp code_test.cpp custom_test.cpp diagnosis_test.cpp events_test.cpp
+  functions_test.cpp kernel_plan_test.cpp main.cpp model_test.cpp preload_table_test.cpp render_test.cpp
+  segment_test.cpp series_test.cpp
   ${PROJECT_SOURCE_DIR}/loader/preload/system.cpp)
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 # The code under test is in the libraries; optimising the tests would only slow the build.
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE
-  verbstat_commands GTest::gtest GTest::gmock ${RAPIDCHECK} nlohmann_json::nlohmann_json)
+  verbstat_commands verbstat_custom_source verbstat_events verbstat_functions
+  GTest::gtest GTest::gmock ${RAPIDCHECK} nlohmann_json::nlohmann_json)
 add_test(NAME unit COMMAND unit_tests)

@@ -10,8 +10,8 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 using Words = std::vector<std::string>;
 
-SessionOptions parsed(Words words) {
-    words.insert(words.begin(), "stat");
+SessionOptions parsed(Words words, const char* command = "stat") {
+    words.insert(words.begin(), command);
     return std::get<StatRequest>(parse_arguments(words)).session;
 }
 
@@ -56,9 +56,68 @@ TEST(Arguments, ABadOneIsNamedWithItsRemedy) {
         {{"--frobnicate"}, "--frobnicate"},
         {{"--frobnicate", "--", "true"}, "--frobnicate"},
         {{"--"}, "nothing follows"},
+        {{"-C", "3-1"}, "-C cannot be '3-1'"},
+        {{"-C", ""}, "-C cannot be empty"},
+        {{"-e", ""}, "-e cannot be empty"},
     };
     for (const auto& bad : cases)
         EXPECT_THAT([&] { parsed(bad.first); }, ThrowsMessage<UsageError>(HasSubstr(bad.second)));
+}
+
+TEST(Arguments, EventsArePassedWhole) {
+    const SessionOptions options = parsed({"-e", "{a, b}:u,cpu/x=1,y/", "--event=[c,d]", "--bpf", "a,b.o",
+                                           "--bpf=c.o", "-C", "0-1", "--cpu", "5", "--by", "verb", "ls"});
+    EXPECT_THAT(options.events, ElementsAre("{a, b}:u,cpu/x=1,y/", "[c,d]"));
+    EXPECT_THAT(options.bpf_objects, ElementsAre("a,b.o", "c.o"));
+    EXPECT_EQ(options.cpus, Cpus({0, 1, 5}));
+    EXPECT_TRUE(options.grouping.verb);
+    EXPECT_THAT(options.command, ElementsAre("ls"));
+}
+
+TEST(Arguments, FunctionsAndOptionsComeInAnyOrder) {
+    const SessionOptions options = parsed(
+        {"stat", "-e", "cs", "[a,b]", "-p", "7", "./a:f(int, int)", "-a", "list", "--", "ls", "-e"}, "func");
+    EXPECT_THAT(options.functions, ElementsAre("stat", "[a,b]", "./a:f(int, int)", "list"));
+    EXPECT_THAT(options.events, ElementsAre("cs"));
+    EXPECT_THAT(options.command, ElementsAre("ls", "-e"));
+}
+
+TEST(Arguments, FuncRefusesWhatIsAboutVerbs) {
+    const std::vector<std::pair<Words, std::string>> cases{
+        {{}, "no function"},
+        {{"-a", "--", "ls"}, "no function"},
+        {{""}, "cannot be empty"},
+        {{"f", "--"}, "nothing follows"},
+        {{"f", "-d", "rxe0"}, "no option '-d'"},
+        {{"f", "--data-path", "off"}, "no option '--data-path'"},
+        {{"f", "--max-chain=1"}, "no option '--max-chain"},
+        {{"f", "--max-objects", "1"}, "no option '--max-objects'"},
+        {{"f", "--by", "verb"}, "--by cannot be 'verb'"},
+    };
+    for (const auto& bad : cases)
+        EXPECT_THAT([&] { parsed(bad.first, "func"); }, ThrowsMessage<UsageError>(HasSubstr(bad.second)));
+}
+
+TEST(Arguments, AListsFirstWordMayBeItsTopic) {
+    const auto list = std::get<ListRequest>(parse_arguments({"list", "verbs", "-j", "series", "a*"}));
+    EXPECT_EQ(list.topic, "verbs");
+    EXPECT_THAT(list.patterns, ElementsAre("series", "a*"));
+    EXPECT_EQ(std::get<ListRequest>(parse_arguments({"list", "a*"})).topic, "");
+    EXPECT_THROW(parse_arguments({"list", "functions"}), UsageError);
+    EXPECT_THROW(parse_arguments({"list", "--", "ls"}), UsageError);
+}
+
+TEST(Cpus, AreListsOfRanges) {
+    EXPECT_EQ(parse_cpus("0-2,8,1"), Cpus({0, 1, 2, 8}));
+    EXPECT_EQ(parse_cpus(""), Cpus());
+    for (const char* bad : {",", "1,", "-1", "1-", "2-1", "1-2-3", "a", "1 2", "8192", "0-4294967296"})
+        EXPECT_EQ(parse_cpus(bad), std::nullopt) << bad;
+}
+
+PROPERTY(Cpus, ComeBackFromTheirText, (const std::set<uint8_t>& numbers)) {
+    std::string list;
+    for (const uint8_t cpu : numbers) list += (list.empty() ? "" : ",") + std::to_string(cpu);
+    RC_ASSERT(parse_cpus(list) == Cpus(numbers.begin(), numbers.end()));
 }
 
 TEST(FileNames, ExpandHostPidAndRank) {

@@ -15,6 +15,7 @@ namespace verbstat {
 
 inline Value counter(uint64_t number) { return {Kind::counter, number}; }
 inline Value gauge(uint64_t number) { return {Kind::gauge, number}; }
+inline Value event(const EventCount& count) { return {.event = count}; }
 
 // The sum of a name's series that have these labels.
 inline uint64_t total(const SeriesSet& series, const std::string& name, const Labels& labels = {}) {

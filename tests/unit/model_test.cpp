@@ -1,0 +1,100 @@
+// Event counts, ipc and suggestions.
+#include "loader/model/ipc.h"
+#include "loader/model/suggest.h"
+#include "tests/unit/support.h"
+
+namespace verbstat {
+namespace {
+
+TEST(EventCounts, AreScaledBeforeTheProbesAreTakenOut) {
+    const EventCount count{.raw = 300, .enabled_ns = 40, .running_ns = 30, .probe_cost = 100, .calls = 8};
+    EXPECT_EQ(count.gross(), 400);
+    EXPECT_EQ(count.net(), 300);
+    EXPECT_EQ(count.per_call(), 37.5);
+    EXPECT_EQ(count.probe_share(), 0.25);
+}
+
+TEST(EventCounts, StayInRange) {
+    EXPECT_EQ((EventCount{0, 10, 0}.net()), std::nullopt);
+    EXPECT_EQ((EventCount{5, 10, 10, 9}.net()), 0);
+    EXPECT_EQ((EventCount{5, 10, 10, 9}.probe_share()), 1);
+    EXPECT_EQ((EventCount{5, 10, 10}.per_call()), std::nullopt);
+    EXPECT_EQ((EventCount{1ULL << 50, 1ULL << 50, 1ULL << 49}.net()), 1ULL << 51);
+    EXPECT_EQ((EventCount{UINT64_MAX, 10, 1}.net()), UINT64_MAX);
+}
+
+PROPERTY(EventCounts, IntervalsAreWhatWasAdded, (const std::vector<std::array<uint32_t, 5>>& gains)) {
+    const SeriesId id{"events", {}};
+    SeriesSet now;
+    Differ differ;
+    for (const auto& fields : gains) {
+        const Value gain = event({fields[0], fields[1], fields[2], fields[3], fields[4]});
+        now[id] += gain;
+        RC_ASSERT(differ.advance(now) == (gain.is_zero() ? SeriesSet{} : SeriesSet{{id, gain}}));
+    }
+}
+
+struct Counted {
+    std::string event, mode;
+    EventCount count;
+};
+
+std::optional<Value> ipc(const std::vector<Counted>& events) {
+    SeriesSet series;
+    for (const Counted& counted : events)
+        series[{"call_events", {{"function", "f"}, {"event", counted.event}, {"mode", counted.mode}}}] =
+            event(counted.count);
+    add_ipc(series);
+    const auto found = series.find({"ipc", {{"function", "f"}}});
+    return found != series.end() ? std::optional(found->second) : std::nullopt;
+}
+
+Value metric(std::optional<double> ratio, const std::string& caveat = "") {
+    return {.kind = Kind::metric, .ratio = ratio, .caveat = caveat};
+}
+
+TEST(Ipc, IsInstructionsOverCycles) {
+    EXPECT_EQ(ipc({{"instructions", "user", {310, 2, 1, 20}}, {"cpu-cycles", "user", {420, 2, 2, 20}}}),
+              metric(1.5));
+    EXPECT_EQ(ipc({{"instructions", "user", {300}}}), std::nullopt);
+    EXPECT_EQ(ipc({{"instructions", "user", {300}}, {"cycles", "user", {0}}}), metric(std::nullopt));
+    EXPECT_EQ(ipc({{"instructions", "user", {0, 1, 0}}, {"cycles", "user", {5}}}), metric(std::nullopt));
+}
+
+TEST(Ipc, PairsEventsOfOneMode) {
+    EXPECT_EQ(ipc({{"instructions", "kernel", {100}},
+                   {"cycles", "kernel", {400}},
+                   {"instructions", "user", {3000}},
+                   {"cycles", "user", {1000}}}),
+              metric(0.25));
+    EXPECT_EQ(ipc({{"instructions:u", "user", {300}}, {"cycles", "all", {900}}, {"cycles:u", "user", {100}}}),
+              metric(3));
+    EXPECT_EQ(ipc({{"instructions:u", "user", {300}}, {"cycles", "all", {600}}}),
+              metric(0.5, "instructions and cycles were counted in different modes"));
+}
+
+TEST(Ipc, HasACaveatWhenTheProbesAreOverAFifth) {
+    EXPECT_EQ(ipc({{"instructions", "all", {100, 1, 1, 20}}, {"cycles", "all", {160}}}), metric(0.5));
+    EXPECT_EQ(ipc({{"instructions", "all", {100, 1, 1, 25}}, {"cycles", "all", {150}}}),
+              metric(0.5, "the probes' own cost was 25% of the instructions counted"));
+}
+
+TEST(Suggestions, AreTheNearestNames) {
+    const std::vector<std::string> known{"cycles", "ref-cycles", "page-faults", "minor-faults", "cycles"};
+    EXPECT_EQ(suggestion("page-fualts", known, "none"), "did you mean page-faults?");
+    EXPECT_EQ(suggestion("cycle", known, "none"), "did you mean cycles or ref-cycles?");
+    EXPECT_EQ(suggestion("zebra", known, "none"), "none");
+    EXPECT_EQ(suggestion("f", {"f1", "f2", "f3", "f4", "f5"}, ""), "did you mean f1, f2, f3 or f4?");
+    EXPECT_EQ(edit_distance("kitten", "Sitting"), 3);
+    EXPECT_EQ(edit_distance("abcd", "BADC"), 2);
+}
+
+PROPERTY(Suggestions, DistanceIsSymmetricAndBounded, (const std::string& one, const std::string& other)) {
+    const size_t distance = edit_distance(one, other);
+    RC_ASSERT(distance == edit_distance(other, one));
+    RC_ASSERT(distance <= std::max(one.size(), other.size()));
+    RC_ASSERT(edit_distance(one, one + other) == other.size());
+}
+
+}  // namespace
+}  // namespace verbstat
