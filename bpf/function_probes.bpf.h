@@ -43,11 +43,11 @@ static __always_inline bool may_begin(union vs_meter_site site, enum level level
 
 // `context` is null until the thread's first timed call. `whose` is NOT_OBSERVED unless a call begins.
 static __always_inline void handle(struct context* context, union vs_meter_site site, struct open_call* call,
-                                   __s64 whose) {
-    site.begins = whose != NOT_OBSERVED;
+                                   __s64 whose, bool in_process, bool ends) {
+    const bool begins = whose != NOT_OBSERVED;
     call->whose = whose;
     call->cpu = bpf_get_smp_processor_id();
-    if (!context && site.begins && !site.untimed) {
+    if (!context && begins && !site.untimed) {
         context = context_at(IN_THREAD, BPF_LOCAL_STORAGE_GET_F_CREATE);
         if (context) arrive(context, site);
         if (!context) lose(vs_loss_frames_full);
@@ -55,8 +55,11 @@ static __always_inline void handle(struct context* context, union vs_meter_site 
     if (context) {
         context->hit.site = site;
         context->hit.call = *call;
-        depart(context);
-    } else if (site.begins) {
+        if (in_process && meter.fault_gauges) charge_step_page(context);
+        __u32 index = begins ? begin_call(context) : SPARE;
+        if (ends) index = end_calls(context, index);
+        depart(context, index);
+    } else if (begins) {
         add_to_call(call, vs_measure_calls, 0, 1, 0);
     }
 }
@@ -88,7 +91,7 @@ int on_user_site(struct pt_regs* ctx) {
     } else {
         whose = user_verb_row(site, PT_REGS_PARM1(ctx));
     }
-    handle(context, site, &call, whose);
+    handle(context, site, &call, whose, true, site.ends);
     return 0;
 }
 
@@ -132,16 +135,28 @@ static __always_inline __u64 kernel_caller(void* ctx, bool kprobe) {
 #endif
 }
 
+// The kernel skips a fentry or fexit program that an interrupt has found running. It cannot find both twins
+// so.
+static __always_inline bool is_handled(struct context* context, union vs_meter_site site, __u64 stack) {
+    const __u64 hit = stack ^ (__u64)site.function << 54 ^ (__u64)site.begins << 63;
+    if (site.twin && context->last_hit == hit) return true;
+    context->last_hit = hit;
+    if (site.twin) __sync_fetch_and_add(&meter_state.rescued[site.begins], 1);
+    return false;
+}
+
 static __always_inline int on_kernel_site(void* ctx, bool kprobe, bool begins, __u64 stack) {
     union vs_meter_site site = {.cookie = bpf_get_attach_cookie(ctx)};
     site.begins = begins;
     site.ends = !begins;
     const enum level level = current_level();
+    if (site.twin && (level == IN_THREAD || level == IN_NMI)) return 0;
     if (level == IN_NMI) {
         if (config.machine_wide && may_begin(site, level)) lose(vs_loss_missed_probes);
         return 0;
     }
     struct context* context = context_at(level, 0);
+    if (!kprobe && level != IN_THREAD && context && is_handled(context, site, as_number(stack))) return 0;
     if (context && !arrive(context, site)) return 0;
     struct open_call call = {.stack = as_number(stack), .function = site.function | IN_KERNEL};
     __s64 whose = NOT_OBSERVED;
@@ -156,7 +171,7 @@ static __always_inline int on_kernel_site(void* ctx, bool kprobe, bool begins, _
                                         ? argument(ctx, kprobe, site.argument)
                                         : 0);
     }
-    handle(context, site, &call, whose);
+    handle(context, site, &call, whose, false, !begins);
     return 0;
 }
 

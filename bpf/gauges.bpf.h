@@ -56,6 +56,7 @@ struct context {
     __u8 busy;
     __u8 away;  // off a CPU, with its own values in `offset`
     __u8 lacks_step_page;
+    __u64 last_hit;  // in an interrupt
     struct hit hit;
     struct reading offset;  // from this CPU's values to its own, with its tolls so far
     struct open_call calls[VS_MAX_OPEN_CALLS];
@@ -92,10 +93,10 @@ static __always_inline struct bpf_perf_event_value read_event(__u32 event) {
     return (struct bpf_perf_event_value){0, bpf_ktime_get_ns() + (1ULL << 56), 0};
 }
 
-// A span over which the event was replaced, stopped with its CPU, or came to be unreadable has no count.
+// A span over which the event was replaced, or came to be unreadable, has no count. One with no time may
+// have: perf's clock can stand still between ticks.
 static __always_inline void mend_span(struct gauge* span, __u64 cpu_ns) {
-    if (!span->enabled || (span->enabled | span->running) >> 54 || span->count >> 63)
-        *span = (struct gauge){.enabled = cpu_ns};
+    if ((span->enabled | span->running) >> 54 || span->count >> 63) *span = (struct gauge){.enabled = cpu_ns};
     if (span->running > span->enabled) span->running = span->enabled;
 }
 

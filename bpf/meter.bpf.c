@@ -5,19 +5,9 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
-const volatile bool measures_calls;
-
 SEC("vs_tracepoint")
 int on_switch(__u64* ctx) {
-    if (measures_calls) switch_contexts((struct task_struct*)ctx[1], (struct task_struct*)ctx[2]);
-    credit_current_task();
-    return 0;
-}
-
-// Also run by the loader on each CPU, for the threads that are running then.
-SEC("raw_tp/sched_process_exit")
-int on_exit(void* ctx) {
-    credit_current_task();
+    switch_contexts((struct task_struct*)ctx[1], (struct task_struct*)ctx[2]);
     return 0;
 }
 
@@ -26,7 +16,6 @@ SEC("raw_tp/sched_process_exec")
 int on_exec(void* ctx) {
     struct task_struct* task = current_task();
     if (BPF_CORE_READ(task, real_parent, tgid) != config.own_tgid) return 0;
-    credit_current_task();
     if (follow(&followed, task)) lose(vs_loss_unreached_processes);
     return 0;
 }

@@ -52,6 +52,7 @@ union vs_meter_site {
         __u64 loops : 1;
         __u64 after_return : 1;  // a uretprobe
         __u64 trial : 1;         // on an empty call of verbstat's own; `function` is then the trap on trial
+        __u64 twin : 1;          // it runs after another like it, and stands in if that one is skipped
         __u64 trap : 2;
         __u64 subject : 4;
         __u64 argument : 3;
@@ -78,6 +79,7 @@ struct vs_meter_state {
     __u64 tolls[vs_trap_count][VS_GAUGES];  // from one probe's last reading to the next one's first
     __u64 trials[vs_trap_count][VS_MAX_TRIALS][VS_GAUGES];  // ~0 where the event did not run throughout
     struct vs_device_name devices[VS_MAX_DEVICE_NAMES];
+    __u64 rescued[2];  // by twins: returns, and entries
     __u32 trials_used[vs_trap_count];
     __u32 devices_used;
 };

@@ -48,7 +48,8 @@ __noinline int survey_call(struct context* context, __u64 index) {
 }
 
 // Returns the index of the call that the hit begins, or SPARE.
-static __always_inline __u32 begin_call(struct context* context) {
+__noinline __u32 begin_call(struct context* context) {
+    if (!context) return SPARE;
     struct hit* hit = &context->hit;
     hit->repeats = hit->levels = 0;
     hit->innermost = hit->abandoned = NO_CALL;
@@ -198,19 +199,20 @@ static __always_inline bool arrive(struct context* context, union vs_meter_site 
     return true;
 }
 
-// Handles `context->hit`, and takes the last reading.
-__noinline int depart(struct context* context) {
+// `begun` is the call that the same hit has begun, or SPARE. Returns SPARE.
+__noinline __u32 end_calls(struct context* context, __u32 begun) {
+    if (!context) return SPARE;
+#pragma nounroll
+    for (__u32 gauge = 0; begun != SPARE && gauge < meter.gauges; gauge++)
+        start_on_arrival(context, begun, gauge);
+#pragma nounroll
+    for (__u32 i = 0; i < VS_MAX_OPEN_CALLS && context->open >> i; i++) end_call(context, i);
+    return SPARE;
+}
+
+// As late in a probe as can be. The last reading goes to `index`.
+__noinline int depart(struct context* context, __u32 index) {
     if (!context) return 0;
-    if (meter.fault_gauges && !(context->hit.call.function & IN_KERNEL)) charge_step_page(context);
-    __u32 index = context->hit.site.begins ? begin_call(context) : SPARE;
-    if (context->hit.site.ends) {
-#pragma nounroll
-        for (__u32 gauge = 0; index != SPARE && gauge < meter.gauges; gauge++)
-            start_on_arrival(context, index, gauge);
-#pragma nounroll
-        for (__u32 i = 0; i < VS_MAX_OPEN_CALLS && context->open >> i; i++) end_call(context, i);
-        index = SPARE;
-    }
     if (context->open) {
         take_reading(context, index);
 #pragma nounroll

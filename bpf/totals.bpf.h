@@ -31,12 +31,14 @@ __noinline int credit_event(__u32 index, int row) {
     return 0;
 }
 
-static __always_inline void credit_current_task(void) {
-    if (!meter.totals) return;
+// At each switch, exec and exit, and on each CPU when the loader asks.
+SEC("raw_tp")
+int credit_thread(void* ctx) {
     struct task_struct* task = current_task();
     // As in perf, a target's count ends with it, though it takes a little longer to leave the CPU.
     const bool counts = state.counting && (config.machine_wide || !BPF_CORE_READ(task, exit_state));
     const int row = counts ? task_row((__u64)task, 0, 0) : NOT_OBSERVED;
 #pragma nounroll
     for (__u32 i = 0; i < meter.totals; i++) credit_event(i, row);
+    return 0;
 }

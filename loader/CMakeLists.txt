@@ -9,7 +9,7 @@ endfunction()
 
 verbstat_library(model model ipc report series suggest)
 
-verbstat_library(host host account address_space cgroups cpus elf_file machine process program returns)
+verbstat_library(host host account address_space cgroups cpus elf_file machine process program returns together)
 target_link_libraries(verbstat_host PUBLIC verbstat_model PRIVATE PkgConfig::libelf PkgConfig::capstone fmt::fmt)
 
 verbstat_library(events events event generic pmus resolve syntax vendor)

@@ -22,6 +22,7 @@ std::string meaning(const std::string& cause, Subject subject) {
         {"objects_full", "objects did not fit the table, so `live` is short; raise --max-objects"},
         {"cut_chains", "request chains were too long to walk; raise --max-chain"},
         {"cut_maps", "maps of a --bpf object had more than 65,536 entries, and the rest were not read"},
+        {"late_cpus", "CPUs came online, and their events were counted from up to 100 ms later"},
         {"missed_probes", "probes were skipped by the kernel; --attach fentry loses least"},
         {"missed_returns", "calls were seen to begin but not to return; --attach fentry loses least"},
         {"frames_full", "calls began while too many others were in progress"},

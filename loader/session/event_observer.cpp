@@ -118,25 +118,23 @@ void EventObserver::attend() {
 }
 
 void EventObserver::stop() {
-    Snapshot native;
-    report_native(native);
-    native_at_stop_ = std::move(native);
+    native_at_stop_ = read_native();
     if (meter_) meter_->stop();
 }
 
-void EventObserver::report_native(Snapshot& snapshot) const {
+Snapshot EventObserver::read_native() const {
+    Snapshot snapshot;
     if (cpu_totals_) cpu_totals_->report(snapshot);
     if (command_totals_) command_totals_->report(snapshot);
+    return snapshot;
 }
 
 void EventObserver::report(Snapshot& snapshot) {
     std::vector<std::string>& notes = snapshot.health.notes;
-    if (native_at_stop_) {
-        snapshot.series.insert(native_at_stop_->series.begin(), native_at_stop_->series.end());
-        notes.insert(notes.end(), native_at_stop_->health.notes.begin(), native_at_stop_->health.notes.end());
-    } else {
-        report_native(snapshot);
-    }
+    Snapshot native = native_at_stop_ ? *native_at_stop_ : read_native();
+    snapshot.series.merge(native.series);
+    notes.insert(notes.end(), native.health.notes.begin(), native.health.notes.end());
+    for (const auto& [cause, count] : native.health.lost) snapshot.health.lose(cause, count);
     if (meter_) meter_->report(snapshot);
     if (meter_ || cpu_totals_ || command_totals_) snapshot.health.sources.push_back({"pmu", SourceState::on});
     if (options_.grouping.verb) declare_unmeasured_verbs(snapshot);

@@ -32,7 +32,7 @@ private:
     void plan_functions(MeterPlan& plan);
     void plan_verbs(MeterPlan& plan);
     void plan_totals(const std::vector<Event>& events, MeterPlan& plan);
-    void report_native(Snapshot& snapshot) const;
+    [[nodiscard]] Snapshot read_native() const;
     void declare_unmeasured_verbs(Snapshot& snapshot) const;
 
     const SessionOptions& options_;

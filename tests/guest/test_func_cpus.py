@@ -1,11 +1,13 @@
-"""Chosen CPUs, and CPUs that come and go. func and stat watch the same work side by side."""
+"""Interrupts, chosen CPUs, and CPUs that come and go. func and stat watch the same work side by side."""
 
+import os
+import time
 from pathlib import Path
 
 import pytest
 
 from support.attach import BOUND
-from support.functions import FAULTS, GATE, await_fresh_interval, calls, faults, primed, release, start
+from support.functions import FAULTS, GATE, await_fresh_interval, calls, faults, primed, release, start, watch
 from support.network import QUICK_START
 
 SECOND_CPU = Path("/sys/devices/system/cpu/cpu1/online")
@@ -58,3 +60,21 @@ def test_cpu_that_is_offline_at_first_and_again_later(launch, second_cpu):
     assert stat.sum("events", cpu=1) == 10 * PAGES
     # The target also faults once for its first uprobe.
     assert stat.sum("events", cpu=0) - 5 * PAGES in (0, 1)
+    assert func.lost == stat.lost == {"late_cpus": 2}
+
+
+def test_calls_in_interrupts_are_apart_from_processes(launch):
+    """The timer's tick runs in an interrupt, and /proc/interrupts counts no fewer than func does."""
+    def ticks():
+        line, = (line for line in Path("/proc/interrupts").read_text().splitlines() if "LOC:" in line)
+        return sum(int(word) for word in line.split() if word.isdigit())
+
+    before = ticks()
+    observer = watch(launch, "hrtimer_interrupt", "__x64_sys_getppid", "-a", "-e", "none", "--by", "process")
+    for _ in range(5):
+        os.getppid()
+        time.sleep(0.01)
+    report = observer.finish().total()
+    in_interrupts = calls(report, "comm", function="hrtimer_interrupt")
+    assert list(in_interrupts) == ["[interrupt]"] and 5 <= in_interrupts["[interrupt]"] <= ticks() - before
+    assert report.sum("calls", function="__x64_sys_getppid", pid=os.getpid()) == 5

@@ -221,3 +221,10 @@ def test_table(launch):
     assert re.search(r"touch_pages\b.*\b(767|59)\b", run.stderr), run.stderr
     assert "page-faults" in run.stderr
     assert "touch_inner" not in run.stderr, "no rows of zeros"
+
+
+def test_the_kernels_page_for_stepping_is_the_probes_cost(launch):
+    run = launch.func(*named(FAULTS, "touch_pages"), "-e", "page-faults", command=[FAULTS, "touch_pages", 3, 10])
+    entry = run.finish().total().one("call_events")
+    # It faults inside the call only if the first instruction is one that the kernel steps.
+    assert (entry["value"], entry["per_call"], entry["raw"] - entry["probe_cost"]) == (30, 10, 30)

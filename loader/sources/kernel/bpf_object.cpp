@@ -4,6 +4,8 @@
 
 #include <mutex>
 
+#include "loader/host/together.h"
+
 namespace verbstat {
 namespace {
 
@@ -20,12 +22,17 @@ int set_target(bpf_program* program, bpf_prog_load_opts* options, long /*cookie*
     const auto target = targets_being_loaded->find(program);
     if (target == targets_being_loaded->end()) return -EINVAL;
     // Only here does libbpf show all that a load of the relocated program takes.
-    for (auto [copy, end] = copies_being_loaded->equal_range(program); copy != end; ++copy) {
-        aim(*options, copy->second->target);
-        copy->second->program =
+    std::vector<ProgramCopy*> copies;
+    for (auto [copy, end] = copies_being_loaded->equal_range(program); copy != end; ++copy)
+        copies.push_back(copy->second);
+    constexpr size_t kMostThreads = 8;
+    for_each_together(copies.size(), kMostThreads, [&](size_t i) {
+        bpf_prog_load_opts own = *options;
+        aim(own, copies[i]->target);
+        copies[i]->program =
             Fd(bpf_prog_load(BPF_PROG_TYPE_TRACING, bpf_program__name(program), "GPL",
-                             bpf_program__insns(program), bpf_program__insn_cnt(program), options));
-    }
+                             bpf_program__insns(program), bpf_program__insn_cnt(program), &own));
+    });
     aim(*options, target->second);
     return 0;
 }

@@ -4,10 +4,9 @@
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 
-#include <algorithm>
-#include <atomic>
 #include <fstream>
-#include <thread>
+
+#include "loader/host/together.h"
 
 namespace verbstat {
 
@@ -36,23 +35,10 @@ Attachment attach_perf_probe(const ProbeSite& site, int program, uint64_t cookie
 
 void detach_together(std::vector<Attachment>& attachments) {
     constexpr size_t kMostThreads = 32;
-    std::atomic<size_t> next = 0;
-    const auto work = [&] {
-        for (size_t i = next++; i < attachments.size(); i = next++) {
-            attachments[i].link.reset();
-            attachments[i].event.reset();
-        }
-    };
-    {
-        std::vector<std::jthread> threads;
-        try {
-            while (threads.size() + 1 < std::min(kMostThreads, attachments.size()))
-                threads.emplace_back(work);
-        } catch (const std::system_error&) {
-            // Fewer threads only take longer.
-        }
-        work();
-    }
+    for_each_together(attachments.size(), kMostThreads, [&](size_t i) {
+        attachments[i].link.reset();
+        attachments[i].event.reset();
+    });
     attachments.clear();
 }
 

@@ -40,8 +40,11 @@ void CpuEvents::refresh() {
         cpu.open.clear();
         cpu.life = life;
         open_on(number, cpu);
+        if (started_ && cpu.life != 0) ++late_;
     }
 }
+
+void CpuEvents::describe(Health& health) const { health.lose("late_cpus", late_); }
 
 void CpuEvents::open_on(uint32_t number, Cpu& cpu) {
     int leader = -1;

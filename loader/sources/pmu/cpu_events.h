@@ -5,7 +5,7 @@
 #include <map>
 
 #include "loader/events/event.h"
-#include "loader/model/series.h"
+#include "loader/model/report.h"
 
 namespace verbstat {
 
@@ -20,6 +20,7 @@ public:
 
     // Takes on the CPUs that have come online. The kernel does not resume an event that was on one.
     void refresh();
+    void describe(Health& health) const;
     // By CPU and then event.
     [[nodiscard]] std::map<uint32_t, std::vector<EventCount>> read() const;
 
@@ -36,6 +37,7 @@ private:
     bool pinned_;
     OnOpen on_open_;
     bool started_ = false;
+    uint64_t late_ = 0;
     std::map<uint32_t, Cpu> cpus_;
 };
 

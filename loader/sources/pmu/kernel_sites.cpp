@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <span>
 
 #include "loader/sources/kernel/trials.h"
@@ -47,9 +48,13 @@ KernelSites::KernelSites(const bpf_object* object, const std::vector<KernelSite>
         const auto target = obstacle != 0 || site.ambiguous
                                 ? std::nullopt
                                 : types.find_function(site.function.name, site.function.module);
-        probed_.push_back({site, {target.value_or(TracingTarget{})}, {target.value_or(TracingTarget{})}});
+        probed_.push_back({site, target});
     }
-    if (obstacle == 0) probed_.push_back({trial_site(trials::kIdleFunction, vs_trap_fentry)});
+    if (obstacle == 0) {
+        probed_.push_back({trial_site(trials::kIdleFunction, vs_trap_fentry), idle_target_});
+        probed_.back().site.in_interrupts =
+            std::any_of(sites.begin(), sites.end(), std::mem_fn(&KernelSite::in_interrupts));
+    }
     for (bpf_program* program : {fentry_, fexit_}) bpf_program__set_autoload(program, obstacle == 0);
     for (bpf_program* program : {kprobe_, kretprobe_})
         bpf_program__set_autoload(program, mechanism != Mechanism::fentry);
@@ -58,8 +63,10 @@ KernelSites::KernelSites(const bpf_object* object, const std::vector<KernelSite>
 KernelSites::~KernelSites() {
     std::vector<Attachment> all;
     for (Probed& probed : probed_) {
-        all.push_back(std::move(probed.at_entry));
-        all.push_back(std::move(probed.at_exit));
+        for (End* end : {&probed.entry, &probed.exit}) {
+            all.push_back(std::move(end->attachment));
+            all.push_back(std::move(end->twins_attachment));
+        }
     }
     detach_together(all);
 }
@@ -67,21 +74,34 @@ KernelSites::~KernelSites() {
 void KernelSites::add_targets(TracingTargets& targets, ProgramCopies& copies) {
     if (idle_target_) targets[fentry_] = targets[fexit_] = *idle_target_;
     for (Probed& probed : probed_) {
-        if (probed.entry.target.id != 0) copies.insert({{fentry_, &probed.entry}, {fexit_, &probed.exit}});
+        if (!probed.target) continue;
+        for (const auto& [program, end] : {std::pair(fentry_, &probed.entry), {fexit_, &probed.exit}}) {
+            end->copy.target = end->twin.target = *probed.target;
+            // The programs that libbpf loads are aimed at the idle function.
+            if (probed.site.cookie.trial == 0) copies.emplace(program, &end->copy);
+            if (probed.site.in_interrupts) copies.emplace(program, &end->twin);
+        }
     }
 }
 
 bool KernelSites::attach_trampoline(Probed& probed, bool entry) {
-    // The programs that libbpf loaded are aimed at the idle function.
-    const int program = probed.site.cookie.trial != 0 ? bpf_program__fd(entry ? fentry_ : fexit_)
-                                                      : (entry ? probed.entry : probed.exit).program.get();
-    if (program < 0) return false;
-    bpf_link_create_opts options{};
-    options.sz = sizeof options;
-    options.tracing.cookie = with_trap(probed.site.cookie, vs_trap_fentry);
-    Fd& link = (entry ? probed.at_entry : probed.at_exit).link;
-    link = Fd(bpf_link_create(program, 0, entry ? BPF_TRACE_FENTRY : BPF_TRACE_FEXIT, &options));
-    return static_cast<bool>(link);
+    End& end = entry ? probed.entry : probed.exit;
+    const auto attach = [&](int program, bool twin) {
+        vs_meter_site site = probed.site.cookie;
+        site.twin = twin ? 1 : 0;
+        bpf_link_create_opts options{};
+        options.sz = sizeof options;
+        options.tracing.cookie = with_trap(site, vs_trap_fentry);
+        return program < 0
+                   ? Fd()
+                   : Fd(bpf_link_create(program, 0, entry ? BPF_TRACE_FENTRY : BPF_TRACE_FEXIT, &options));
+    };
+    // The newer runs first.
+    end.twins_attachment.link = attach(end.twin.program.get(), true);
+    end.attachment.link = attach(
+        probed.site.cookie.trial != 0 ? bpf_program__fd(entry ? fentry_ : fexit_) : end.copy.program.get(),
+        false);
+    return static_cast<bool>(end.attachment.link);
 }
 
 // A kretprobe replaces the return address, so the kprobe must be the newer and run first.
@@ -92,12 +112,13 @@ void KernelSites::attach_kprobes(Probed& probed) {
             {"kprobe", function.address != 0 ? "" : function.name, function.address, program == kretprobe_},
             bpf_program__fd(program), with_trap(probed.site.cookie, vs_trap_kprobe));
     };
-    probed.at_entry = {};
-    if (mechanism_ != Mechanism::fentry && (probed.at_exit = attach(kretprobe_)).link &&
-        (probed.at_entry = attach(kprobe_)).link)
+    probed.entry = {};
+    probed.exit = {};
+    if (mechanism_ != Mechanism::fentry && (probed.exit.attachment = attach(kretprobe_)).link &&
+        (probed.entry.attachment = attach(kprobe_)).link)
         return;
     const int error = errno;
-    probed.at_exit = {};
+    probed.exit.attachment = {};
     if (probed.site.optional) {
         if (probed.site.cookie.trial == 0) refused_.push_back(function.name);
     } else if (mechanism_ == Mechanism::fentry) {
@@ -120,7 +141,7 @@ void KernelSites::attach_entries() {
 
 void KernelSites::attach_exits() {
     for (Probed& probed : probed_) {
-        if (probed.at_entry.link && !probed.at_exit.link && !attach_trampoline(probed, false))
+        if (probed.entry.attachment.link && !probed.exit.attachment.link && !attach_trampoline(probed, false))
             attach_kprobes(probed);
     }
     if (uses_kprobes())
@@ -129,7 +150,7 @@ void KernelSites::attach_exits() {
 
 bool KernelSites::uses_kprobes() const {
     return std::any_of(probed_.begin(), probed_.end(),
-                       [](const Probed& probed) { return static_cast<bool>(probed.at_entry.event); });
+                       [](const Probed& probed) { return static_cast<bool>(probed.entry.attachment.event); });
 }
 
 void KernelSites::run_trial() const {
@@ -143,12 +164,12 @@ std::pair<uint64_t, uint64_t> KernelSites::missed(Inspector& inspector) const {
     if (uses_kprobes())
         missed = {recursion_misses(bpf_program__fd(kprobe_)), recursion_misses(bpf_program__fd(kretprobe_))};
     for (const Probed& probed : probed_) {
-        if (!probed.at_entry.link || probed.site.cookie.trial != 0) continue;
-        const bool kprobe = static_cast<bool>(probed.at_entry.event);
-        missed.first += kprobe ? inspector.missed(probed.at_entry.event.get())
-                               : recursion_misses(probed.entry.program.get());
-        missed.second += kprobe ? inspector.missed(probed.at_exit.event.get())
-                                : recursion_misses(probed.exit.program.get());
+        if (!probed.entry.attachment.link || probed.site.cookie.trial != 0) continue;
+        const bool kprobe = static_cast<bool>(probed.entry.attachment.event);
+        missed.first += kprobe ? inspector.missed(probed.entry.attachment.event.get())
+                               : recursion_misses(probed.entry.copy.program.get());
+        missed.second += kprobe ? inspector.missed(probed.exit.attachment.event.get())
+                                : recursion_misses(probed.exit.copy.program.get());
     }
     return missed;
 }

@@ -14,8 +14,9 @@ namespace verbstat {
 struct KernelSite {
     KernelFunction function;  // with no module for the kernel's own
     vs_meter_site cookie;
-    bool ambiguous = false;  // BTF may mean another function by its name
-    bool optional = false;   // a refusal is no error
+    bool ambiguous = false;      // BTF may mean another function by its name
+    bool optional = false;       // a refusal is no error
+    bool in_interrupts = false;  // such calls count, so its programs have twins
 };
 
 class KernelSites {
@@ -41,10 +42,14 @@ public:
     void describe(Health& health) const;
 
 private:
+    struct End {
+        ProgramCopy copy, twin;
+        Attachment attachment, twins_attachment;
+    };
     struct Probed {
         KernelSite site;
-        ProgramCopy entry, exit;  // with no target if it takes kprobes
-        Attachment at_entry, at_exit;
+        std::optional<TracingTarget> target;  // nothing if it takes kprobes
+        End entry, exit;
     };
     bool attach_trampoline(Probed& probed, bool entry);
     void attach_kprobes(Probed& probed);

@@ -103,6 +103,7 @@ std::vector<KernelSite> Meter::kernel_sites(KernelTypes& types) {
                         function.address != 0,
                         plan_.optional.contains(i)};
         site.cookie.function = i;
+        site.in_interrupts = plan_.scope.machine_wide;
         const auto qp =
             plan_.grouping.qp ? types.find_argument(function.symbol, module, "ib_qp") : std::nullopt;
         if (qp && *qp < kArgumentsInRegisters) {
@@ -118,7 +119,6 @@ void Meter::configure(const vs_store_config& config, KernelTypes& types) {
     const Gauges& gauges = plan_.gauges;
     const KernelOptions& scope = plan_.scope;
     skeleton_->rodata->config = config;
-    skeleton_->rodata->measures_calls = plan_.has_user_calls() || plan_.has_kernel_calls();
     skeleton_->rodata->meter = {.cpus = config.banks,
                                 .gauges = gauges.count(),
                                 .user_gauges = gauges.in_user,
@@ -138,8 +138,8 @@ void Meter::configure(const vs_store_config& config, KernelTypes& types) {
     if (!scope.follow_running) bpf_map__set_max_entries(maps.followed_threads, 1);
 
     auto& programs = skeleton_->progs;
-    bpf_program__set_autoload(programs.on_switch, true);
-    bpf_program__set_autoload(programs.on_exit, !plan_.totals.empty());
+    bpf_program__set_autoload(programs.on_switch, plan_.has_user_calls() || plan_.has_kernel_calls());
+    bpf_program__set_autoload(programs.credit_thread, !plan_.totals.empty());
     bpf_program__set_autoload(programs.on_exec, scope.follow_children);
     bpf_program__set_autoload(programs.on_fork, scope.follow_children || scope.follow_running);
     bpf_program__set_autoload(programs.on_free, scope.follow_children || scope.follow_running);
@@ -165,7 +165,9 @@ void Meter::attach_tracepoints() {
     const auto& programs = skeleton_->progs;
     for (const auto& [program, name] :
          {std::pair<const bpf_program*, const char*>{programs.on_switch, nullptr},
-          {programs.on_exit, "sched_process_exit"},
+          {programs.credit_thread, "sched_switch"},
+          {programs.credit_thread, "sched_process_exit"},
+          {programs.credit_thread, "sched_process_exec"},
           {programs.on_exec, "sched_process_exec"},
           {programs.on_fork, "sched_process_fork"},
           {programs.on_free, "sched_process_free"}}) {
@@ -190,7 +192,7 @@ void Meter::start() {
     }
     settle_tolls(plan_.gauges, skeleton_->bss->meter_state);
     for (const vs_notice& notice : notices_->take()) user_sites_.add_target(notice.pid, false);
-    missed_before_ = kernel_sites_->missed(inspector_);
+    missed_before_ = missed();
     credit_running_threads();
     __atomic_store_n(&skeleton_->bss->state.counting, 1, __ATOMIC_SEQ_CST);
 }
@@ -208,8 +210,16 @@ void Meter::credit_running_threads() const {
         options.sz = sizeof options;
         options.flags = BPF_F_TEST_RUN_ON_CPU;
         options.cpu = cpu;
-        bpf_prog_test_run_opts(bpf_program__fd(skeleton_->progs.on_exit), &options);
+        bpf_prog_test_run_opts(bpf_program__fd(skeleton_->progs.credit_thread), &options);
     }
+}
+
+// A twin stands in just after the skip, so what the twins have done is read last.
+std::pair<uint64_t, uint64_t> Meter::missed() {
+    const auto [entries, returns] = kernel_sites_->missed(inspector_);
+    const auto& rescued = skeleton_->bss->meter_state.rescued;
+    return {entries - std::min<uint64_t>(entries, load(rescued[1])),
+            returns - std::min<uint64_t>(returns, load(rescued[0]))};
 }
 
 void Meter::attend() {
@@ -224,7 +234,7 @@ void Meter::refresh() {
 
 void Meter::stop() {
     credit_running_threads();
-    missed_at_stop_ = kernel_sites_->missed(inspector_);
+    missed_at_stop_ = missed();
     __atomic_store_n(&skeleton_->bss->state.counting, 0, __ATOMIC_SEQ_CST);
     attend();
 }
@@ -233,9 +243,10 @@ void Meter::report(Snapshot& snapshot) {
     if (!missed_at_stop_) credit_running_threads();
     reader_->report(skeleton_->bss->state, snapshot);
     Health& health = snapshot.health;
-    const auto [entries, returns] = missed_at_stop_ ? *missed_at_stop_ : kernel_sites_->missed(inspector_);
-    health.lose(names::loss(vs_loss_missed_probes), entries - missed_before_.first);
-    health.lose(names::loss(vs_loss_missed_returns), returns - missed_before_.second);
+    const auto [entries, returns] = missed_at_stop_ ? *missed_at_stop_ : missed();
+    health.lose(names::loss(vs_loss_missed_probes), entries - std::min(entries, missed_before_.first));
+    health.lose(names::loss(vs_loss_missed_returns), returns - std::min(returns, missed_before_.second));
+    events_->describe(health);
     kernel_sites_->describe(health);
     user_sites_.describe(health);
     if (!has_read_value_ && plan_.gauges.events.size() + plan_.totals.size() != 0)

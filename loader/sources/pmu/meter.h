@@ -41,6 +41,8 @@ private:
     void open_events();
     void attach_tracepoints();
     void credit_running_threads() const;
+    // Entries and returns.
+    std::pair<uint64_t, uint64_t> missed();
 
     MeterPlan plan_;
     std::vector<uint32_t> pids_;

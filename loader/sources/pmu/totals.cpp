@@ -58,6 +58,11 @@ void CommandTotals::report(Snapshot& snapshot) const {
             "events are counted in user mode only; use sudo, or lower kernel.perf_event_paranoid");
 }
 
+void CpuTotals::report(Snapshot& snapshot) const {
+    snapshot.series.merge(difference(read(), before_));
+    open_.describe(snapshot.health);
+}
+
 SeriesSet CpuTotals::read() const {
     SeriesSet series;
     for (const auto& [cpu, counts] : open_.read()) {

@@ -32,7 +32,7 @@ public:
 
     void start() { before_ = read(); }
     void refresh() { open_.refresh(); }
-    void report(Snapshot& snapshot) const { snapshot.series.merge(difference(read(), before_)); }
+    void report(Snapshot& snapshot) const;
 
 private:
     [[nodiscard]] SeriesSet read() const;

@@ -34,6 +34,7 @@ std::vector<KernelSite> kernel_verb_sites(const KernelDevices& devices) {
             if (site.function == function) return;
         }
         KernelSite& site = sites.emplace_back(KernelSite{function, {.cookie = 0}});
+        site.in_interrupts = vs_is_data_path(verb) != 0;
         site.cookie.function = verb;
         site.cookie.subject = subject;
         site.cookie.argument = telling_argument(verb);
