@@ -4,7 +4,7 @@
 #include <CLI/Formatter.hpp>
 
 #include "cli/option_kinds.h"
-#include "cli/render/subject.h"
+#include "loader/model/run.h"
 
 namespace verbstat {
 namespace {

@@ -1,20 +1,18 @@
 // `verbstat stat`, and `verbstat func`, which is the same with functions to measure.
 #pragma once
 
-#include <string>
-
+#include "cli/presenter.h"
 #include "loader/session/options.h"
 
 namespace verbstat {
 
-enum class Format { table, json };
-
 struct StatRequest {
     SessionOptions session;
-    Format format = Format::table;
-    std::string output;  // empty for the standard streams
-    bool strict = false;
+    Presentation presentation;
 };
+
+// Loads the metrics, and has the session count the events that they need.
+Metrics prepare_metrics(const MetricOptions& options, SessionOptions& session);
 
 // Returns the exit status.
 int run_stat(StatRequest request);

@@ -9,6 +9,9 @@ endfunction()
 
 verbstat_library(model model ipc report series suggest)
 
+add_subdirectory(formula)
+add_subdirectory(record)
+
 verbstat_library(host host account address_space cgroups cpus elf_file machine process program returns together)
 target_link_libraries(verbstat_host PUBLIC verbstat_model PRIVATE PkgConfig::libelf PkgConfig::capstone fmt::fmt)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/render/grid.h"
-#include "cli/render/subject.h"
+#include "loader/model/run.h"
 #include "loader/model/report.h"
 
 namespace verbstat {

@@ -1,7 +1,7 @@
 // A report for a person to read at a glance.
 #pragma once
 
-#include "cli/render/subject.h"
+#include "loader/model/run.h"
 #include "loader/model/report.h"
 
 namespace verbstat {

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "loader/model/run.h"
 #include "loader/model/series.h"
 
 namespace verbstat {
@@ -67,6 +68,7 @@ struct Report : Snapshot {
     using Time = std::chrono::system_clock::time_point;
 
     Type type = total;
+    Run run;
     std::string host;
     std::optional<int> rank;
     std::vector<std::string> command;

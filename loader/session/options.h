@@ -24,6 +24,7 @@ struct SessionOptions {
 
     std::vector<std::string> functions;  // if there are any, they are measured in place of verbs
     std::vector<std::string> events;     // each as given to -e
+    std::vector<std::string> metric_events;  // counted too, wherever they can be
     std::vector<std::string> bpf_objects;
 
     std::string device;  // "NAME" or "NAME/PORT"; empty for all

@@ -1,0 +1,43 @@
+// The last steps of every command that reports: metrics, a format, an output and the exit status.
+#pragma once
+
+#include "cli/output.h"
+#include "loader/formula/metrics.h"
+
+namespace verbstat {
+
+enum class Format { table, json, csv };
+
+struct Presentation {
+    Format format = Format::table;
+    std::string output;  // empty for the standard streams
+    bool strict = false;
+    MetricOptions metrics;
+    std::vector<std::string> series;  // globs of the names to show; none for all
+
+    [[nodiscard]] bool is_to_file() const { return !output.empty() && output != "-"; }
+};
+
+// `standard` is the stream to use without -o.
+Output open_output(const Presentation& presentation, int standard = STDOUT_FILENO);
+
+// Says why a gate failed, and returns the exit status that the total calls for.
+int judge(const Presentation& presentation, const Metrics& metrics, const Report& total);
+
+class Presenter {
+public:
+    Presenter(Presentation presentation, Metrics metrics, int standard = STDOUT_FILENO);
+
+    // False if the reader has gone away.
+    bool show(Report report);
+    [[nodiscard]] int status() const { return status_; }
+
+private:
+    Presentation presentation_;
+    Metrics metrics_;
+    Output output_;
+    bool begun_ = false;
+    int status_ = 0;
+};
+
+}  // namespace verbstat

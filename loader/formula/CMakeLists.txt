@@ -1,0 +1,1 @@
+# Formulas work on series, and know nothing of sources.

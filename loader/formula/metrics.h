@@ -1,0 +1,43 @@
+// The metrics and gates of one command.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "loader/model/metric.h"
+#include "loader/model/report.h"
+
+namespace verbstat {
+
+struct MetricOptions {
+    std::vector<std::string> wanted;  // -M: "NAME = FORMULA", or names of metrics or groups with commas between
+    std::vector<std::string> files;   // --metrics
+    std::vector<std::string> gates;   // --fail-if
+};
+
+const std::vector<MetricDefinition>& built_in_metrics();
+
+class Metrics {
+public:
+    // The options add to the recorded metrics, and replace those of the same name. Throws a UsageError.
+    explicit Metrics(const MetricOptions& options, const std::vector<MetricDefinition>& recorded = {});
+
+    // All that a recording must keep in order to show the same metrics.
+    [[nodiscard]] std::vector<MetricDefinition> definitions() const;
+
+    // The names in use that are neither series nor metrics, each as -e would take it.
+    [[nodiscard]] std::vector<std::string> events() const;
+    // Throws a TextError for a name that the run cannot have. `other_events` gives more names to suggest.
+    void check(const Run& run, const std::function<std::vector<std::string>()>& other_events = {}) const;
+
+    // Adds each metric's series, and notes on what could not be evaluated.
+    void apply(Report& report) const;
+    // A sentence for each gate that is true or null.
+    [[nodiscard]] std::vector<std::string> failed_gates(const Report& total) const;
+
+private:
+    struct Program;
+    std::shared_ptr<const Program> program_;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,1 @@
+# Recordings need no privilege, and no BPF.

@@ -1,0 +1,42 @@
+// Recordings, standing in for the sources.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "loader/model/metric.h"
+#include "loader/model/report.h"
+
+namespace verbstat {
+
+struct ReplayOptions {
+    std::vector<std::string> inputs;  // "-" is the standard input; several are merged
+    std::optional<std::chrono::nanoseconds> interval;  // coarser than the recorded one
+    bool all_intervals = false;  // also those that the live run would not have shown
+    bool total_only = false;
+    std::optional<std::chrono::nanoseconds> from, to;  // since the start
+    std::optional<std::vector<std::string>> by;        // the words of --by; nothing keeps the recorded split
+    std::vector<std::string> where;                    // LABEL=GLOB or LABEL!=GLOB
+};
+
+class Replay {
+public:
+    // Reads the inputs' headers. Throws an Error that names the file.
+    explicit Replay(const ReplayOptions& options);
+    Replay(const Replay&) = delete;
+    Replay& operator=(const Replay&) = delete;
+    ~Replay();
+
+    // As the reports will have it.
+    [[nodiscard]] const Run& run() const;
+    [[nodiscard]] const std::vector<MetricDefinition>& metrics() const;
+
+    // Any intervals and then the total, without metrics, until the sink returns false.
+    void play(const std::function<bool(Report)>& sink);
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace verbstat
