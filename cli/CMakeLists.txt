@@ -1,14 +1,15 @@
 # Renderers know series and nothing of sources.
-add_library(verbstat_render STATIC
-  render/checkup_table.cpp render/custom_table.cpp render/event_table.cpp render/findings_text.cpp
-  render/grid.cpp render/health_text.cpp render/json.cpp render/listing_table.cpp render/row_labels.cpp
-  render/section_table.cpp render/sections.cpp render/table.cpp render/text.cpp)
+file(GLOB renderers CONFIGURE_DEPENDS render/*.cpp)
+add_library(verbstat_render STATIC ${renderers})
 target_link_libraries(verbstat_render PUBLIC verbstat_model PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
-add_library(verbstat_commands STATIC arguments.cpp doctor.cpp list.cpp output.cpp stat.cpp)
+file(GLOB commands CONFIGURE_DEPENDS *.cpp)
+list(FILTER commands EXCLUDE REGEX main.cpp)
+add_library(verbstat_commands STATIC ${commands})
+include(script.cmake OPTIONAL)
 target_compile_definitions(verbstat_commands PRIVATE VERBSTAT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbstat_commands
-  PUBLIC verbstat_render verbstat_session PRIVATE verbstat_events verbstat_functions CLI11::CLI11)
+  PUBLIC verbstat_formula verbstat_record verbstat_render verbstat_session PRIVATE CLI11::CLI11 fmt::fmt)
 # The parser runs once, and optimising it takes longer than building anything else.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

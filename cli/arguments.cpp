@@ -3,88 +3,13 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include "cli/option_kinds.h"
-#include "loader/model/run.h"
+#include "cli/report_options.h"
+#include "cli/run_options.h"
 
 namespace verbstat {
 namespace {
 
 using Words = std::vector<std::string>;
-
-void add_targets(CLI::App& app, SessionOptions& options) {
-    app.add_flag("-a,--all", options.machine_wide, "The whole machine, kernel consumers included");
-    constexpr uint32_t kHighestPid = 1 << 22;
-    add_list(app, "-p,--pid", "PID,...", "These running processes, and their later children",
-             [&options](const std::string& word) {
-                 options.pids.push_back(number_in<uint32_t>("-p", word, 1, kHighestPid));
-             });
-    add_list(app, "-t,--tid", "TID,...", "These running threads", [&options](const std::string& word) {
-        options.tids.push_back(number_in<uint32_t>("-t", word, 1, kHighestPid));
-    });
-    add_texts(app, "--cgroup", options.cgroups, "PATH",
-              "Processes in this cgroup or below, present and future");
-    add_texts(app, "--comm", options.comms, "NAME", "Processes of this name, present and future");
-    add_each(app, "-C,--cpu", "CPUS", "Only these CPUs, such as 0-3,8", [&options](const std::string& list) {
-        const auto cpus = parse_cpus(list);
-        if (!cpus)
-            throw UsageError("-C cannot be '" + list + "'",
-                             "give CPUs below " + std::to_string(kMostCpus) + ", as in 0-3,8");
-        if (!options.cpus) options.cpus.emplace();
-        options.cpus->insert(cpus->begin(), cpus->end());
-    });
-}
-
-void add_grouping(CLI::App& app, Grouping& grouping, Subject subject) {
-    Choices<bool Grouping::*> labels{
-        {"process", &Grouping::process}, {"thread", &Grouping::thread},     {"qp", &Grouping::qp},
-        {"cgroup", &Grouping::cgroup},   {"consumer", &Grouping::consumer}, {"caller", &Grouping::caller},
-        {"cpu", &Grouping::cpu}};
-    if (subject == Subject::verbs) labels.emplace_back("verb", &Grouping::verb);
-    add_list(app, "--by", "LABEL,...", "Split by " + names_of(labels, ", "),
-             [&grouping, labels](const std::string& word) { grouping.*choose("--by", word, labels) = true; });
-}
-
-void add_verb_options(CLI::App& app, SessionOptions& options) {
-    add_text(app, "-d,--device", options.device, "DEV[/PORT]", "Only this device");
-    add_choice(app, "--data-path", options.data_path,
-               {{"auto", DataPath::automatic},
-                {"preload", DataPath::preload},
-                {"uprobe", DataPath::uprobe},
-                {"off", DataPath::off}},
-               "How user-space posts and polls are counted");
-    add_limit(app, "--max-chain", options.limits.chain, 1 << 23, "Requests walked in one post");
-    add_limit(app, "--max-objects", options.limits.objects, 1 << 26, "Live objects tracked");
-}
-
-void add_format_options(CLI::App& app, Format& format) {
-    auto* named = add_choice(app, "--format", format, {{"table", Format::table}, {"json", Format::json}},
-                             "The report's format");
-    app.add_flag_callback(
-           "-j,--json", [&format] { format = Format::json; }, "The same as --format json")
-        ->excludes(named);
-}
-
-void add_run_options(CLI::App& app, StatRequest& request, Subject subject) {
-    SessionOptions& options = request.session;
-    add_targets(app, options);
-    add_texts(app, "-e,--event", options.events, "EVENT,...", "Count these events, in perf's syntax");
-    add_time(app, "-I,--interval", options.interval, "MS", 1, "Also report at this interval");
-    add_time(app, "-D,--delay", options.delay, "MS", 0, "Leave out this much warm-up");
-    add_time(app, "--duration", options.duration, "SECONDS", 0.001, "Stop counting after this long");
-    add_grouping(app, options.grouping, subject);
-    if (subject == Subject::verbs) add_verb_options(app, options);
-    add_choice(app, "--attach", options.mechanism,
-               {{"auto", Mechanism::automatic}, {"fentry", Mechanism::fentry}, {"kprobe", Mechanism::kprobe}},
-               "How kernel functions are probed");
-    add_texts(app, "--bpf", options.bpf_objects, "FILE.o",
-              "Load this BPF object, and report its per-CPU maps");
-    add_text(app, "--user", options.user, "NAME", "Run CMD as this user (under sudo: the caller)");
-    add_limit(app, "--max-rows", options.limits.rows, VS_MAX_ROWS,
-              "Processes or threads, and QPs, told apart");
-    add_format_options(app, request.format);
-    add_text(app, "-o,--output", request.output, "FILE", "Write to a file; %h host, %p PID, %r rank");
-    app.add_flag("--strict", request.strict, "Exit with 4 if the report is incomplete");
-}
 
 CLI::App& add_stat(CLI::App& parent, StatRequest& request) {
     CLI::App& app = *parent.add_subcommand(
@@ -92,7 +17,8 @@ CLI::App& add_stat(CLI::App& parent, StatRequest& request) {
     app.footer(
         "With `-- CMD...`, counts CMD and its descendants; after -p, -t, --cgroup or --comm, CMD "
         "only\nbounds the run. With no target, counts the whole machine.");
-    add_run_options(app, request, Subject::verbs);
+    add_run_options(app, request.session, Subject::verbs);
+    add_presentation_options(app, request.presentation);
     // As in perf, the first word that is no option starts the command.
     return *app.prefix_command();
 }
@@ -104,30 +30,74 @@ CLI::App& add_func(CLI::App& parent, StatRequest& request) {
         "verbstat func FUNCTION... [OPTIONS] [-- CMD...]\n\n"
         "A FUNCTION is the kernel's (vfs_read, ib_core:rdma_create_ah) or a file's (./app:compute,\n"
         "libc.so.6:malloc), and may be a glob. Targets are those of stat. `-e none` measures time alone.");
-    add_run_options(app, request, Subject::functions);
+    add_run_options(app, request.session, Subject::functions);
+    add_presentation_options(app, request.presentation);
     // As a positional option, a glob in brackets would be split like a list.
     return *app.allow_extras();
 }
 
-CLI::App& add_list_command(CLI::App& parent, ListRequest& request) {
-    CLI::App& app = *parent.add_subcommand("list", "List events, verbs, series or functions");
+CLI::App& add_record(CLI::App& parent, RecordRequest& request) {
+    CLI::App& app = *parent.add_subcommand("record", "Save what stat or func would report, for later");
     app.footer(
-        "verbstat list [events|verbs|series] [GLOB...]\nverbstat list functions FUNCTION...\n\n"
+        "verbstat record [OPTIONS] [-- CMD...]\nverbstat record func FUNCTION... [OPTIONS] [-- CMD...]\n\n"
+        "The file is verbstat.data unless -o names another, or - for a pipe. One that exists is kept as "
+        "FILE.old.");
+    add_run_options(app, request.session, Subject::verbs);
+    add_texts(app, "--func", request.session.functions, "FUNCTION",
+              "Measure this function, in place of verbs");
+    add_outcome_options(app, request.presentation);
+    return *app.prefix_command();
+}
+
+CLI::App& add_report(CLI::App& parent, ReportRequest& request) {
+    CLI::App& app =
+        *parent.add_subcommand("report", "Print a recording, or merge those of many ranks and hosts");
+    add_replay_options(app, request.replay);
+    add_presentation_options(app, request.presentation);
+    return *app.allow_extras();
+}
+
+CLI::App& add_diff(CLI::App& parent, DiffRequest& request) {
+    CLI::App& app = *parent.add_subcommand("diff", "Show what changed between two recordings, largest first");
+    app.footer("verbstat diff BEFORE AFTER [OPTIONS]");
+    add_filter_options(app, request.replay);
+    add_presentation_options(app, request.presentation);
+    return *app.allow_extras();
+}
+
+CLI::App& add_script(CLI::App& parent, ScriptRequest& request) {
+    CLI::App& app =
+        *parent.add_subcommand("script", "Run a Python script on a recording, with perf's stat interface");
+    app.footer(
+        "verbstat script FILE.py [-i FILE...] [OPTIONS] [-- ARGUMENT...]\nverbstat script --generate [-i "
+        "FILE]");
+    add_text(app, "-s,--script", request.script, "FILE.py", "The script, as perf takes it");
+    app.add_flag("-g,--generate", request.generate, "Write a script to start from")->excludes("-s");
+    add_text(app, "-o,--output", request.output, "FILE", "Where --generate writes");
+    add_replay_options(app, request.replay);
+    add_metric_options(app, request.metrics);
+    return *app.allow_extras();
+}
+
+CLI::App& add_list_command(CLI::App& parent, ListRequest& request) {
+    CLI::App& app = *parent.add_subcommand("list", "List events, verbs, series, metrics or functions");
+    app.footer(
+        "verbstat list [events|verbs|series|metrics] [GLOB...]\nverbstat list functions FUNCTION...\n\n"
         "Tracepoints and vendors' events appear when a glob asks for them.");
-    add_format_options(app, request.format);
+    add_format_options(app, request.format, false);
     return *app.allow_extras();
 }
 
 CLI::App& add_doctor(CLI::App& parent, DoctorRequest& request) {
     CLI::App& app =
         *parent.add_subcommand("doctor", "Say what will work on this machine, and how to fix the rest");
-    add_format_options(app, request.format);
+    add_format_options(app, request.format, false);
     app.add_flag("--strict", request.strict, "Exit with 4 unless every check is ok");
     return app;
 }
 
 void refuse_option(const CLI::App& app, const std::string& word) {
-    if (word.starts_with('-'))
+    if (word.starts_with('-') && word != "-")
         throw UsageError("there is no option '" + word + "'", "see `verbstat " + app.get_name() + " --help`");
 }
 
@@ -148,6 +118,54 @@ void set_command(SessionOptions& options, Words begun, const Words& tail) {
     options.command = std::move(begun);
 }
 
+void take_command(const CLI::App& app, SessionOptions& options, const Words& tail) {
+    const Words begun = app.remaining();
+    if (!begun.empty()) refuse_option(app, begun[0]);
+    set_command(options, begun, tail);
+}
+
+void take_functions(const CLI::App& app, SessionOptions& options, const Words& tail) {
+    for (std::string& name : operands(app)) options.functions.push_back(std::move(name));
+    if (options.functions.empty())
+        throw UsageError("no function was named", "try `verbstat func ./PROGRAM:FUNCTION -- ./PROGRAM`");
+    set_command(options, {}, tail);
+}
+
+RecordRequest finish_record(RecordRequest request) {
+    const SessionOptions& options = request.session;
+    if (!options.functions.empty() &&
+        (options.grouping.verb || !options.device.empty() || options.data_path != DataPath::automatic))
+        throw UsageError("-d, --data-path and --by verb mean nothing for functions", "leave them out");
+    if (request.presentation.output.empty()) request.presentation.output = kUsualRecording;
+    request.session.describes_processors = true;
+    return request;
+}
+
+// `-i a b c` leaves all but the first as operands.
+void take_inputs(const Words& more, ReplayOptions& replay) {
+    replay.inputs.insert(replay.inputs.end(), more.begin(), more.end());
+    if (replay.inputs.empty()) replay.inputs = {kUsualRecording};
+    if (replay.from && replay.to && *replay.from >= *replay.to)
+        throw UsageError("--from is not before --to", "both are seconds since the start");
+}
+
+ScriptRequest finish_script(ScriptRequest request, Words words, const Words& tail) {
+    if (!request.generate && request.script.empty()) {
+        const auto is_script = [](const std::string& word) { return word.ends_with(".py"); };
+        auto script = std::find_if(words.begin(), words.end(), is_script);
+        if (script == words.end()) script = words.begin();
+        if (script == words.end())
+            throw UsageError("no script was named", "give FILE.py, or write one with --generate");
+        request.script = *script;
+        words.erase(script);
+    }
+    if (!request.generate && !request.output.empty())
+        throw UsageError("-o is for --generate", "redirect the script's output");
+    if (!tail.empty()) request.arguments.assign(tail.begin() + 1, tail.end());
+    take_inputs(words, request.replay);
+    return request;
+}
+
 }  // namespace
 
 Request parse_arguments(std::vector<std::string> arguments) {
@@ -157,10 +175,18 @@ Request parse_arguments(std::vector<std::string> arguments) {
     app.option_defaults()->take_last();
     app.set_version_flag("--version", "verbstat " VERBSTAT_VERSION);
     StatRequest run;
+    RecordRequest record;
+    ReportRequest report;
+    DiffRequest diff;
+    ScriptRequest script;
     ListRequest list;
     DoctorRequest doctor;
     const CLI::App& stat_command = add_stat(app, run);
     const CLI::App& func_command = add_func(app, run);
+    CLI::App& record_command = add_record(app, record);
+    const CLI::App& report_command = add_report(app, report);
+    const CLI::App& diff_command = add_diff(app, diff);
+    const CLI::App& script_command = add_script(app, script);
     const CLI::App& list_command = add_list_command(app, list);
     add_doctor(app, doctor);
     app.require_subcommand(0, 1);
@@ -170,6 +196,11 @@ Request parse_arguments(std::vector<std::string> arguments) {
     const Words tail(dashes, arguments.end());
     arguments.erase(dashes, arguments.end());
     const std::string first = arguments.empty() ? "" : arguments.front();
+    const bool records_functions = first == "record" && arguments.size() > 1 && arguments[1] == "func";
+    if (records_functions) {
+        arguments.erase(arguments.begin() + 1);
+        record_command.prefix_command(false)->allow_extras();
+    }
     std::reverse(arguments.begin(), arguments.end());
     try {
         app.parse(arguments);
@@ -185,20 +216,27 @@ Request parse_arguments(std::vector<std::string> arguments) {
     if (app.get_subcommands().empty())
         throw UsageError("no command was given", "try `verbstat stat -- PROGRAM`, or see `verbstat --help`");
 
-    if (stat_command.parsed()) {
-        const Words begun = stat_command.remaining();
-        if (!begun.empty()) refuse_option(stat_command, begun[0]);
-        set_command(run.session, begun, tail);
-        return run;
+    if (stat_command.parsed()) take_command(stat_command, run.session, tail);
+    if (func_command.parsed()) take_functions(func_command, run.session, tail);
+    if (stat_command.parsed() || func_command.parsed()) return run;
+    if (record_command.parsed()) {
+        (records_functions ? take_functions : take_command)(record_command, record.session, tail);
+        return finish_record(std::move(record));
     }
-    if (func_command.parsed()) {
-        run.session.functions = operands(func_command);
-        if (run.session.functions.empty())
-            throw UsageError("no function was named", "try `verbstat func ./PROGRAM:FUNCTION -- ./PROGRAM`");
-        set_command(run.session, {}, tail);
-        return run;
-    }
+    if (script_command.parsed()) return finish_script(std::move(script), operands(script_command), tail);
     if (!tail.empty()) throw UsageError(first + " launches no command", "leave out `--` and what follows");
+    if (report_command.parsed()) {
+        take_inputs(operands(report_command), report.replay);
+        return report;
+    }
+    if (diff_command.parsed()) {
+        const Words inputs = operands(diff_command);
+        if (inputs.size() != 2)
+            throw UsageError("diff takes two recordings",
+                             "try `verbstat diff verbstat.data.old verbstat.data`");
+        take_inputs(inputs, diff.replay);
+        return diff;
+    }
     if (!list_command.parsed()) return doctor;
     list.set_words(operands(list_command));
     return list;

@@ -3,9 +3,11 @@
 
 #include <variant>
 
+#include "cli/diff.h"
 #include "cli/doctor.h"
 #include "cli/list.h"
-#include "cli/stat.h"
+#include "cli/record.h"
+#include "cli/script.h"
 
 namespace verbstat {
 
@@ -14,7 +16,8 @@ struct Answer {
     std::string text;
 };
 
-using Request = std::variant<Answer, StatRequest, ListRequest, DoctorRequest>;
+using Request = std::variant<Answer, StatRequest, RecordRequest, ReportRequest, DiffRequest, ScriptRequest,
+                             ListRequest, DoctorRequest>;
 
 Request parse_arguments(std::vector<std::string> arguments);
 

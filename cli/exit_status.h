@@ -4,6 +4,7 @@
 namespace verbstat::exit_status {
 
 constexpr int kBadUsage = 2;
+constexpr int kGateFailed = 3;
 constexpr int kIncomplete = 4;
 constexpr int kFailed = 125;
 constexpr int kCannotRun = 126;

@@ -50,13 +50,17 @@ Listing list_names(const ListRequest& request) {
             offer({"series", std::string(series.name),
                    name_of(series.kind) + (": " + std::string(series.meaning))});
     }
+    if (wants("metrics")) {
+        for (const MetricDefinition& metric : built_in_metrics())
+            offer({"metrics", metric.name, metric.description + ": " + metric.formula});
+    }
     return listing;
 }
 
 }  // namespace
 
 void ListRequest::set_words(std::vector<std::string> words) {
-    const std::vector<std::string> topics{"events", "verbs", "series", "functions"};
+    const std::vector<std::string> topics{"events", "verbs", "series", "metrics", "functions"};
     if (!words.empty() && std::find(topics.begin(), topics.end(), words[0]) != topics.end()) {
         topic = words[0];
         words.erase(words.begin());

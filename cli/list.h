@@ -1,7 +1,7 @@
 // `verbstat list`
 #pragma once
 
-#include "cli/stat.h"
+#include "cli/presenter.h"
 
 namespace verbstat {
 

@@ -20,6 +20,10 @@ void fill_standard_streams() {
 
 int run(const Request& request) {
     if (const auto* stat = std::get_if<StatRequest>(&request)) return run_stat(*stat);
+    if (const auto* record = std::get_if<RecordRequest>(&request)) return run_record(*record);
+    if (const auto* report = std::get_if<ReportRequest>(&request)) return run_report(*report);
+    if (const auto* diff = std::get_if<DiffRequest>(&request)) return run_diff(*diff);
+    if (const auto* script = std::get_if<ScriptRequest>(&request)) return run_script(*script);
     if (const auto* list = std::get_if<ListRequest>(&request)) return run_list(*list);
     if (const auto* doctor = std::get_if<DoctorRequest>(&request)) return run_doctor(*doctor);
     Output(STDOUT_FILENO).write(std::get<Answer>(request).text);

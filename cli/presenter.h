@@ -24,20 +24,23 @@ Output open_output(const Presentation& presentation, int standard = STDOUT_FILEN
 // Says why a gate failed, and returns the exit status that the total calls for.
 int judge(const Presentation& presentation, const Metrics& metrics, const Report& total);
 
+// Keeps those whose name matches a glob, or all if there is none.
+void keep_series(const std::vector<std::string>& globs, SeriesSet& series);
+
 class Presenter {
 public:
     Presenter(Presentation presentation, Metrics metrics, int standard = STDOUT_FILENO);
 
     // False if the reader has gone away.
     bool show(Report report);
-    [[nodiscard]] int status() const { return status_; }
+    [[nodiscard]] int status() const;
 
 private:
     Presentation presentation_;
     Metrics metrics_;
     Output output_;
     bool begun_ = false;
-    int status_ = 0;
+    std::optional<int> status_;
 };
 
 }  // namespace verbstat

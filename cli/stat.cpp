@@ -1,30 +1,39 @@
 #include "cli/stat.h"
 
-#include "cli/exit_status.h"
-#include "cli/output.h"
-#include "cli/render/json.h"
-#include "cli/render/table.h"
-#include "loader/host/machine.h"
+#include "loader/events/resolve.h"
 #include "loader/session/session.h"
 
 namespace verbstat {
 
-int run_stat(StatRequest request) {
-    const bool table = request.format == Format::table;
-    const bool to_file = !request.output.empty() && request.output != "-";
-    // A table leaves the command's stdout clean, as in perf. A machine format keeps stdout for itself.
-    const bool to_stderr = table && request.output.empty() && !request.session.command.empty();
-    request.session.command_output_to_stderr = !table && !to_file;
-    Output output = to_file ? Output(expand_file_name(request.output, {host_name(), getpid(), job_rank()}))
-                            : Output(to_stderr ? STDERR_FILENO : STDOUT_FILENO);
+Metrics prepare_metrics(const MetricOptions& options, SessionOptions& session) {
+    Metrics metrics(options);
+    session.metric_events = metrics.events();
+    session.describes_processors = session.describes_processors || !options.wanted.empty() ||
+                                   !options.files.empty() || !options.gates.empty();
+    return metrics;
+}
 
-    const Subject subject = request.session.functions.empty() ? Subject::verbs : Subject::functions;
-    const Outcome outcome = run_session(request.session, [&](const Report& report) {
-        return output.write(table ? render_table(report, output.wants_colour(), subject)
-                                  : render_json(report));
+void check_metrics(const Metrics& metrics, const Run& run) {
+    metrics.check(run, [] {
+        std::vector<std::string> names;
+        for (KnownEvent& event : known_events(Pmus(), true)) names.push_back(std::move(event.name));
+        return names;
     });
-    return outcome.status == 0 && request.strict && !outcome.complete ? exit_status::kIncomplete
-                                                                      : outcome.status;
+}
+
+int run_stat(StatRequest request) {
+    const Presentation& presentation = request.presentation;
+    const bool table = presentation.format == Format::table;
+    // A table leaves the command's stdout clean, as in perf. A machine format keeps stdout for itself.
+    const bool to_stderr = table && presentation.output.empty() && !request.session.command.empty();
+    request.session.command_output_to_stderr = !table && !presentation.is_to_file();
+    const Metrics metrics = prepare_metrics(presentation.metrics, request.session);
+    Presenter presenter(presentation, metrics, to_stderr ? STDERR_FILENO : STDOUT_FILENO);
+
+    const Outcome outcome = run_session(
+        request.session, [&](const Report& report) { return presenter.show(report); },
+        [&](const Run& run) { check_metrics(metrics, run); });
+    return outcome.status != 0 ? outcome.status : presenter.status();
 }
 
 }  // namespace verbstat

@@ -14,6 +14,9 @@ struct StatRequest {
 // Loads the metrics, and has the session count the events that they need.
 Metrics prepare_metrics(const MetricOptions& options, SessionOptions& session);
 
+// Throws if they name what the run does not count, and suggests this machine's events too.
+void check_metrics(const Metrics& metrics, const Run& run);
+
 // Returns the exit status.
 int run_stat(StatRequest request);
 

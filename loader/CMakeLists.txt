@@ -12,7 +12,7 @@ verbstat_library(model model ipc report series suggest)
 add_subdirectory(formula)
 add_subdirectory(record)
 
-verbstat_library(host host account address_space cgroups cpus elf_file machine process program returns together)
+verbstat_library(host host account address_space cgroups cpus elf_file machine process program returns together topology)
 target_link_libraries(verbstat_host PUBLIC verbstat_model PRIVATE PkgConfig::libelf PkgConfig::capstone fmt::fmt)
 
 verbstat_library(events events event generic pmus resolve syntax vendor)

@@ -54,7 +54,7 @@ std::string render_custom_series(const Report& report, const Painter& paint) {
     for (auto next = report.series.begin(); next != report.series.end();) {
         const std::string& name = next->first.name;
         const SeriesRange series = series_named(report.series, name);
-        if (!is_built_in(name))
+        if (!is_built_in(name) && next->second.kind != Kind::metric)
             result += heading(text::printable(name), paint) + custom_grid(series, seconds).render(paint);
         next = series.end();
     }

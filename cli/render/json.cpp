@@ -55,6 +55,8 @@ Json series_of(const SeriesId& id, const Value& value) {
         series["buckets"] = value.histogram.buckets;
     } else if (value.kind == Kind::metric) {
         series["value"] = or_null(value.ratio);
+        if (!value.unit.empty()) series["unit"] = text::valid_utf8(value.unit);
+        if (value.past_threshold) series["past_threshold"] = *value.past_threshold;
         if (!value.caveat.empty()) series["caveat"] = text::valid_utf8(value.caveat);
     } else if (value.event) {
         add_event(series, *value.event, id.name != "events");

@@ -7,6 +7,7 @@
 #include "cli/render/event_table.h"
 #include "cli/render/findings_text.h"
 #include "cli/render/health_text.h"
+#include "cli/render/metric_table.h"
 #include "cli/render/row_labels.h"
 #include "cli/render/section_table.h"
 #include "cli/render/text.h"
@@ -32,7 +33,8 @@ std::string title_of(const Report& report, const Labels& common) {
 
 }  // namespace
 
-std::string render_table(const Report& report, bool colour, Subject subject) {
+std::string render_table(const Report& report, bool colour) {
+    const Subject subject = report.run.subject;
     const Painter paint{colour};
     const Labels common = common_labels(report.series);
     std::string page = heading(title_of(report, common), paint);
@@ -46,6 +48,7 @@ std::string render_table(const Report& report, bool colour, Subject subject) {
                                         : "\nNo calls were counted.\n";
     page += render_event_totals(report, common, paint);
     page += render_custom_series(report, paint);
+    page += render_metrics(report, common, paint);
     // They would be the same in every interval.
     if (report.type == Report::total) page += render_remarks(report, paint);
     return page;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <linux/perf_event.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <charconv>
@@ -70,13 +71,15 @@ public:
         }
     }
 
-    std::vector<Event> events() {
+    // Finding what an unknown name may have meant takes time.
+    std::vector<Event> events(bool explains = true) {
         if (const auto units = pmus_.named(text_.name); text_.terms && !units.empty()) {
             on_pmus(units, terms_);
         } else if (is_glob(text_.name)) {
             return matching_tracepoints();
         } else if (!as_alias() && !as_generic() && !as_tracepoint(text_.name) && !as_vendors()) {
-            unknown();
+            if (explains) unknown();
+            return {};
         }
         return {event_};
     }
@@ -277,6 +280,29 @@ std::vector<Event> resolve_events(const std::vector<std::string>& lists, const P
         throw UsageError(fmt::format("{} events were asked for, and at most {} can be counted", events.size(),
                                      kMostEvents));
     return events;
+}
+
+void add_countable(const std::vector<std::string>& names, std::vector<Event>& events) {
+    if (names.empty()) return;
+    const Pmus pmus;
+    for (const std::string& name : names) {
+        const auto is_it = [&](const Event& event) {
+            return strcasecmp(event.name.c_str(), name.c_str()) == 0 ||
+                   event.name == name + ":" + event.modifiers;
+        };
+        if (std::any_of(events.begin(), events.end(), is_it)) continue;
+        try {
+            const std::vector<EventText> texts = parse_events(name);
+            const std::vector<Event> found = Resolver(name, texts.at(0), pmus).events(false);
+            if (found.size() == 1 && is_countable(found[0])) events.push_back(found[0]);
+        } catch (const TextError&) {
+            // Whoever needs the event says that it is missing.
+        }
+    }
+    if (events.size() > kMostEvents)
+        throw UsageError(fmt::format("the metrics need {} events, and at most {} can be counted",
+                                     events.size(), kMostEvents),
+                         "choose some with -M");
 }
 
 std::vector<KnownEvent> known_events(const Pmus& pmus, bool all) {

@@ -12,9 +12,9 @@ enum class Subject { verbs, functions };
 struct Run {
     Subject subject = Subject::verbs;
     bool machine_wide = false;
-    bool has_custom_series = false;       // from a user's BPF object
-    std::vector<std::string> split;       // the labels that --by added, such as pid and comm
-    std::vector<std::string> events;      // the names of those that were counted
+    bool has_custom_series = false;          // from a user's BPF object
+    std::vector<std::string> split;          // the labels that --by added, such as pid and comm
+    std::vector<std::string> events;         // the names of those that were counted
     std::vector<std::string> shared_events;  // those of them that count for a whole socket or device
     std::map<std::string, double> literals;  // as formulas name them, in lower case and without the #
     std::string cpuid;                       // as perf spells it

@@ -48,10 +48,10 @@ struct Value {
     Kind kind = Kind::counter;
     uint64_t number = 0;
     Histogram histogram;
-    std::optional<EventCount> event;  // in place of a counter's number
-    std::optional<double> ratio;      // a metric's value, if it has one
-    std::string caveat;               // why a metric may mislead
-    std::string unit;                 // a metric's
+    std::optional<EventCount> event;     // in place of a counter's number
+    std::optional<double> ratio;         // a metric's value, if it has one
+    std::string caveat;                  // why a metric may mislead
+    std::string unit;                    // a metric's
     std::optional<bool> past_threshold;  // if the metric has one, and it could be evaluated
 
     [[nodiscard]] bool is_zero() const;

@@ -16,14 +16,16 @@ constexpr std::chrono::milliseconds kRefreshPeriod{100};
 EventObserver::EventObserver(const SessionOptions& options, const Targets& targets, Namer& namer)
     : options_(options), targets_(targets) {
     const bool inside_calls = !options.functions.empty() || options.grouping.verb;
-    if (!inside_calls && options.events.empty()) return;
+    if (inside_calls || !options.events.empty()) counted_ = choose_events();
+    add_countable(options.metric_events, counted_);
+    if (!inside_calls && counted_.empty()) return;
     MeterPlan plan{targets.kernel, options.grouping, options.cpus};
-    std::vector<Event> events = choose_events();
+    std::vector<Event> events = counted_;
     if (!options.functions.empty()) {
         plan_functions(plan);
     } else {
         if (options.grouping.verb) plan_verbs(plan);
-        if (!options.events.empty()) plan_totals(events, plan);
+        if (!options.events.empty() || !options.metric_events.empty()) plan_totals(events, plan);
         // What belongs to a socket has a total and nothing more.
         std::erase_if(events, [](const Event& event) { return event.source == Event::uncore; });
     }

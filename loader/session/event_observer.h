@@ -16,6 +16,7 @@ public:
 
     // The sources that count verbs start between this and `start`.
     EventObserver(const SessionOptions& options, const Targets& targets, Namer& namer);
+    [[nodiscard]] const std::vector<Event>& counted() const { return counted_; }
     InnerProbes inner_probes();
     void start();
     void prepare(Launch& launch);
@@ -37,6 +38,7 @@ private:
 
     const SessionOptions& options_;
     const Targets& targets_;
+    std::vector<Event> counted_;
     std::vector<std::string> notes_;
     bool marks_verbs_ = false;
     std::optional<Meter> meter_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "loader/host/topology.h"
+
 namespace verbstat {
 
 Observer::Observer(const SessionOptions& options)
@@ -9,6 +11,20 @@ Observer::Observer(const SessionOptions& options)
     if (options.functions.empty()) verbs_.emplace(options, targets_, namer_, events_.inner_probes());
     events_.start();
     for (const std::string& path : options.bpf_objects) custom_.emplace_back(path);
+}
+
+Run Observer::describe_run() const {
+    Run run{options_.functions.empty() ? Subject::verbs : Subject::functions, targets_.kernel.machine_wide,
+            !custom_.empty(), options_.grouping.label_names()};
+    for (const Event& event : events_.counted()) {
+        run.events.push_back(event.name);
+        if (event.source == Event::uncore) run.shared_events.push_back(event.name);
+    }
+    if (options_.describes_processors) {
+        describe_processors("/sys", run);
+        run.literals["core_wide"] = run.machine_wide && !options_.cpus ? 1 : 0;
+    }
+    return run;
 }
 
 void Observer::prepare(Launch& launch) {

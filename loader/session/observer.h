@@ -14,6 +14,7 @@ public:
     // Returns once everything that can count is counting.
     explicit Observer(const SessionOptions& options);
 
+    [[nodiscard]] Run describe_run() const;
     // Adds what a command needs in order to be observed.
     void prepare(Launch& launch);
 

@@ -22,8 +22,8 @@ struct SessionOptions {
     std::vector<std::string> comms;
     std::optional<Cpus> cpus;  // narrows the other targets, or else the whole machine
 
-    std::vector<std::string> functions;  // if there are any, they are measured in place of verbs
-    std::vector<std::string> events;     // each as given to -e
+    std::vector<std::string> functions;      // if there are any, they are measured in place of verbs
+    std::vector<std::string> events;         // each as given to -e
     std::vector<std::string> metric_events;  // counted too, wherever they can be
     std::vector<std::string> bpf_objects;
 
@@ -33,6 +33,7 @@ struct SessionOptions {
     Mechanism mechanism = Mechanism::automatic;
     KernelLimits limits;
 
+    bool describes_processors = false;  // in each report's run
     std::string user;
     bool command_output_to_stderr = false;
 

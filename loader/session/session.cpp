@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "loader/host/machine.h"
-#include "loader/model/ipc.h"
 #include "loader/session/observer.h"
 
 namespace verbstat {
@@ -25,7 +24,9 @@ public:
           account_(options.command.empty() ? std::nullopt : choose_account(options.user)),
           observer_(options) {}
 
-    Outcome run() {
+    Outcome run(const OnStart& on_start) {
+        run_ = observer_->describe_run();
+        if (on_start) on_start(run_);
         epoch_ = std::chrono::system_clock::now();
         begin_ = start_ = last_report_ = Clock::now();
         if (!options_.command.empty()) launch();
@@ -84,8 +85,7 @@ private:
     }
 
     void emit(Snapshot snapshot, Report::Type type, Clock::time_point from, Clock::time_point to) {
-        add_ipc(snapshot.series);
-        read_ = read_ && sink_({std::move(snapshot), type, host_name(), job_rank(), options_.command,
+        read_ = read_ && sink_({std::move(snapshot), type, run_, host_name(), job_rank(), options_.command,
                                 epoch_ + (from - begin_), to - from});
     }
 
@@ -144,6 +144,7 @@ private:
     std::optional<Observer> observer_;
     std::optional<Child> child_;
 
+    Run run_;
     Report::Time epoch_;  // the wall clock at begin_
     Clock::time_point begin_, start_, last_report_;
     Clock::time_point end_at_ = kNever;
@@ -157,6 +158,8 @@ private:
 
 }  // namespace
 
-Outcome run_session(const SessionOptions& options, const Sink& sink) { return Session(options, sink).run(); }
+Outcome run_session(const SessionOptions& options, const Sink& sink, const OnStart& on_start) {
+    return Session(options, sink).run(on_start);
+}
 
 }  // namespace verbstat

@@ -16,7 +16,10 @@ struct Outcome {
 // Returns false to end the run early, as when nobody reads the output any more.
 using Sink = std::function<bool(const Report&)>;
 
+// Once the sources are counting, and before the command is launched. It may throw.
+using OnStart = std::function<void(const Run&)>;
+
 // Gives the sink any interval reports and then the total. It takes over this process's signals meanwhile.
-Outcome run_session(const SessionOptions& options, const Sink& sink);
+Outcome run_session(const SessionOptions& options, const Sink& sink, const OnStart& on_start = {});
 
 }  // namespace verbstat

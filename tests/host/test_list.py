@@ -26,8 +26,8 @@ def names(launch, topic, *arguments):
     return {entry["name"] for entry in found}
 
 
-def test_no_topic_is_three_topics(launch):
-    assert entries(launch) == [entry for topic in ("events", "verbs", "series")
+def test_no_topic_is_all_but_functions(launch):
+    assert entries(launch) == [entry for topic in ("events", "verbs", "series", "metrics")
                                for entry in entries(launch, topic)]
 
 

@@ -104,6 +104,7 @@ TEST(Render, TableLeadsWithFailuresAndHasNoEmptySections) {
 
 Report function_sample(const std::string& name = "compute") {
     Report report;
+    report.run.subject = Subject::functions;
     report.elapsed = std::chrono::seconds(2);
     const Labels row{{"function", name}, {"module", "app"}, {"origin", "user"}};
     const auto of = [&](const char* event) {
@@ -145,7 +146,7 @@ TEST(Render, TableOfFunctions) {
     report.series[{"sizes", {{"key", "9"}, {"device", "x"}}}] = counter(2);
     report.health.unobserved = {{"call_ns", {{"function", "f"}}, "Go code"},
                                 {"call_ns", {{"function", "g"}}, "Go code"}};
-    EXPECT_EQ(render_table(report, false, Subject::functions), R"(
+    EXPECT_EQ(render_table(report, false), R"(
 Total of 2.00 s
 
 Functions of app
@@ -178,7 +179,7 @@ Not observed: call_ns of f, g (Go code).
 
 TEST(Render, ALongFunctionGetsALineOfItsOwn) {
     const std::string name(90, 'f');
-    std::istringstream table(render_table(function_sample(name), false, Subject::functions));
+    std::istringstream table(render_table(function_sample(name), false));
     EXPECT_THAT(table.str(), HasSubstr(name + "\n"));
     for (std::string line; std::getline(table, line);) EXPECT_LE(line.size(), 100) << line;
 }
@@ -196,7 +197,7 @@ TEST(Render, AVerbGetsItsIpc) {
 
 TEST(Render, AnEmptyReportSaysSo) {
     EXPECT_THAT(render_table({}, false), HasSubstr("No verbs"));
-    EXPECT_THAT(render_table({}, false, Subject::functions), HasSubstr("No calls"));
+    EXPECT_THAT(render_table(Report{.run = {Subject::functions}}, false), HasSubstr("No calls"));
 }
 
 }  // namespace

@@ -22,6 +22,22 @@ uint32_t QpRows::admit(const Owner& owner, uint32_t field) {
     return VS_QP_OTHER;
 }
 
+std::vector<std::string> Grouping::label_names() const {
+    std::vector<std::string> names;
+    for (const auto& [wanted, name] : {std::pair(process || thread, "pid"),
+                                       {process || thread, "comm"},
+                                       {thread, "tid"},
+                                       {cpu, "cpu"},
+                                       {qp, "qp"},
+                                       {cgroup, "cgroup"},
+                                       {consumer, "consumer"},
+                                       {caller, "caller"},
+                                       {verb, "verb"}}) {
+        if (wanted) names.emplace_back(name);
+    }
+    return names;
+}
+
 Labels Grouping::labels(const Owner& owner) const {
     Labels labels{{"device", owner.device}, {"origin", owner.kernel ? "kernel" : "user"}};
     // Kernel traffic is never the task's that happened to be running.

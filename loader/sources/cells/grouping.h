@@ -18,6 +18,7 @@ struct Grouping {
     bool caller = false;
     bool verb = false;  // events inside each verb
 
+    [[nodiscard]] std::vector<std::string> label_names() const;
     // All but `qp` and `caller`, which only some series have.
     [[nodiscard]] Labels labels(const Owner& owner) const;
 };

@@ -1,0 +1,61 @@
+#include "cli/presenter.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "cli/exit_status.h"
+#include "cli/render/csv.h"
+#include "cli/render/json.h"
+#include "cli/render/table.h"
+#include "cli/render/text.h"
+#include "loader/host/machine.h"
+#include "loader/model/suggest.h"
+
+namespace verbstat {
+
+Output open_output(const Presentation& presentation, int standard) {
+    if (!presentation.is_to_file()) return Output(standard);
+    return Output(expand_file_name(presentation.output, {host_name(), getpid(), job_rank()}));
+}
+
+int judge(const Presentation& presentation, const Metrics& metrics, const Report& total) {
+    const std::vector<std::string> failures = metrics.failed_gates(total);
+    for (const std::string& failure : failures)
+        std::fprintf(stderr, "verbstat: %s\n", text::printable(failure).c_str());
+    if (!failures.empty()) return exit_status::kGateFailed;
+    return presentation.strict && !total.health.complete() ? exit_status::kIncomplete : 0;
+}
+
+void keep_series(const std::vector<std::string>& globs, SeriesSet& series) {
+    if (globs.empty()) return;
+    std::erase_if(series, [&](const auto& entry) {
+        return std::none_of(globs.begin(), globs.end(),
+                            [&](const std::string& glob) { return matches_glob(glob, entry.first.name); });
+    });
+}
+
+Presenter::Presenter(Presentation presentation, Metrics metrics, int standard)
+    : presentation_(std::move(presentation)),
+      metrics_(std::move(metrics)),
+      output_(open_output(presentation_, standard)) {}
+
+bool Presenter::show(Report report) {
+    // A gate may use what is not shown.
+    const std::optional<Report> total = report.type == Report::total ? std::optional(report) : std::nullopt;
+    metrics_.apply(report);
+    keep_series(presentation_.series, report.series);
+    const Format format = presentation_.format;
+    const bool read = output_.write(format == Format::table  ? render_table(report, output_.wants_colour())
+                                    : format == Format::json ? render_json(report)
+                                                             : render_csv(report, !begun_));
+    begun_ = true;
+    if (total) status_ = judge(presentation_, metrics_, *total);
+    return read;
+}
+
+int Presenter::status() const {
+    // A gate that was never tried has not been passed.
+    return status_.value_or(presentation_.metrics.gates.empty() ? 0 : exit_status::kGateFailed);
+}
+
+}  // namespace verbstat
