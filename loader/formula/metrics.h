@@ -10,9 +10,10 @@
 namespace verbstat {
 
 struct MetricOptions {
-    std::vector<std::string> wanted;  // -M: "NAME = FORMULA", or names of metrics or groups with commas between
-    std::vector<std::string> files;   // --metrics
-    std::vector<std::string> gates;   // --fail-if
+    std::vector<std::string>
+        wanted;  // -M: "NAME = FORMULA", or names of metrics or groups with commas between
+    std::vector<std::string> files;  // --metrics
+    std::vector<std::string> gates;  // --fail-if
 };
 
 const std::vector<MetricDefinition>& built_in_metrics();

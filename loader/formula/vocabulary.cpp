@@ -1,0 +1,95 @@
+#include "loader/formula/vocabulary.h"
+
+#include <algorithm>
+
+#include "bpf/cells.h"
+#include "loader/model/catalogue.h"
+
+namespace verbstat::formula {
+namespace {
+
+using Words = std::vector<std::string>;
+
+bool is_among(const std::string& word, const Words& words) { return std::ranges::count(words, word) != 0; }
+
+bool is_of_calls(const std::string& series) { return series == "calls" || series.starts_with("call_"); }
+
+bool is_of_objects(const std::string& series) {
+    return is_among(series, {"created", "destroyed", "reaped", "live"});
+}
+
+bool is_split(const std::string& series, const std::string& label, const Run& run) {
+    const bool of_memory = series == "registered_bytes" || series.starts_with("ah_destinations");
+    if (label == "verb") return is_of_calls(series) || series == "failures";
+    if (series == "events") return !is_among(label, {"qp", "caller", "consumer", "device"});
+    if (label == "qp") return !is_of_objects(series) && !of_memory && series != "empty_polls";
+    if (label == "caller") return is_of_objects(series) || run.subject == Subject::functions;
+    return true;
+}
+
+}  // namespace
+
+std::optional<Kind> series_kind(const std::string& name) {
+    const auto found = std::ranges::find(kKnownSeries, name, &KnownSeries::name);
+    if (found == kKnownSeries.end() || found->kind == Kind::metric) return std::nullopt;
+    return found->kind;
+}
+
+Words histogram_names() {
+    Words names;
+    for (const KnownSeries& series : kKnownSeries) {
+        if (series.kind == Kind::histogram) names.emplace_back(series.name);
+    }
+    return names;
+}
+
+bool measures_calls(const Run& run) {
+    return run.subject == Subject::functions || is_among("verb", run.split);
+}
+
+std::string why_absent(const std::string& series, const Run& run) {
+    if (run.subject == Subject::functions && !is_of_calls(series) && series != "events")
+        return series + " is counted by stat, not by func";
+    if (is_among(series, {"call_events", "call_cpu_ns", "call_probe_ns"}) && !measures_calls(run))
+        return series + " is counted only by func, or with --by verb";
+    if (series == "idle_ns" && !is_among("qp", run.split)) return "idle_ns is measured only with --by qp";
+    return "";
+}
+
+Words labels_of(const std::string& series, const Run& run) {
+    Words labels;
+    const auto add = [&](bool wanted, const Words& more) {
+        for (const std::string& label : more) {
+            if (wanted && !is_among(label, labels)) labels.push_back(label);
+        }
+    };
+    const bool in_func = run.subject == Subject::functions;
+    add(series != "events", in_func ? Words{"function", "module", "origin"} : Words{"device", "origin"});
+    add(!in_func && (is_of_calls(series) || series == "failures"), {"verb", "api"});
+    add(series == "events" || series == "call_events", {"event", "mode"});
+    add(series == "failures", {"errno"});
+    add(is_among(series, {"send_wrs", "send_bytes", "completions", "completion_ns"}), {"opcode"});
+    add(series == "completions", {"status"});
+    add(series == "outstanding", {"queue"});
+    add(series == "qps", {"state", "type"});
+    add(is_of_objects(series), {"object"});
+    add(is_among(series, {"qps", "outstanding", "idle_ns"}) && is_among("qp", run.split),
+        {"peer_qp", "peer_gid", "peer_lid"});
+    for (const std::string& label : run.split) add(is_split(series, label, run), {label});
+    return labels;
+}
+
+Words values_of(const std::string& label, const Run& run) {
+#define VERBSTAT_WORD(name) #name,
+    if (label == "verb") return {VS_VERBS(VERBSTAT_WORD)};
+    if (label == "object") return {VS_OBJECTS(VERBSTAT_WORD)};
+#undef VERBSTAT_WORD
+    if (label == "origin") return {"user", "kernel"};
+    if (label == "api") return {"extended"};
+    if (label == "mode") return {"user", "kernel", "hypervisor", "all"};
+    if (label == "state") return {"reset", "init", "rtr", "rts", "sqd", "sqe", "err", "unknown"};
+    if (label == "event") return run.events;
+    return {};
+}
+
+}  // namespace verbstat::formula

@@ -1,0 +1,24 @@
+// The series, labels and values that a run can have.
+#pragma once
+
+#include <vector>
+
+#include "loader/model/run.h"
+#include "loader/model/series.h"
+
+namespace verbstat::formula {
+
+// Nothing for a name that is not one of verbstat's own series, metrics aside.
+std::optional<Kind> series_kind(const std::string& name);
+std::vector<std::string> histogram_names();
+
+// Whether events are counted inside functions or verbs.
+bool measures_calls(const Run& run);
+// Why this run has no such series, or nothing.
+std::string why_absent(const std::string& series, const Run& run);
+
+std::vector<std::string> labels_of(const std::string& series, const Run& run);
+// Empty if they cannot be listed.
+std::vector<std::string> values_of(const std::string& label, const Run& run);
+
+}  // namespace verbstat::formula
