@@ -99,12 +99,16 @@ Inputs::Inputs(const Report& report, Scope scope)
     events_.assign(events.begin(), events.end());
 }
 
-bool Inputs::is_event(const Input& input) const {
-    return input.may_be_event() && !events_named(input.name, events_).empty();
+const std::vector<std::string>& Inputs::events_of(const Input& input) {
+    const auto [entry, is_new] = events_by_name_.try_emplace(input.name);
+    if (is_new) entry->second = events_named(input.name, events_);
+    return entry->second;
 }
 
+bool Inputs::is_event(const Input& input) { return input.may_be_event() && !events_of(input).empty(); }
+
 // Empty for an input that is the same in every row.
-std::string Inputs::series_of(const Input& input) const {
+std::string Inputs::series_of(const Input& input) {
     if (input.meaning == Input::series) return why_absent(input.name, report_.run).empty() ? input.name : "";
     if (is_event(input))
         return events_named(input.name, report_.run.shared_events).empty() ? scope_.event_series : "events";
@@ -146,7 +150,7 @@ Result Inputs::constant(const Input& input, const Node& node) {
         const auto found = run.literals.find(input.name);
         return found != run.literals.end() ? Result{found->second} : missing(input.spelling);
     }
-    const bool counted = !events_named(input.name, events_).empty();
+    const bool counted = !events_of(input).empty();
     if (input.form == Input::has_event) return {counted ? 1. : 0.};
     if (input.form == Input::source_count && counted) {
         const auto found = run.literals.find("source_count(" + lower_case(input.name) + ")");
@@ -169,7 +173,7 @@ Inputs::Columns Inputs::read(const Node& node, Mask mask) {
         const std::string series = series_of(input);
         if (series.empty()) {
             columns.of_input[i] = std::make_shared<Column>(Column{.otherwise = constant(input, node)});
-        } else if (is_event(input) && events_named(input.name, events_).size() > 1 && !node.is_usual_ipc) {
+        } else if (is_event(input) && events_of(input).size() > 1 && !node.is_usual_ipc) {
             columns.of_input[i] = std::make_shared<Column>(Column{
                 .otherwise = {NAN, Result::unseen, keep(input.name + " could be any of several events")}});
         } else if (is_event(input) && series == scope_.event_series) {
@@ -185,7 +189,7 @@ Inputs::Columns Inputs::read(const Node& node, Mask mask) {
 std::shared_ptr<const Column> Inputs::read_series(const Input& input, Mask mask) {
     auto& column = columns_[{input.spelling, mask}];
     if (column) return column;
-    const std::string event = is_event(input) ? events_named(input.name, events_).front() : "";
+    const std::string event = is_event(input) ? events_of(input).front() : "";
     std::unordered_map<Row, Tally> tallies;
     for (const auto& [id, value] : series_named(report_.series, series_of(input))) {
         if (!input.selects(id.labels) || (!event.empty() && value_of(id.labels, "event") != event)) continue;
@@ -205,8 +209,7 @@ void Inputs::read_events(const Node& node, const std::vector<size_t>& wanted, Ma
     // A formula that names a mode means what it says.
     const bool paired =
         wanted.size() > 1 && std::ranges::all_of(names, &std::string::empty, &EventName::modifiers);
-    for (size_t i = 0; i < wanted.size() && !paired; ++i)
-        names[i] = EventName(events_named(input(i).name, events_).front());
+    for (size_t i = 0; i < wanted.size() && !paired; ++i) names[i] = EventName(events_of(input(i)).front());
 
     std::vector<std::unordered_map<Row, Tally>> tallies(wanted.size());
     for (const auto& [labels, counts] : counts_) {

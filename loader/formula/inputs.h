@@ -60,8 +60,9 @@ private:
     };
     struct Tally;
 
-    [[nodiscard]] bool is_event(const Input& input) const;
-    [[nodiscard]] std::string series_of(const Input& input) const;
+    const std::vector<std::string>& events_of(const Input& input);
+    bool is_event(const Input& input);
+    std::string series_of(const Input& input);
     Result constant(const Input& input, const Node& node);
     std::shared_ptr<const Column> read_series(const Input& input, Mask mask);
     void read_events(const Node& node, const std::vector<size_t>& wanted, Mask mask, Columns& columns);
@@ -72,6 +73,7 @@ private:
     Scope scope_;
     Rows rows_;
     std::vector<std::string> events_;
+    std::map<std::string, std::vector<std::string>> events_by_name_;
     std::map<Labels, std::vector<Count>> counts_;  // by all their labels but the event's own
     std::map<std::string, Mask> carried_;
     std::map<std::pair<std::string, Mask>, std::shared_ptr<const Column>> columns_;

@@ -124,7 +124,8 @@ std::optional<std::string> verdict_on(Evaluator& evaluator, const Node& gate, si
         return evaluator.value(node, mask, one).is_null() < evaluator.value(node, mask, other).is_null();
     });
     const Result result = evaluator.value(node, mask, row);
-    std::string sentence = fmt::format("'{}' is {}", gate.formula.text(), result.is_null() ? "null" : "true");
+    std::string sentence =
+        fmt::format("the gate '{}' is {}", gate.formula.text(), result.is_null() ? "null" : "true");
     if (const Labels& labels = evaluator.rows().labels(row); !labels.empty())
         sentence += " for " + describe(labels);
     std::vector<std::string> values;

@@ -24,9 +24,10 @@ public:
             entry.name.fail(fmt::format("{} is {}", name, is_reserved(name) ? "a reserved word" : "a series"),
                             "give the metric another name", entry.name.start);
         if (const auto [place, is_new] = by_name_.emplace(name, known_.size()); is_new) {
-            by_lower_name_[lower_case(name)] = known_.size();
-            known_.push_back({std::move(entry)});
             program_.names.push_back(name);
+            size_t& first = by_lower_name_.emplace(lower_case(name), known_.size()).first->second;
+            if (name < program_.names[first]) first = known_.size();
+            known_.push_back({std::move(entry)});
         } else {
             entry.definition.shown = entry.definition.shown || known_[place->second].entry.definition.shown;
             known_[place->second].entry = std::move(entry);
@@ -64,12 +65,16 @@ public:
             program_.gates.push_back(add({}, {"", gate}, std::nullopt, true));
         program_.in_use = program_.nodes.size();
         const size_t ipc = by_name_.at("ipc");
-        if (is_usual_ipc(known_[ipc].entry.definition)) {
+        if (!known_[ipc].node) {
+            const auto usual = std::ranges::find(built_in_metrics(), "ipc", &MetricDefinition::name);
+            known_[ipc].entry = entry_of(*usual, "");
             // Left to mean the events, whatever metrics have taken their names.
-            if (!known_[ipc].node) by_name_.clear();
-            program_.ipc = node_of(ipc);
-            program_.nodes[*program_.ipc].is_usual_ipc = true;
+            by_name_.clear();
         }
+        const size_t index = node_of(ipc);
+        Node& node = program_.nodes[index];
+        node.is_usual_ipc = is_usual_ipc(node.formula);
+        if (node.is_usual_ipc) program_.ipc = index;
     }
 
 private:
@@ -80,10 +85,10 @@ private:
         std::optional<size_t> node;
     };
 
-    static bool is_usual_ipc(const MetricDefinition& definition) {
-        std::string formula = definition.formula;
-        std::erase(formula, ' ');
-        return formula == "instructions/cycles";
+    static bool is_usual_ipc(const Formula& formula) {
+        std::string text = formula.text();
+        std::erase(text, ' ');
+        return text == "instructions/cycles" && std::ranges::all_of(formula.inputs, &Input::may_be_event);
     }
 
     bool show_named(const std::string& name) {
@@ -188,7 +193,8 @@ private:
         if (!found) found = among(by_name_, name);
         if (!found && name != "instructions" && name != "cycles")
             found = among(by_lower_name_, lower_case(name));
-        return is_definition && found == owner ? std::nullopt : found;
+        const bool is_namesake = is_definition && found == owner && name != program_.names[*owner];
+        return is_namesake ? std::nullopt : found;
     }
 
     [[noreturn]] static void fail_as_deep(const Place& place, const Input& input) {

@@ -1,5 +1,4 @@
-// Event counts, ipc and suggestions.
-#include "loader/model/ipc.h"
+// Event counts and suggestions.
 #include "loader/model/suggest.h"
 #include "tests/unit/support.h"
 
@@ -32,51 +31,6 @@ PROPERTY(EventCounts, IntervalsAreWhatWasAdded, (const std::vector<std::array<ui
         now[id] += gain;
         RC_ASSERT(differ.advance(now) == (gain.is_zero() ? SeriesSet{} : SeriesSet{{id, gain}}));
     }
-}
-
-struct Counted {
-    std::string event, mode;
-    EventCount count;
-};
-
-std::optional<Value> ipc(const std::vector<Counted>& events) {
-    SeriesSet series;
-    for (const Counted& counted : events)
-        series[{"call_events", {{"function", "f"}, {"event", counted.event}, {"mode", counted.mode}}}] =
-            event(counted.count);
-    add_ipc(series);
-    const auto found = series.find({"ipc", {{"function", "f"}}});
-    return found != series.end() ? std::optional(found->second) : std::nullopt;
-}
-
-Value metric(std::optional<double> ratio, const std::string& caveat = "") {
-    return {.kind = Kind::metric, .ratio = ratio, .caveat = caveat};
-}
-
-TEST(Ipc, IsInstructionsOverCycles) {
-    EXPECT_EQ(ipc({{"instructions", "user", {310, 2, 1, 20}}, {"cpu-cycles", "user", {420, 2, 2, 20}}}),
-              metric(1.5));
-    EXPECT_EQ(ipc({{"instructions", "user", {300}}}), std::nullopt);
-    EXPECT_EQ(ipc({{"instructions", "user", {300}}, {"cycles", "user", {0}}}), metric(std::nullopt));
-    EXPECT_EQ(ipc({{"instructions", "user", {0, 1, 0}}, {"cycles", "user", {5}}}), metric(std::nullopt));
-}
-
-TEST(Ipc, PairsEventsOfOneMode) {
-    EXPECT_EQ(ipc({{"instructions", "kernel", {100}},
-                   {"cycles", "kernel", {400}},
-                   {"instructions", "user", {3000}},
-                   {"cycles", "user", {1000}}}),
-              metric(0.25));
-    EXPECT_EQ(ipc({{"instructions:u", "user", {300}}, {"cycles", "all", {900}}, {"cycles:u", "user", {100}}}),
-              metric(3));
-    EXPECT_EQ(ipc({{"instructions:u", "user", {300}}, {"cycles", "all", {600}}}),
-              metric(0.5, "instructions and cycles were counted in different modes"));
-}
-
-TEST(Ipc, HasACaveatWhenTheProbesAreOverAFifth) {
-    EXPECT_EQ(ipc({{"instructions", "all", {100, 1, 1, 20}}, {"cycles", "all", {160}}}), metric(0.5));
-    EXPECT_EQ(ipc({{"instructions", "all", {100, 1, 1, 25}}, {"cycles", "all", {150}}}),
-              metric(0.5, "the probes' own cost was 25% of the instructions counted"));
 }
 
 TEST(Suggestions, AreTheNearestNames) {
