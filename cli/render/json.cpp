@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/render/diff_formats.h"
 #include "cli/render/text.h"
 #include "loader/model/catalogue.h"
 
@@ -71,9 +72,12 @@ Json errors_of(const std::vector<Finding>& findings) {
     Json errors = Json::array();
     for (const Finding& finding : findings) {
         Json details = Json::object();
-        for (const auto& detail : finding.details)
-            std::visit([&](const auto& value) { details[detail.first] = value; }, detail.second);
-        errors.push_back({{"what", finding.what},
+        for (const auto& [name, detail] : finding.details) {
+            const auto* word = std::get_if<std::string>(&detail);
+            details[text::valid_utf8(name)] =
+                word != nullptr ? Json(text::valid_utf8(*word)) : Json(std::get<uint64_t>(detail));
+        }
+        errors.push_back({{"what", text::valid_utf8(finding.what)},
                           {"count", finding.count},
                           {"first_time", finding.first_time ? Json(timestamp(*finding.first_time)) : Json()},
                           {"labels", labels_of(finding.labels)},
@@ -90,12 +94,12 @@ Json health_of(const Health& health) {
     constexpr std::array kStates{"on", "off", "unavailable"};
     Json unobserved = Json::array();
     for (const Unobserved& entry : health.unobserved)
-        unobserved.push_back({{"series", entry.series},
+        unobserved.push_back({{"series", text::valid_utf8(entry.series)},
                               {"labels", labels_of(entry.labels)},
                               {"reason", text::valid_utf8(entry.reason)}});
     Json sources = Json::array();
     for (const SourceState& source : health.sources) {
-        sources.push_back({{"name", source.name}, {"state", kStates.at(source.state)}});
+        sources.push_back({{"name", text::valid_utf8(source.name)}, {"state", kStates.at(source.state)}});
         if (source.state != SourceState::on) sources.back()["reason"] = text::valid_utf8(source.reason);
     }
     return {{"complete", health.complete()},
@@ -105,23 +109,84 @@ Json health_of(const Health& health) {
             {"notes", texts(health.notes)}};
 }
 
+Json span_of(const Report& report) {
+    return {{"host", text::valid_utf8(report.host)},
+            {"rank", or_null(report.rank)},
+            {"command", texts(report.command)},
+            {"start", timestamp(report.start)},
+            {"time", timestamp(report.start + report.elapsed)},
+            {"elapsed_ns", report.elapsed.count()}};
+}
+
+Json figure_of(const Spread::Figure& figure, const char* key) {
+    return {{key, figure.value}, {"host", text::valid_utf8(figure.host)}, {"rank", or_null(figure.rank)}};
+}
+
+Json spread_of(const Spread& spread) {
+    Json rows = Json::array();
+    for (const Spread::Row& row : spread.rows)
+        rows.push_back({{"name", row.id.name},
+                        {"labels", labels_of(row.id.labels)},
+                        {"members", row.members},
+                        {"min", figure_of(row.least, "value")},
+                        {"median", row.median},
+                        {"max", figure_of(row.most, "value")}});
+    return {{"members", spread.members},
+            {"series", std::move(rows)},
+            {"straggler", spread.straggler ? figure_of(*spread.straggler, "wait_ns") : Json()},
+            {"verdict", text::valid_utf8(spread.verdict)}};
+}
+
+Json amount_or_null(std::optional<long double> amount, bool whole) {
+    if (!amount) return {};
+    if (!whole || *amount < INT64_MIN) return static_cast<double>(*amount);
+    return *amount < 0 ? Json(static_cast<int64_t>(*amount)) : Json(static_cast<uint64_t>(*amount));
+}
+
+Json changes_of(const std::vector<Change>& changes) {
+    Json list = Json::array();
+    for (const Change& change : changes) {
+        list.push_back({{"name", text::valid_utf8(change.id.name)},
+                        {"kind", change.kind},
+                        {"measure", change.measure},
+                        {"change", change.state_name()},
+                        {"before", amount_or_null(change.before, change.is_whole())},
+                        {"after", amount_or_null(change.after, change.is_whole())},
+                        {"delta", amount_or_null(change.delta(), change.is_whole())},
+                        {"relative", amount_or_null(change.relative(), false)},
+                        {"labels", labels_of(change.id.labels)}});
+        if (!change.unit.empty()) list.back()["unit"] = text::valid_utf8(change.unit);
+    }
+    return list;
+}
+
 }  // namespace
 
 std::string render_json(const Report& report) {
     Json series = Json::array();
     for (const auto& [id, value] : report.series) series.push_back(series_of(id, value));
-    const Json line{{"schema", kSchema},
-                    {"type", report.type == Report::total ? "total" : "interval"},
-                    {"host", text::valid_utf8(report.host)},
-                    {"rank", report.rank ? Json(*report.rank) : Json()},
-                    {"command", texts(report.command)},
-                    {"start", timestamp(report.start)},
-                    {"time", timestamp(report.start + report.elapsed)},
-                    {"elapsed_ns", report.elapsed.count()},
-                    {"series", std::move(series)},
-                    {"errors", errors_of(report.errors)},
-                    {"health", health_of(report.health)}};
+    Json line{{"schema", kSchema}, {"type", report.type == Report::total ? "total" : "interval"}};
+    line.update(span_of(report));
+    line["series"] = std::move(series);
+    line["errors"] = errors_of(report.errors);
+    line["health"] = health_of(report.health);
+    if (report.spread) line["spread"] = spread_of(*report.spread);
     return line_of(line);
+}
+
+std::string render_json(const Comparison& comparison) {
+    const auto side = [](const Report& total) {
+        Json run = span_of(total);
+        run["health"] = health_of(total.health);
+        return run;
+    };
+    return line_of({{"schema", kSchema},
+                    {"type", "diff"},
+                    {"before", side(comparison.before)},
+                    {"after", side(comparison.after)},
+                    {"series", changes_of(comparison.series)},
+                    {"errors", changes_of(comparison.errors)},
+                    {"unchanged", comparison.unchanged}});
 }
 
 std::string render_json(const Checkup& checkup) {

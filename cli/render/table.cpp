@@ -10,6 +10,7 @@
 #include "cli/render/metric_table.h"
 #include "cli/render/row_labels.h"
 #include "cli/render/section_table.h"
+#include "cli/render/spread_table.h"
 #include "cli/render/text.h"
 
 namespace verbstat {
@@ -40,6 +41,7 @@ std::string render_table(const Report& report, bool colour) {
     std::string page = heading(title_of(report, common), paint);
     page += render_findings(report.errors, paint);
     page += render_losses(report.health, subject, paint);
+    if (report.spread) page += render_spread(*report.spread, paint);
     std::string counted;
     for (const Section& section : sections()) counted += render_section(section, report, common, paint);
     counted += render_call_events(report, common, paint);

@@ -63,6 +63,26 @@ struct Snapshot {
     std::vector<Finding> errors;
 };
 
+// How the ranks or hosts of a merged total compare.
+struct Spread {
+    struct Figure {
+        uint64_t value = 0;
+        std::string host;
+        std::optional<int> rank;
+    };
+    struct Row {
+        SeriesId id;
+        size_t members = 0;  // that could observe it
+        Figure least, most;
+        double median = 0;
+    };
+
+    size_t members = 0;
+    std::vector<Row> rows;
+    std::optional<Figure> straggler;  // and its wait
+    std::string verdict;              // why it is the straggler, or why none is named
+};
+
 struct Report : Snapshot {
     enum Type { interval, total };
     using Time = std::chrono::system_clock::time_point;
@@ -74,6 +94,7 @@ struct Report : Snapshot {
     std::vector<std::string> command;
     Time start;  // of the span
     std::chrono::nanoseconds elapsed{};
+    std::optional<Spread> spread;
 };
 
 }  // namespace verbstat

@@ -10,9 +10,9 @@
 namespace verbstat {
 
 struct ReplayOptions {
-    std::vector<std::string> inputs;  // "-" is the standard input; several are merged
+    std::vector<std::string> inputs;                   // "-" is the standard input; several are merged
     std::optional<std::chrono::nanoseconds> interval;  // coarser than the recorded one
-    bool all_intervals = false;  // also those that the live run would not have shown
+    bool all_intervals = false;                        // also those that the live run would not have shown
     bool total_only = false;
     std::optional<std::chrono::nanoseconds> from, to;  // since the start
     std::optional<std::vector<std::string>> by;        // the words of --by; nothing keeps the recorded split

@@ -1,0 +1,71 @@
+#include "cli/diff.h"
+
+#include "cli/exit_status.h"
+#include "cli/render/diff_formats.h"
+#include "loader/record/merge.h"
+#include "loader/record/selection.h"
+#include "loader/record/writer.h"
+
+namespace verbstat {
+namespace {
+
+ReplayOptions options_for(ReplayOptions options, size_t side) {
+    options.inputs = {options.inputs.at(side)};
+    options.total_only = true;
+    return options;
+}
+
+Report total_of(Replay& replay, const std::vector<std::string>& split) {
+    Report total;
+    replay.play([&](Report report) {
+        total = std::move(report);
+        return true;
+    });
+    recording::regroup(total, split);
+    return total;
+}
+
+// One formula serves both runs, or their values could not be compared.
+std::vector<MetricDefinition> metrics_of_both(const Replay& before, const Replay& after) {
+    std::vector<MetricDefinition> all = after.metrics();
+    for (const MetricDefinition& metric : before.metrics()) {
+        if (std::none_of(all.begin(), all.end(),
+                         [&](const auto& known) { return known.name == metric.name; }))
+            all.push_back(metric);
+    }
+    return all;
+}
+
+}  // namespace
+
+int run_diff(const DiffRequest& request) {
+    const Presentation& presentation = request.presentation;
+    if (request.replay.inputs == std::vector<std::string>{"-", "-"})
+        throw UsageError("the standard input is named twice");
+    recording::refuse_to_overwrite(request.replay.inputs, presentation.output);
+    Replay first(options_for(request.replay, 0));
+    Replay second(options_for(request.replay, 1));
+    if (first.run().subject != second.run().subject)
+        throw UsageError("one recording has functions and the other has verbs", "compare two of a kind");
+    const Metrics metrics(presentation.metrics, metrics_of_both(first, second));
+    metrics.check(recording::merge_runs(second.run(), first.run()));
+    Output output = open_output(presentation);
+
+    const auto split = request.replay.by ? second.run().split : comparable_split(first.run(), second.run());
+    const Report before = total_of(first, split);
+    const Report after = total_of(second, split);
+    const auto shown = [&](Report total) {
+        metrics.apply(total);
+        keep_series(presentation.series, total.series);
+        return total;
+    };
+    const Comparison comparison = compare(shown(before), shown(after));
+    output.write(presentation.format == Format::table  ? render_table(comparison, output.wants_colour())
+                 : presentation.format == Format::json ? render_json(comparison)
+                                                       : render_csv(comparison));
+    const int status = judge(presentation, metrics, after);
+    return status == 0 && presentation.strict && !before.health.complete() ? exit_status::kIncomplete
+                                                                           : status;
+}
+
+}  // namespace verbstat

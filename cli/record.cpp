@@ -1,0 +1,79 @@
+#include "cli/record.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "cli/exit_status.h"
+#include "cli/render/text.h"
+#include "loader/host/machine.h"
+#include "loader/record/writer.h"
+#include "loader/session/session.h"
+
+namespace verbstat {
+namespace {
+
+void tell_user(const std::string& line) {
+    std::fprintf(stderr, "verbstat: %s\n", text::printable(line).c_str());
+}
+
+std::string summary_of(const recording::Writer& writer, const Report& total) {
+    std::string line = fmt::format("recorded {} in {} interval{} to {} ({})",
+                                   text::duration(static_cast<double>(total.elapsed.count())),
+                                   text::count(writer.intervals()), writer.intervals() == 1 ? "" : "s",
+                                   writer.name(), text::bytes(static_cast<double>(writer.bytes())));
+    if (!total.health.complete()) line += "; the counts are incomplete";
+    if (!writer.kept().empty()) line += "; the one before is now '" + writer.kept() + "'";
+    return line;
+}
+
+}  // namespace
+
+int run_record(RecordRequest request) {
+    const Presentation& presentation = request.presentation;
+    SessionOptions& session = request.session;
+    // Formulas that are given later may ask about the processors.
+    session.describes_processors = true;
+    const Metrics metrics = prepare_metrics(presentation.metrics, session);
+    recording::Header header{host_name(), job_rank(), session.command, {}, metrics.definitions()};
+    header.shows_intervals = session.interval.has_value();
+    header.interval = session.interval.value_or(header.interval);
+    session.interval = header.interval;
+
+    recording::Writer writer(
+        expand_file_name(presentation.output.empty() ? kUsualRecording : presentation.output,
+                         {header.host, getpid(), header.rank}));
+    session.command_output_to_stderr = writer.is_standard_output();
+
+    // A gate that was never tried has not been passed.
+    int status = presentation.metrics.gates.empty() ? 0 : exit_status::kGateFailed;
+    bool failed = false;
+    const auto begin = [&](const Run& run) {
+        check_metrics(metrics, run);
+        header.run = run;
+        header.created = std::chrono::system_clock::now();
+        writer.begin(header);
+    };
+    const auto keep = [&](const Report& report) {
+        // A limit on file size is then an error like a full disk. The command has started, and keeps its own.
+        std::signal(SIGXFSZ, SIG_IGN);
+        try {
+            if (!writer.write(report)) return false;
+        } catch (const Error& error) {
+            // Said at once, since the command runs on and is waited for.
+            tell_user(error.what());
+            failed = true;
+            return false;
+        }
+        if (report.type == Report::total) {
+            tell_user(summary_of(writer, report));
+            status = judge(presentation, metrics, report);
+        }
+        return true;
+    };
+    const Outcome outcome = run_session(session, keep, begin);
+    return failed ? exit_status::kFailed : outcome.status != 0 ? outcome.status : status;
+}
+
+}  // namespace verbstat

@@ -1,0 +1,12 @@
+// What changed between two runs, in each format. docs/recordings.md describes the keys and columns.
+#pragma once
+
+#include "loader/record/changes.h"
+
+namespace verbstat {
+
+std::string render_table(const Comparison& comparison, bool colour);
+std::string render_json(const Comparison& comparison);
+std::string render_csv(const Comparison& comparison);
+
+}  // namespace verbstat

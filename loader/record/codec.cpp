@@ -1,0 +1,189 @@
+#include "loader/record/codec.h"
+
+#include <fmt/core.h>
+
+#include "loader/record/fields.h"
+
+namespace verbstat::recording {
+
+struct StoredSeries {
+    SeriesId id;
+    Value value;
+};
+
+void fields(auto& field, Run& run) {
+    field.named("subject", run.subject, std::array{"verbs", "functions"});
+    field("machine_wide", run.machine_wide);
+    field("has_custom_series", run.has_custom_series);
+    field("split", run.split);
+    field("events", run.events);
+    field("shared_events", run.shared_events);
+    field("literals", run.literals);
+    field("cpuid", run.cpuid);
+}
+
+void fields(auto& field, MetricDefinition& metric) {
+    field("name", metric.name);
+    field("formula", metric.formula);
+    field.unless_empty("unit", metric.unit);
+    field("scale", metric.scale);
+    field.unless_empty("threshold", metric.threshold);
+    field.unless_empty("description", metric.description);
+    field.unless_empty("groups", metric.groups);
+    field("shown", metric.shown);
+    field.unless_empty("tolerant", metric.tolerant);
+}
+
+void fields(auto& field, Header& header) {
+    field("host", header.host);
+    field("rank", header.rank);
+    field("command", header.command);
+    field("run", header.run);
+    field("metrics", header.metrics);
+    field("created_ns", header.created);
+    field("interval_ns", header.interval);
+    field("shows_intervals", header.shows_intervals);
+}
+
+void fields(auto& field, EventCount& count) {
+    field("raw", count.raw);
+    field("enabled_ns", count.enabled_ns);
+    field("running_ns", count.running_ns);
+    field.unless_empty("probe_cost", count.probe_cost);
+    field.unless_empty("calls", count.calls);
+}
+
+void fields(auto& field, StoredSeries& series) {
+    Value& value = series.value;
+    field("name", series.id.name);
+    field("labels", series.id.labels);
+    field.named("kind", value.kind, std::array{"counter", "gauge", "histogram"});
+    if (value.kind == Kind::histogram) {
+        field("buckets", value.histogram.buckets);
+        field("sum", value.histogram.sum);
+        field.unless_empty("sampled", value.histogram.sampled);
+        return;
+    }
+    if (value.kind == Kind::counter) field.unless_empty("event", value.event);
+    if (!value.event) field("value", value.number);
+}
+
+void fields(auto& field, Finding& finding) {
+    field("what", finding.what);
+    field("count", finding.count);
+    field.unless_empty("standing", finding.standing);
+    field.unless_empty("first_ns", finding.first_time);
+    field("labels", finding.labels);
+    field("details", finding.details);
+    field("hint", finding.hint);
+}
+
+void fields(auto& field, Unobserved& entry) {
+    field("series", entry.series);
+    field("labels", entry.labels);
+    field("reason", entry.reason);
+}
+
+void fields(auto& field, SourceState& source) {
+    field("name", source.name);
+    field.named("state", source.state, std::array{"on", "off", "unavailable"});
+    field.unless_empty("reason", source.reason);
+}
+
+void fields(auto& field, Health& health) {
+    field("lost", health.lost);
+    field("unobserved", health.unobserved);
+    field("sources", health.sources);
+    field("notes", health.notes);
+}
+
+namespace {
+
+void report_fields(auto& field, auto& report, auto& series) {
+    field("start_ns", report.start);
+    field("elapsed_ns", report.elapsed);
+    field("series", series);
+    field("errors", report.errors);
+    field("health", report.health);
+}
+
+// The keys that say what a line is come first, and the rest in the library's order.
+std::string sealed_line(const std::string& opening, const Json& object) {
+    std::string line = seal(opening + "," + object.dump(-1, ' ', true).substr(1));
+    if (line.size() > kLongestLine)
+        throw Error(fmt::format("a report takes more than a recording's limit of {} MiB", kLongestLine >> 20),
+                    "split by less");
+    return line;
+}
+
+Json parse_line(std::string_view line) {
+    if (nesting_of(line) > kDeepestNesting)
+        throw Error(fmt::format("it is nested more than {} deep", kDeepestNesting));
+    Json object = Json::parse(line, nullptr, false);
+    if (!object.is_object()) throw Error("it is not a JSON object");
+    return object;
+}
+
+// Renderers take these for granted.
+void check_report(const Report& report) {
+    for (const auto& [cause, count] : report.health.lost) {
+        if (cause.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos)
+            throw Error("a cause of loss is not a name");
+    }
+    for (const Finding& finding : report.errors) {
+        const auto code = finding.details.find("vendor_err");
+        if (code != finding.details.end() && !std::holds_alternative<uint64_t>(code->second))
+            throw Error("`vendor_err` is not a number");
+    }
+    if (static_cast<uint64_t>((report.start.time_since_epoch() + report.elapsed).count()) > kLatestNanosecond)
+        throw Error("it ends too far in the future");
+}
+
+}  // namespace
+
+std::string encode(const Header& header) {
+    return sealed_line(fmt::format(R"({}{},"type":"header")", kMagic, kVersion), Packer::pack(header));
+}
+
+std::string encode(const Report& report, uint64_t number) {
+    std::vector<StoredSeries> series;
+    for (const auto& [id, value] : report.series) {
+        if (value.kind != Kind::metric) series.push_back({id, value});
+    }
+    Packer packer;
+    report_fields(packer, report, series);
+    return sealed_line(
+        fmt::format(R"({{"type":"{}","n":{})", report.type == Report::total ? "total" : "interval", number),
+        packer.object);
+}
+
+Header decode_header(std::string_view line) {
+    const Json object = parse_line(line);
+    Unpacker field(object);
+    Header header;
+    fields(field, header);
+    if (header.interval.count() == 0) throw Error("`interval_ns` is 0");
+    return header;
+}
+
+Entry decode_entry(std::string_view line) {
+    const Json object = parse_line(line);
+    Unpacker field(object);
+    std::string type;
+    field("type", type);
+    Entry entry;
+    field("n", entry.number);
+    if (type != "interval" && type != "total") return entry;
+
+    Report& report = entry.report.emplace();
+    report.type = type == "total" ? Report::total : Report::interval;
+    std::vector<StoredSeries> series;
+    report_fields(field, report, series);
+    for (auto& [id, value] : series)
+        report.series.emplace_hint(report.series.end(), std::move(id), std::move(value));
+    if (report.series.size() != series.size()) throw Error("a series is there twice");
+    check_report(report);
+    return entry;
+}
+
+}  // namespace verbstat::recording

@@ -1,0 +1,35 @@
+// Headers and reports as the lines of a recording. docs/recordings.md describes the keys.
+#pragma once
+
+#include <string_view>
+
+#include "loader/model/metric.h"
+#include "loader/model/report.h"
+
+namespace verbstat::recording {
+
+struct Header {
+    std::string host;
+    std::optional<int> rank;
+    std::vector<std::string> command;
+    Run run;
+    std::vector<MetricDefinition> metrics;
+    Report::Time created;
+    std::chrono::nanoseconds interval = std::chrono::seconds(1);
+    bool shows_intervals = false;  // as the live run would have
+};
+
+struct Entry {
+    uint64_t number = 0;           // from 1
+    std::optional<Report> report;  // without what the header holds; nothing for a type that is not known
+};
+
+std::string encode(const Header& header);
+// Metrics' values are left out.
+std::string encode(const Report& report, uint64_t number);
+
+// These throw an Error that says what is wrong with the line.
+Header decode_header(std::string_view line);
+Entry decode_entry(std::string_view line);
+
+}  // namespace verbstat::recording

@@ -1,0 +1,115 @@
+#include "loader/record/host_wide.h"
+
+#include <set>
+
+#include "loader/model/catalogue.h"
+#include "loader/record/selection.h"
+#include "loader/record/sums.h"
+
+namespace verbstat::recording {
+namespace {
+
+bool has_label(const Labels& labels, const std::string& name, const std::set<std::string>& values) {
+    const auto found = labels.find(name);
+    return found != labels.end() && values.contains(found->second);
+}
+
+// What the kernel does not see of a process.
+bool bypasses_kernel(const SeriesId& id) {
+    static const std::set<std::string> user{"user"};
+    static const std::set<std::string> series{
+        "send_wrs",    "send_bytes",    "send_size",   "recv_wrs",    "recv_bytes", "recv_buffer_bytes",
+        "completions", "completion_ns", "empty_polls", "outstanding", "idle_ns"};
+    static const std::set<std::string> verbs{
+        "post_send",     "post_recv",    "post_srq_recv", "post_wq_recv",    "post_srq_ops",   "poll_cq",
+        "req_notify_cq", "get_cq_event", "ack_cq_events", "get_async_event", "ack_async_event"};
+    return has_label(id.labels, "origin", user) &&
+           (series.contains(id.name) || has_label(id.labels, "verb", verbs));
+}
+
+// Whether the piece would count this series for its whole host.
+bool counts_for_host(const Report& piece, const SeriesId& id) {
+    const Run& run = piece.run;
+    if (!is_built_in(id.name)) return run.has_custom_series;
+    if (const auto event = id.labels.find("event"); id.name == "events" && event != id.labels.end())
+        return contains(run.machine_wide ? run.events : run.shared_events, event->second);
+    return run.machine_wide && !(has_own_data_path(piece.health) && bypasses_kernel(id));
+}
+
+uint64_t size_of(const Value& value) {
+    return value.event ? value.event->gross().value_or(0) : value.number + value.histogram.count();
+}
+
+void share_series(std::span<Report* const> group, SeriesSet& host) {
+    SeriesSet largest;
+    for (Report* piece : group) {
+        std::erase_if(piece->series, [&](const auto& series) {
+            const auto counts = [&](const Report* other) { return counts_for_host(*other, series.first); };
+            if (!counts(piece)) return false;
+            const auto first = std::find_if(group.begin(), group.end(), counts);
+            if (std::none_of(first + 1, group.end(), counts)) return false;
+            // The recordings' intervals are out of step, so a burst may be in the next one for another.
+            if (piece->type == Report::interval && piece != *first) return true;
+            Value& kept = largest.insert(series).first->second;
+            if (size_of(series.second) > size_of(kept)) kept = series.second;
+            return true;
+        });
+    }
+    for (const auto& [id, value] : largest) host[id] += value;
+}
+
+// An error that one recording alone has stays with its rank.
+void share_errors(std::span<Report* const> group, std::vector<Finding>& host) {
+    std::map<SeriesId, std::pair<size_t, Finding>> seen;
+    for (const Report* piece : group) {
+        if (!piece->run.machine_wide) continue;
+        for (const Finding& finding : piece->errors) {
+            auto& [holders, fullest] = seen[{finding.what, finding.labels}];
+            if (holders++ == 0 || finding.count > fullest.count) fullest = finding;
+        }
+    }
+    std::erase_if(seen, [](const auto& entry) { return entry.second.first == 1; });
+    for (Report* piece : group) {
+        if (!piece->run.machine_wide) continue;
+        std::erase_if(piece->errors, [&](const Finding& finding) {
+            return seen.contains({finding.what, finding.labels});
+        });
+    }
+    for (auto& [id, entry] : seen) host.push_back(std::move(entry.second));
+}
+
+}  // namespace
+
+bool has_own_data_path(const Health& health) {
+    return std::none_of(health.sources.begin(), health.sources.end(), [](const SourceState& source) {
+        return source.name == "uprobe" && source.state == SourceState::on;
+    });
+}
+
+std::map<std::string, Snapshot> take_host_wide(std::span<Report> pieces) {
+    std::map<std::string, std::vector<Report*>> by_host;
+    for (Report& piece : pieces) {
+        if (piece.run.machine_wide || piece.run.has_custom_series || !piece.run.shared_events.empty())
+            by_host[piece.host].push_back(&piece);
+    }
+    std::map<std::string, Snapshot> shared;
+    for (auto& [host, all] : by_host) {
+        std::stable_sort(all.begin(), all.end(),
+                         [](const Report* one, const Report* other) { return one->start < other->start; });
+        for (auto first = all.begin(), last = first; first != all.end(); first = last) {
+            Report::Time end = end_of(**first);
+            for (++last; last != all.end() && (*last)->start < end; ++last)
+                end = std::max(end, end_of(**last));
+            if (last - first == 1) continue;
+            // Pieces are in the order of their recordings, which unlike their starts is the same each
+            // interval.
+            std::vector<Report*> group(first, last);
+            std::sort(group.begin(), group.end());
+            share_series(group, shared[host].series);
+            share_errors(group, shared[host].errors);
+        }
+    }
+    return shared;
+}
+
+}  // namespace verbstat::recording

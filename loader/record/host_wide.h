@@ -1,0 +1,16 @@
+// What several recordings of one host have all counted.
+#pragma once
+
+#include <span>
+
+#include "loader/model/report.h"
+
+namespace verbstat::recording {
+
+// Whether the preload library, and nothing else, counted the posts and polls of processes.
+bool has_own_data_path(const Health& health);
+
+// Takes it out of the pieces, and returns it once for each host.
+std::map<std::string, Snapshot> take_host_wide(std::span<Report> pieces);
+
+}  // namespace verbstat::recording

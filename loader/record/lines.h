@@ -1,0 +1,46 @@
+// The lines of a file or a pipe, each as soon as it has arrived.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string_view>
+
+#include "loader/host/fd.h"
+
+namespace verbstat::recording {
+
+class Lines {
+public:
+    struct Line {
+        std::string_view text;  // without its ending; good until the next call
+        bool ended = false;     // else the input stopped in it
+        bool too_long = false;
+    };
+
+    // "-" is the standard input. If `frugal`, a regular file holds a descriptor only while it is being read.
+    Lines(const std::string& path, bool frugal);
+
+    // As messages give it.
+    [[nodiscard]] const std::string& name() const { return name_; }
+
+    // At least this many of the coming bytes, if there are that many.
+    std::string_view peek(size_t bytes);
+    void skip(size_t bytes) { taken_ += bytes; }
+    std::optional<Line> next();
+
+private:
+    bool open_input();
+    bool fill();
+
+    std::string path_, name_;
+    Fd file_;
+    std::pair<dev_t, ino_t> identity_;
+    bool reopens_ = false;
+    bool exhausted_ = false;
+    off_t offset_ = 0;
+    std::string buffer_;
+    size_t taken_ = 0;
+};
+
+}  // namespace verbstat::recording

@@ -1,0 +1,109 @@
+#include "loader/record/reader.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "loader/record/framing.h"
+
+namespace verbstat::recording {
+namespace {
+
+Error foreign_file(const std::string& name, std::string_view opening) {
+    const auto error = [&](const char* what, const char* remedy) {
+        return Error(fmt::format("{} is {}not a verbstat recording", name, what), remedy);
+    };
+    if (opening.starts_with("PERFILE") || opening.starts_with("2ELIFREP"))
+        return error("a perf.data file, ", "read it with perf");
+    if (opening.starts_with("\x1f\x8b"))
+        return error("compressed with gzip, ", "pipe it through zcat, and read it with -i -");
+    if (opening.starts_with(R"({"schema":)"))
+        return error("a JSON report, ", "read it with jq, or make a recording with `verbstat record`");
+    if (opening.starts_with(R"({"type":"interval")") || opening.starts_with(R"({"type":"total")"))
+        return error("without its header, and so ", "put the first line back");
+    return error("", "make one with `verbstat record`");
+}
+
+}  // namespace
+
+Reader::Reader(const std::string& path, bool frugal) : lines_(path, frugal) {
+    check_opening();
+    const auto line = whole_line();
+    if (!line) throw Error(lines_.name() + " is cut short inside its header, so it holds nothing to report");
+    try {
+        header_ = decode_header(*line);
+    } catch (const Error& error) {
+        throw corrupt(error.what());
+    }
+}
+
+// By the first bytes alone, since a foreign file need have no lines.
+void Reader::check_opening() {
+    constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+    if (lines_.peek(kByteOrderMark.size()).starts_with(kByteOrderMark)) lines_.skip(kByteOrderMark.size());
+    const std::string_view opening = lines_.peek(kMagic.size() + 10);
+    if (opening.empty()) throw Error(lines_.name() + " is empty", "make a recording with `verbstat record`");
+    if (kMagic.starts_with(opening)) return;
+    if (!opening.starts_with(kMagic)) throw foreign_file(lines_.name(), opening);
+
+    uint64_t version = 0;
+    std::from_chars(opening.data() + kMagic.size(), opening.data() + opening.size(), version);
+    if (version == kVersion) return;
+    if (version > kVersion)
+        throw Error(fmt::format("{} is a newer recording, of version {}, and this verbstat reads version {}",
+                                lines_.name(), version, kVersion),
+                    "upgrade verbstat");
+    line_number_ = 1;
+    throw corrupt("it has no valid version");
+}
+
+Error Reader::corrupt(const std::string& why) const {
+    return Error(fmt::format("{} is corrupt at line {}: {}", lines_.name(), line_number_, why),
+                 entries_ == 0 ? "" : fmt::format("`head -n {}` gives the part before it", line_number_ - 1));
+}
+
+std::optional<std::string_view> Reader::whole_line() {
+    while (const auto line = lines_.next()) {
+        ++line_number_;
+        if (line->too_long) throw corrupt(fmt::format("it is longer than {} MiB", kLongestLine >> 20));
+        if (line->text.empty()) continue;
+        const Seal state = check_seal(line->text);
+        if (state == Seal::intact) return line->text;
+        if (line->ended)
+            throw corrupt(state == Seal::broken ? "its checksum does not match" : "it has no checksum");
+    }
+    return std::nullopt;
+}
+
+std::optional<Report> Reader::next() {
+    while (const auto line = whole_line()) {
+        if (line->starts_with(kMagic)) throw corrupt("another recording begins there");
+        Entry entry;
+        try {
+            entry = decode_entry(*line);
+        } catch (const Error& error) {
+            throw corrupt(error.what());
+        }
+        if (entry.number != entries_ + 1)
+            throw corrupt(fmt::format("entry {} is there in place of entry {}", entry.number, entries_ + 1));
+        if (entry.report && entry.report->type == Report::interval) {
+            if (entry.report->start < reached_) throw corrupt("it begins before the last interval ended");
+            reached_ = entry.report->start + entry.report->elapsed;
+        }
+        ++entries_;
+        if (entry.report) return std::move(entry.report);
+    }
+    return std::nullopt;
+}
+
+void Reader::expect_end() {
+    while (const auto line = lines_.next()) {
+        ++line_number_;
+        if (line->text.starts_with(kMagic))
+            throw Error(fmt::format("{} holds another recording from line {}", lines_.name(), line_number_),
+                        "keep each in a file of its own, and name them all");
+        if (!line->text.empty()) throw corrupt("it comes after the total");
+    }
+}
+
+}  // namespace verbstat::recording

@@ -1,0 +1,34 @@
+// One recording, checked as it is read. Every failure is an Error that names the file.
+#pragma once
+
+#include "loader/record/codec.h"
+#include "loader/record/lines.h"
+
+namespace verbstat::recording {
+
+class Reader {
+public:
+    // Reads the header. `frugal` is as for Lines.
+    Reader(const std::string& path, bool frugal);
+
+    [[nodiscard]] const Header& header() const { return header_; }
+    [[nodiscard]] const Lines& lines() const { return lines_; }
+
+    // Intervals and then the total, without what the header holds. Nothing where the recording is cut.
+    std::optional<Report> next();
+    // For after the total. It waits for a pipe to close.
+    void expect_end();
+
+private:
+    void check_opening();
+    std::optional<std::string_view> whole_line();
+    [[nodiscard]] Error corrupt(const std::string& why) const;
+
+    Lines lines_;
+    Header header_;
+    uint64_t line_number_ = 0;
+    uint64_t entries_ = 0;
+    Report::Time reached_;
+};
+
+}  // namespace verbstat::recording

@@ -1,0 +1,162 @@
+#include "loader/record/selection.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "loader/model/catalogue.h"
+#include "loader/model/error.h"
+#include "loader/model/suggest.h"
+
+namespace verbstat::recording {
+namespace {
+
+struct SplitLabel {
+    const char* label;
+    const char* word;
+};
+
+constexpr auto kSplitLabels = std::to_array<SplitLabel>({{"host", "host"},
+                                                         {"rank", "rank"},
+                                                         {"pid", "process"},
+                                                         {"comm", "process"},
+                                                         {"tid", "thread"},
+                                                         {"cpu", "cpu"},
+                                                         {"qp", "qp"},
+                                                         {"cgroup", "cgroup"},
+                                                         {"consumer", "consumer"},
+                                                         {"caller", "caller"},
+                                                         {"verb", "verb"}});
+
+constexpr std::array kPlainLabels{"host",   "rank",   "device", "origin",   "verb",  "api",
+                                  "errno",  "opcode", "status", "queue",    "state", "type",
+                                  "object", "event",  "mode",   "function", "module"};
+
+// The label whose split brings this one.
+std::string leader_of(const std::string& label) { return label.starts_with("peer_") ? "qp" : label; }
+
+// Whether a series that lacks the label has others of its name that may have it.
+bool could_have(const Labels& labels, const std::string& label) {
+    if (label == "api") return labels.contains("verb");
+    const bool is_owner =
+        label == "pid" || label == "comm" || label == "tid" || label == "cgroup" || label == "consumer";
+    return is_owner && labels.contains("origin");
+}
+
+UsageError not_recorded(const std::string& name, const SplitLabel& split) {
+    return UsageError(fmt::format("{} was not split by {}", name, split.word),
+                      fmt::format("record it with --by {}", split.word));
+}
+
+}  // namespace
+
+Filter::Filter(const std::vector<std::string>& conditions) {
+    for (const std::string& condition : conditions) {
+        const size_t equals = condition.find('=');
+        const bool negated = equals != std::string::npos && equals > 0 && condition[equals - 1] == '!';
+        const std::string label = condition.substr(0, negated ? equals - 1 : equals);
+        if (equals == std::string::npos || label.empty())
+            throw UsageError("'" + condition + "' is not a condition",
+                             "give --where LABEL=GLOB or LABEL!=GLOB");
+        (negated ? by_label_[label].unwanted : by_label_[label].wanted)
+            .push_back(condition.substr(equals + 1));
+    }
+}
+
+void Filter::check(const Run& run, const std::string& name) const {
+    if (run.has_custom_series) return;
+    std::vector<std::string> known(kPlainLabels.begin(), kPlainLabels.end());
+    known.insert(known.end(), run.split.begin(), run.split.end());
+    if (contains(run.split, "qp")) known.insert(known.end(), {"peer_qp", "peer_lid", "peer_gid"});
+    for (const auto& [label, globs] : by_label_) {
+        if (contains(known, label)) continue;
+        for (const SplitLabel& split : kSplitLabels) {
+            if (leader_of(label) == split.label) throw not_recorded(name, split);
+        }
+        throw UsageError(fmt::format("no series of {} has the label '{}'", name, label),
+                         suggestion(label, known, "`verbstat report -j` shows the labels"));
+    }
+}
+
+bool Filter::passes(const Labels& labels, bool is_built_in) const {
+    for (const auto& [label, globs] : by_label_) {
+        const auto found = labels.find(label);
+        if (found == labels.end() && !(is_built_in && could_have(labels, label))) continue;
+        const std::string value = found != labels.end() ? found->second : "";
+        const auto any_matches = [&](const std::vector<std::string>& all) {
+            return std::any_of(all.begin(), all.end(),
+                               [&](const std::string& glob) { return matches_glob(glob, value); });
+        };
+        if (any_matches(globs.unwanted) || (!globs.wanted.empty() && !any_matches(globs.wanted)))
+            return false;
+    }
+    return true;
+}
+
+void Filter::apply(Snapshot& report) const {
+    if (by_label_.empty()) return;
+    std::erase_if(report.series, [&](const auto& series) {
+        return !passes(series.first.labels, is_built_in(series.first.name));
+    });
+    std::erase_if(report.errors, [&](const Finding& finding) { return !passes(finding.labels, false); });
+    std::erase_if(report.health.unobserved,
+                  [&](const Unobserved& gap) { return !passes(gap.labels, false); });
+}
+
+Labels identity_of(const std::string& host, std::optional<int> rank) {
+    return {{"host", host}, {"rank", rank ? std::to_string(*rank) : "unknown"}};
+}
+
+std::vector<std::string> split_of(const std::vector<std::string>& words) {
+    std::vector<std::string> known;
+    std::vector<std::string> split;
+    for (const auto& [label, word] : kSplitLabels) {
+        known.emplace_back(word);
+        if (contains(words, word) || (known.back() == "process" && contains(words, "thread")))
+            split.emplace_back(label);
+    }
+    for (const std::string& word : words) {
+        if (!contains(known, word))
+            throw UsageError("--by does not know '" + word + "'", suggestion(word, known, ""));
+    }
+    return split;
+}
+
+void check_split(const std::vector<std::string>& split, const Run& run, const std::string& name) {
+    // From the finest, since `thread` implies `process`.
+    for (auto entry = kSplitLabels.rbegin(); entry != kSplitLabels.rend() - 2; ++entry) {
+        if (contains(split, entry->label) && !contains(run.split, entry->label))
+            throw not_recorded(name, *entry);
+    }
+}
+
+std::vector<std::string> common_split(std::vector<std::string> split, const std::vector<std::string>& other) {
+    std::erase_if(split, [&](const std::string& label) { return !contains(other, label); });
+    return split;
+}
+
+void regroup(Report& report, const std::vector<std::string>& split) {
+    std::vector<std::string> dropped = std::exchange(report.run.split, split);
+    std::erase_if(dropped, [&](const std::string& label) { return contains(split, label); });
+    // That split adds series rather than a label, since calls always have their verb.
+    const bool drops_verbs = std::erase(dropped, "verb") != 0;
+    if (dropped.empty() && !drops_verbs) return;
+
+    SeriesSet regrouped;
+    for (const auto& [id, value] : report.series) {
+        if (id.name == "idle_ns" && contains(dropped, "qp")) continue;
+        if (drops_verbs &&
+            (id.name == "call_events" || id.name == "call_cpu_ns" || id.name == "call_probe_ns"))
+            continue;
+        SeriesId coarser = id;
+        // The other labels of a user's series are its map's key, whatever they are called.
+        const bool built_in = is_built_in(id.name);
+        std::erase_if(coarser.labels, [&](const auto& label) {
+            return (built_in || label.first == "cpu") && contains(dropped, leader_of(label.first));
+        });
+        regrouped[std::move(coarser)] += value;
+    }
+    report.series = std::move(regrouped);
+}
+
+}  // namespace verbstat::recording

@@ -1,0 +1,134 @@
+#include "loader/record/writer.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <filesystem>
+#include <random>
+
+namespace verbstat::recording {
+namespace {
+
+bool is_open_as(const struct stat& file, int descriptor) {
+    struct stat other {};
+    return fstat(descriptor, &other) == 0 && file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+}
+
+}  // namespace
+
+void refuse_to_overwrite(const std::vector<std::string>& recordings, const std::string& output) {
+    struct stat status {};
+    if (output == "-" || stat(output.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+    for (const std::string& path : recordings) {
+        std::error_code ignored;
+        if (path == "-" ? is_open_as(status, STDIN_FILENO)
+                        : std::filesystem::equivalent(path, output, ignored))
+            throw UsageError("'" + output + "' is the recording that is being read", "give -o another file");
+    }
+}
+
+Writer::Writer(const std::string& path) : name_(path == "-" ? "the standard output" : "'" + path + "'") {
+    struct stat status {};
+    const bool exists = path != "-" && stat(path.c_str(), &status) == 0;
+    if (path != "-" && !exists && errno != ENOENT) throw failure(errno);
+    is_standard_output_ =
+        path == "-" || (exists && !S_ISCHR(status.st_mode) && is_open_as(status, STDOUT_FILENO));
+    if (!is_standard_output_ && (!exists || S_ISREG(status.st_mode))) {
+        std::error_code error;
+        target_ = std::filesystem::is_symlink(path, error) && exists
+                      ? std::filesystem::canonical(path, error).string()
+                      : path;
+        if (target_.empty()) throw failure(ENOENT);
+        draft("", false);
+        return;
+    }
+    file_ = Fd(is_standard_output_ ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                                   : open(path.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC));
+    if (!file_) throw failure(errno);
+    if (isatty(file_.get()) != 0)
+        throw UsageError(name_ + " is a terminal, which is no place for a recording",
+                         "give -o a file, or pipe it to `verbstat report -i -`");
+}
+
+Error Writer::failure(int error) const {
+    const bool is_full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+    return Error(describe_errno("write the recording to " + name_, error),
+                 entries_ != 0 ? fmt::format("its first {} intervals can be read", intervals_)
+                 : is_full     ? "make room, or give -o another place"
+                               : "give -o a file in a folder that you can write to");
+}
+
+bool Writer::send(const Fd& file, std::string_view text) const {
+    while (!text.empty()) {
+        const ssize_t done = ::write(file.get(), text.data(), text.size());
+        if (done >= 0) {
+            text.remove_prefix(done);
+        } else if (errno == EPIPE) {
+            return false;
+        } else if (errno == EAGAIN) {
+            pollfd writable{file.get(), POLLOUT, 0};
+            poll(&writable, 1, -1);
+        } else if (errno != EINTR) {
+            throw failure(errno);
+        }
+    }
+    return true;
+}
+
+// Writes a new file beside the target. Unless it is installed in the target's place, it was only a trial.
+void Writer::draft(const std::string& text, bool install) {
+    const std::string path = std::filesystem::path(target_).replace_filename(
+        fmt::format(".verbstat-{}-{:08x}", getpid(), std::random_device()()));
+    struct stat old {};
+    const bool exists = stat(target_.c_str(), &old) == 0;
+    // A file that its owner has made private stays so.
+    Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? old.st_mode & 0666 : 0666));
+    if (!file) throw failure(errno);
+    try {
+        send(file, text);
+        if (install && exists && old.st_size != 0) {
+            kept_ = target_ + ".old";
+            if (rename(target_.c_str(), kept_.c_str()) != 0) {
+                const int error = errno;
+                throw Error(describe_errno("keep " + name_ + " as '" + kept_ + "'", error));
+            }
+        }
+        if (install && rename(path.c_str(), target_.c_str()) != 0) throw failure(errno);
+    } catch (const Error&) {
+        unlink(path.c_str());
+        throw;
+    }
+    if (install) {
+        file_ = std::move(file);
+    } else {
+        unlink(path.c_str());
+    }
+}
+
+void Writer::begin(const Header& header) {
+    header_ = encode(header);
+    if (file_) {
+        send(file_, header_);
+    } else {
+        draft(header_, false);
+    }
+    bytes_ = header_.size();
+}
+
+bool Writer::write(const Report& report) {
+    const std::string line = encode(report, entries_ + 1);
+    if (!file_) {
+        draft(header_ + line, true);
+    } else if (!send(file_, line)) {
+        return false;
+    }
+    bytes_ += line.size();
+    ++entries_;
+    if (report.type == Report::interval) ++intervals_;
+    return true;
+}
+
+}  // namespace verbstat::recording
