@@ -137,13 +137,15 @@ struct Replay::State {
     }
 
     // The sum of the track's intervals that belong before `end`.
-    static std::optional<Report> take_until(Track& track, Report::Time end) {
+    std::optional<Report> take_until(Track& track, Report::Time end) const {
         std::optional<Report> sum;
         for (const Report* next = nullptr;
              (next = track.peek()) != nullptr && recording::middle_of(*next) < end;) {
             recording::extend(sum, track.take());
-            // The next whole interval cannot belong here, so a pipe need not be waited for.
-            if (recording::end_of(*sum) + track.header().interval / 4 >= end) break;
+            // The next whole interval cannot belong here, so a pipe need not be waited for. A short last one
+            // may, and a merged step must not come twice.
+            if (recording::end_of(*sum) + (merges ? nanoseconds{} : track.header().interval / 4) >= end)
+                break;
         }
         return sum;
     }
@@ -172,9 +174,13 @@ struct Replay::State {
         Report report = combine(std::move(pieces));
         if (merges) {
             // Recordings are out of step, and the whole span of their intervals would understate every rate.
-            const Report::Time reached = std::min(recording::end_of(report), end);
-            report.start = start;
-            report.elapsed = reached - start;
+            // A late interval also covers the steps that it left empty.
+            const bool goes_on = std::any_of(tracks.begin(), tracks.end(),
+                                             [](Track& track) { return track.peek() != nullptr; });
+            const Report::Time stop = goes_on ? end : std::min(recording::end_of(report), end);
+            report.start = std::min(start, std::max(reached, report.start));
+            report.elapsed = stop - report.start;
+            reached = stop;
         }
         return report;
     }
@@ -218,6 +224,7 @@ struct Replay::State {
     nanoseconds step{};
     bool shows_intervals = false;
     Report::Time origin;
+    Report::Time reached;  // by the merged intervals
 };
 
 Replay::Replay(const ReplayOptions& options) : state_(std::make_unique<State>(options)) {}

@@ -43,6 +43,13 @@ bool could_have(const Labels& labels, const std::string& label) {
     return is_owner && labels.contains("origin");
 }
 
+std::vector<std::string> built_in_labels(const Run& run) {
+    std::vector<std::string> labels(kPlainLabels.begin(), kPlainLabels.end());
+    labels.insert(labels.end(), run.split.begin(), run.split.end());
+    if (contains(run.split, "qp")) labels.insert(labels.end(), {"peer_qp", "peer_lid", "peer_gid"});
+    return labels;
+}
+
 UsageError not_recorded(const std::string& name, const SplitLabel& split) {
     return UsageError(fmt::format("{} was not split by {}", name, split.word),
                       fmt::format("record it with --by {}", split.word));
@@ -64,10 +71,9 @@ Filter::Filter(const std::vector<std::string>& conditions) {
 }
 
 void Filter::check(const Run& run, const std::string& name) const {
+    // A map's key may have any name, which only the series show.
     if (run.has_custom_series) return;
-    std::vector<std::string> known(kPlainLabels.begin(), kPlainLabels.end());
-    known.insert(known.end(), run.split.begin(), run.split.end());
-    if (contains(run.split, "qp")) known.insert(known.end(), {"peer_qp", "peer_lid", "peer_gid"});
+    const std::vector<std::string> known = built_in_labels(run);
     for (const auto& [label, globs] : by_label_) {
         if (contains(known, label)) continue;
         for (const SplitLabel& split : kSplitLabels) {
@@ -93,8 +99,15 @@ bool Filter::passes(const Labels& labels, bool is_built_in) const {
     return true;
 }
 
-void Filter::apply(Snapshot& report) const {
+void Filter::apply(Report& report) const {
     if (by_label_.empty()) return;
+    for (const auto& condition : by_label_) {
+        const std::string& label = condition.first;
+        if (report.type == Report::total && !contains(built_in_labels(report.run), label) &&
+            std::none_of(report.series.begin(), report.series.end(),
+                         [&](const auto& series) { return series.first.labels.contains(label); }))
+            report.health.notes.push_back("no series has the label '" + label + "' that --where names");
+    }
     std::erase_if(report.series, [&](const auto& series) {
         return !passes(series.first.labels, is_built_in(series.first.name));
     });

@@ -16,7 +16,7 @@ public:
     void check(const Run& run, const std::string& name) const;
     // Conditions on `host` and `rank` choose whole recordings.
     [[nodiscard]] bool admits(const Labels& identity) const { return passes(identity, false); }
-    void apply(Snapshot& report) const;
+    void apply(Report& report) const;
 
 private:
     struct Globs {

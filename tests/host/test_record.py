@@ -1,0 +1,195 @@
+"""record, report and diff, on the fake provider and on the sample recording."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import pty
+import signal
+import subprocess
+import zlib
+
+import pytest
+
+from support import books
+from support.functions import FAULTS, named, steps
+from support.paths import VERBSTAT, workload
+from support.series import Report
+from vmtest.paths import CHECKOUT
+
+SAMPLE = CHECKOUT / "tests/recordings/v1.data"
+LINES = SAMPLE.read_bytes().splitlines(keepends=True)
+
+
+def verbstat(*words, data=None, status=0, prefix=(), **settings):
+    done = subprocess.run([*prefix, VERBSTAT, *map(str, words)], input=data, capture_output=True, **settings)
+    assert done.returncode == status, done.stderr
+    return (done.stdout if status == 0 else done.stderr).decode()
+
+
+def reports(*options, **settings):
+    return [Report(line) for line in verbstat("report", "-j", *options, **settings).splitlines()]
+
+
+def edited(line, change):
+    entry = json.loads(line)
+    del entry["crc"]
+    body = json.dumps(change(entry), separators=(",", ":"))[:-1]
+    return f'{body},"crc":"{zlib.crc32(body.encode()):08x}"}}\n'.encode()
+
+
+def variant(path, rank=3, host="n1", series=lambda entry: entry, **health):
+    """The sample's total, as another rank or run might have it."""
+    def total(entry):
+        return entry | {"n": 1, "series": list(filter(None, map(series, entry["series"]))),
+                        "health": entry["health"] | {"lost": {}} | health}
+
+    path.write_bytes(edited(LINES[0], lambda header: header | {"rank": rank, "host": host})
+                     + edited(LINES[-1], total))
+    return path
+
+
+def record(launch, *options, **settings):
+    return launch.table(*options, subcommand="record", **settings)
+
+
+class TestRecord:
+    def test_through_a_pipe(self, launch):
+        script = 'set -o pipefail; "$0" record -I 20 --by process -o - -- "$@" | "$0" report -j -i -'
+        run = launch.command("bash", "-c", script, VERBSTAT, *workload("write_loop"))
+        run.tell(9)
+        run.expect("round 1")
+        run.await_report("interval")
+        books.assert_agrees(run.finish().total(), run.books(), "pid")
+
+    def test_functions_and_metrics(self, launch, folder):
+        record(launch, "func", *named(FAULTS, "touch_pages"), "-e", "page-faults", "-M", "twice = 2 * calls",
+               command=[FAULTS, *steps({"touch_pages": (7, 3)})], cwd=folder).finish()
+        total, = reports(cwd=folder)
+        assert (total.sum("calls"), total.sum("twice")) == (7, 14)
+        assert "functions" in verbstat("report", "-i", folder / "verbstat.data", SAMPLE, status=2)
+
+    def test_keeps_the_file_before_unless_it_cannot_start(self, launch, folder):
+        (folder / "out").mkdir()
+        path = folder / "out/run"
+        path.write_text("first")
+        run = record(launch, "-o", path, command=["sh", "-c", "exit 5"]).finish(5)
+        assert run.stderr.count("\n") == 1 and "run.old" in run.stderr
+        kept = {file.name: file.read_text() for file in path.parent.iterdir()}
+        assert kept == {"run.old": "first", "run": path.read_text()}
+        record(launch, "-o", path, command=["/no/such/program"]).finish(127)
+        assert {file.name: file.read_text() for file in path.parent.iterdir()} == kept
+
+    def test_other_outputs(self, launch, folder):
+        record(launch, "-o", "/dev/null", "--fail-if", "1", command=["true"]).finish(3)
+        assert "No space" in record(launch, "-o", "/dev/full", command=["true"]).finish(125).stderr
+        os.mkfifo(folder / "fifo")
+        run = record(launch, "-o", folder / "fifo", command=["true"])
+        assert reports("-i", folder / "fifo")[0].lost == {}
+        run.finish()
+        ends = pty.openpty()
+        assert "terminal" in record(launch, "-o", "-", command=["true"], stdout=ends[1]).finish(2).stderr
+        for end in ends:
+            os.close(end)
+
+    def test_file_that_cannot_grow_stays_readable(self, launch, folder):
+        run = record(launch, "-I", 10, "-o", folder / "run", prefix=["prlimit", "--fsize=12000"],
+                     command=["cat"])
+        run.expect(".*intervals can be read")
+        run.finish(125)
+        assert reports("-i", folder / "run")[-1].lost == {"cut_recording": 1}
+
+    def test_killed(self, launch):
+        run = record(launch, "-I", 10, "-o", "-", command=workload("write_loop"))
+        run.tell(4)
+        run.expect('.*"name":"send_wrs".*')
+        run.signal(signal.SIGKILL)
+        run.wait()
+        total = reports("-i", "-", data=run.stdout.encode())[-1]
+        assert 0 < total.sum("send_wrs") <= 4 and total.lost == {"cut_recording": 1}
+
+
+class TestReport:
+    @pytest.mark.parametrize("data", [
+        b"".join(LINES), b"\xef\xbb\xbf" + b"".join(LINES).replace(b"\n", b"\r\n"),
+        b"".join(edited(line, lambda entry: entry | {"later": [{}]}) for line in LINES),
+    ], ids=["clean", "bom_and_crlf", "unknown_keys"])
+    def test_version_1(self, data):
+        expected = SAMPLE.with_suffix(".json").read_text()
+        assert verbstat("report", "-j", "-i", "-", data=data) == expected
+
+    def test_intervals_and_windows(self):
+        first, second, total = reports("-i", SAMPLE, "-I", 2000)
+        assert [(part.sum("send_wrs"), part.sum("live")) for part in (first, second)] == [(240, 4), (120, 1)]
+        total, = reports("-i", SAMPLE, "--total", "--from", 1, "--to", 2)
+        assert (total.sum("send_wrs"), total.sum("live"), total.lost) == (120, 4, {})
+
+    def test_filters_come_before_grouping(self):
+        total, = reports("-i", SAMPLE, "--total", "--by", "rank", "--where", "pid!=41", "-M", "n = send_wrs")
+        assert total.by("send_wrs", "rank", "pid") == total.by("n", "rank", "pid") == {("3", None): 60}
+        assert total.select("events") and not total.select("call_events")
+
+    @pytest.mark.parametrize("options, words", [
+        (["--by", "qp"], "not split by qp"), (["--where", "tid=1"], "not split by thread"),
+        (["--where", "devcie=x"], "did you mean device"), (["-I", 100], "cannot be divided"),
+        (["--from", 9, "--total"], "no interval"), (["-i", SAMPLE], "the same recording")])
+    def test_refusals(self, options, words):
+        header = edited(LINES[0], lambda entry: entry | {"run": entry["run"] | {"has_custom_series": False}})
+        assert words in verbstat("report", "-i", "-", *options, data=b"".join([header, *LINES[1:]]), status=2)
+
+    def test_label_that_only_a_map_could_have(self):
+        assert "mr_sizes" not in verbstat("report", "-i", SAMPLE, "--where", "key=1")
+        assert "no series has the label 'kye'" in verbstat("report", "-i", SAMPLE, "--where", "kye=1")
+
+    def test_output_never_replaces_its_input(self, folder):
+        path = variant(folder / "run")
+        assert "being read" in verbstat("report", "-i", path, "-o", path, status=2)
+
+    @pytest.mark.parametrize("data, words", [
+        (b"", "is empty"), (b"PERFILE2" + bytes(99), "perf.data"), (gzip.compress(LINES[0]), "gzip"),
+        (SAMPLE.with_suffix(".json").read_bytes(), "JSON report"), (b"words", "not a verbstat recording"),
+        (LINES[0][:99], "inside its header"), (LINES[0].replace(b'"version":1', b'"version":2'), "newer"),
+        (LINES[0] + LINES[1].replace(b"6400", b"6401"), "corrupt at line 2"),
+        (LINES[0] + LINES[1] + LINES[3], "corrupt at line 3"), (b"".join(LINES * 2), "another recording"),
+    ], ids=lambda value: value if isinstance(value, str) else "")
+    def test_bad_files_are_named(self, data, words):
+        assert words in verbstat("report", "-i", "-", data=data, status=125)
+
+    def test_many_ranks_with_few_descriptors(self, folder):
+        def waiting(rank):
+            change = {"value": 9} if rank == 7 else {}
+            return lambda entry: entry | change if entry["name"] == "empty_polls" else entry
+
+        paths = [variant(folder / str(rank), rank, f"n{rank // 8}", waiting(rank)) for rank in range(40)]
+        total, = reports("-i", *paths, "--by", "host,rank", prefix=["prlimit", "--nofile=16"])
+        assert total.by("send_wrs", "rank") == {str(rank): 360 for rank in range(40)}
+        assert total.error("reg_mr: ENOMEM", host="n1", rank=9)["count"] == 3
+        assert total.json["spread"]["straggler"] == {"wait_ns": 9 * 55, "host": "n0", "rank": 7}
+        assert "The straggler is rank 7 on n0" in verbstat("report", "-i", *paths[5:9])
+
+
+class TestDiff:
+    @pytest.fixture
+    def after(self, folder):
+        def change(entry):
+            entry["labels"] |= {"pid": "9" + entry["labels"]["pid"]} if "pid" in entry["labels"] else {}
+            if entry["name"] not in ("send_bytes", "failures"):
+                return entry | {"value": 600000} if entry["name"] == "empty_polls" else entry
+
+        return variant(folder / "after", series=change,
+                       unobserved=[{"series": "send_bytes", "labels": {}, "reason": "static"}])
+
+    def test_formats(self, after):
+        changes = json.loads(verbstat("diff", "-j", SAMPLE, after))["series"]
+        assert [(row["name"], row["change"], row["before"], row["after"]) for row in changes] == [
+            ("failures", "vanished", 3, 0), ("empty_polls", "changed", 1200000, 600000),
+            ("spinning", "changed", 80, 40), ("send_bytes", "unknown", 19200, None)]
+        rows = csv.DictReader(io.StringIO(verbstat("diff", "--format", "csv", SAMPLE, after)))
+        assert [row["after"] for row in rows] == ["0", "600000", "40", ""]
+        table = verbstat("diff", SAMPLE, after)
+        assert "-50.0%" in table and "not observed" in table
+
+    def test_processes_count_only_when_asked_for(self, after):
+        assert "pid=941" in verbstat("diff", SAMPLE, after, "--by", "process")
+        assert "Nothing changed" in verbstat("diff", SAMPLE, SAMPLE, "--by", "process")
