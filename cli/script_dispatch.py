@@ -37,7 +37,7 @@ class Handler:
         # Once this is known, the handler is called in every interval, with zeros if need be.
         self.series = None if self.extras else names.built_in(name)
         self.is_for_event = False
-        self.matched = False
+        self.matched = self.series is not None and name == handler_name(self.series)
 
     def takes_each(self, series: Json) -> bool:
         return bool(self.extras) or series["kind"] == "metric"

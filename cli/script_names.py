@@ -12,8 +12,9 @@ INTERVAL = "stat__interval"
 # Labels that say what was counted, as a modifier does in perf; the others say where.
 MODIFIERS = ("verb", "function", "opcode", "status", "errno", "object", "queue", "state", "counter",
              "direction", "result", "event", "field")
-# All that `func` counts, but for events.
+# All that `func` counts, but for events; and what `stat` counts only if asked to.
 OF_FUNCTIONS = ("calls", "call_ns", "call_cpu_ns", "call_probe_ns")
+OPTIONAL = ("events", "call_events", "call_cpu_ns", "call_probe_ns", "idle_ns")
 
 
 def identifier(text: str) -> str:
@@ -30,8 +31,8 @@ class Names:
 
     def __init__(self, facts: dict[str, list[str]]) -> None:
         self._of_functions = facts["subject"] == ["functions"]
-        self._series = [name for name in facts["series"] if name not in ("events", "call_events")
-                        and (name in OF_FUNCTIONS or not self._of_functions)]
+        self._series = [name for name in facts["series"]
+                        if (name in OF_FUNCTIONS if self._of_functions else name not in OPTIONAL)]
         self._others = [*facts.get("event", []), *facts["metric"], "call_events"]
         self.splits_places = not {"cpu", "pid", "tid"}.isdisjoint(facts.get("split", []))
         self.splits_threads = "tid" in facts.get("split", [])

@@ -162,6 +162,31 @@ public:
         add(row);
     }
 
+    void add_spread(const Spread& spread) {
+        const auto add_figure = [&](CsvRow row, const Spread::Figure& figure) {
+            row["host"] = csv_field(figure.host);
+            row["rank"] = csv_number(figure.rank);
+            row["value"] = std::to_string(figure.value);
+            add(row);
+        };
+        for (const Spread::Row& compared : spread.rows) {
+            const auto begin_one = [&](const char* kind) {
+                CsvRow row = begin(kind, compared.id.name, compared.id.labels);
+                row["count"] = std::to_string(compared.members);
+                return row;
+            };
+            add_figure(begin_one("min"), compared.least);
+            CsvRow median = begin_one("median");
+            median["value"] = fmt::format("{}", compared.median);
+            add(median);
+            add_figure(begin_one("max"), compared.most);
+        }
+        CsvRow verdict =
+            begin(spread.straggler ? "straggler" : "note", spread.straggler ? "wait_ns" : "", {});
+        verdict["text"] = csv_field((spread.straggler ? "" : "no straggler is named: ") + spread.verdict);
+        spread.straggler ? add_figure(verdict, *spread.straggler) : add(verdict);
+    }
+
     void add_gaps() {
         for (const auto& [cause, count] : report_.health.lost) {
             CsvRow row = begin("lost", cause, {});
@@ -252,6 +277,7 @@ std::string render_csv(const Report& report, bool with_header) {
     table.add_span();
     for (const auto& [id, value] : report.series) table.add_series(id, value);
     for (const Finding& finding : report.errors) table.add_finding(finding);
+    if (report.spread) table.add_spread(*report.spread);
     table.add_gaps();
     if (with_header || report.type == Report::total) table.add_remarks();
     return table.take();

@@ -5,8 +5,7 @@ set -euo pipefail
 tree=$1 target=$2 seconds=$3
 here=$(dirname "$0")
 corpus=$tree/corpus/$target log=$tree/$target.log
-options=(-max_total_time="$seconds" -timeout=20 -max_len=8192 -print_final_stats=1
-    -artifact_prefix="$tree/$target-")
+options=(-max_total_time="$seconds" -timeout=20 -print_final_stats=1 -artifact_prefix="$tree/$target-")
 mkdir -p "$corpus"
 
 if [[ -f $here/seeds/$target.txt ]]; then

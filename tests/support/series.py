@@ -1,6 +1,7 @@
 """Labelled series, and the reports that carry them."""
 
 import json
+import os
 from collections import Counter
 
 
@@ -85,6 +86,9 @@ class Report(Series):
         assert [identity for identity, times in Counter(identities).items() if times > 1] == []
         for entry in self.entries:
             _check(entry)
+        if os.environ.get("PYTEST_CURRENT_TEST", "").startswith("tests/host/"):
+            from support import schema
+            schema.validate_new_shapes(self.json)
 
     @property
     def unobserved(self):
