@@ -11,11 +11,16 @@ int on_switch(__u64* ctx) {
     return 0;
 }
 
-// Until its exec, the command's process runs verbstat's own code.
 SEC("raw_tp/sched_process_exec")
-int on_exec(void* ctx) {
+int on_exec(__u64* ctx) {
     struct task_struct* task = current_task();
-    if (BPF_CORE_READ(task, real_parent, tgid) != config.own_tgid) return 0;
-    if (follow(&followed, task)) lose(vs_loss_unreached_processes);
+    // Until now, the command's process has run verbstat's own code.
+    if (meter.follows_command && BPF_CORE_READ(task, real_parent, tgid) == config.own_tgid &&
+        follow(&followed, task))
+        lose(vs_loss_unreached_processes);
+    // A process's own uprobes belong to its first thread, which an exec by another one replaces.
+    const int former_id = ctx[1];
+    if (former_id != BPF_CORE_READ(task, pid) && is_followed(task))
+        send_notice((__u64)task, vs_news_forked, 0, vs_cause_change, 0);
     return 0;
 }

@@ -73,6 +73,9 @@ struct vs_meter_config {
     __u8 has_read_value;
     __u8 lists_rows;  // something other than the CPU tells rows apart
     __u8 by_verb;
+    __u8 follows_command;
+    __u64 tail_calls[VS_MAX_FUNCTIONS]
+                    [VS_MAX_FUNCTIONS / 64];  // a bit for each function that one can jump to
 };
 
 struct vs_meter_state {

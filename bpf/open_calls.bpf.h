@@ -18,6 +18,27 @@ static __always_inline bool is_open(const struct context* context, __u64 index) 
     return context->open >> index & 1;
 }
 
+// Whether one that begins where another began was jumped to by it. If not, the other has been abandoned.
+static __always_inline bool is_tail_call(const struct open_call* from, const struct open_call* to) {
+    if (meter.by_verb || from->function & IN_KERNEL) return from->function != to->function;
+    const __u8 callee = to->function;
+    return from->caller == to->caller &&
+           meter.tail_calls[(__u8)from->function][callee / 64] >> callee % 64 & 1;
+}
+
+// On x86, a call whose return address has been overwritten is over.
+__noinline int drop_if_dead(struct context* context, __u64 index) {
+#if defined(__TARGET_ARCH_x86)
+    if (!context || !IN_RANGE(index, VS_MAX_OPEN_CALLS) || !is_open(context, index)) return 0;
+    const struct open_call* call = &context->calls[index];
+    __u64 found = 0;
+    if (call->caller && !bpf_probe_read_user(&found, sizeof found, (void*)call->stack) &&
+        found != call->caller)
+        context->open &= ~(1U << index);
+#endif
+    return 0;
+}
+
 // Before a call begins: drops an earlier one that it shows to have been abandoned, and notes the others.
 __noinline int survey_call(struct context* context, __u64 index) {
     enum { deepest_verb = 64 << 10 };
@@ -27,13 +48,12 @@ __noinline int survey_call(struct context* context, __u64 index) {
     if ((call->function ^ hit->call.function) & IN_KERNEL) return 0;
     const bool same = call->function == hit->call.function;
     if (call->stack == hit->call.stack) {
-        // A tail call keeps the return address, unless a kretprobe has replaced it.
-        const bool continues = call->caller == hit->call.caller || call->function & IN_KERNEL;
-        if (!continues || (same && !hit->site.loops)) {
+        if (same && hit->site.loops && call->caller == hit->call.caller) {
+            hit->repeats = true;
+        } else if (!is_tail_call(call, &hit->call)) {
             context->open &= ~(1U << index);
             return 0;
         }
-        if (same) hit->repeats = true;
     }
     // Verbs call each other, and only the outermost is the program's.
     if (hit->site.subject == vs_subject_user_verb && call->stack - hit->call.stack < deepest_verb)
@@ -53,6 +73,9 @@ __noinline __u32 begin_call(struct context* context) {
     struct hit* hit = &context->hit;
     hit->repeats = hit->levels = 0;
     hit->innermost = hit->abandoned = NO_CALL;
+    const bool crowded = context->open >> (VS_MAX_LEVELS - 1) && !(hit->call.function & IN_KERNEL);
+#pragma nounroll
+    for (__u32 i = 0; crowded && i < VS_MAX_OPEN_CALLS; i++) drop_if_dead(context, i);
 #pragma nounroll
     for (__u32 i = 0; i < VS_MAX_OPEN_CALLS && context->open >> i; i++) survey_call(context, i);
     if (hit->repeats) return SPARE;
@@ -75,7 +98,8 @@ __noinline __u32 begin_call(struct context* context) {
     }
     index = hit->innermost;
     if (IN_RANGE(index, VS_MAX_OPEN_CALLS)) context->calls[index].folded++;
-    if (!too_deep) lose(vs_loss_frames_full);
+    // Until the enclosing call returns, which it may never do.
+    lose(vs_loss_frames_full);
     return SPARE;
 }
 
@@ -149,7 +173,10 @@ __noinline int end_call(struct context* context, __u64 index) {
         return 0;
     }
     add_to_call(call, vs_measure_latency, vs_bucket(ns), 1, ns);
-    if (call->folded) add_to_call(call, vs_measure_calls, 0, 0, call->folded);
+    if (call->folded) {
+        add_to_call(call, vs_measure_calls, 0, 0, call->folded);
+        __sync_fetch_and_add(&state.lost[vs_loss_frames_full], -(__u64)call->folded);
+    }
 #pragma nounroll
     for (__u32 i = 0; i < VS_MAX_OPEN_CALLS && context->open >> i; i++)
         skip_spans(context, i, call->function);

@@ -12,7 +12,8 @@ from pathlib import Path
 from vmtest.paths import CHECKOUT, build_dir, cache_dir
 
 # The compile commands are GCC's, and may name warnings that clang lacks.
-_TIDY = ("clang-tidy", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option")
+_TIDY = ("clang-tidy", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option",
+         f"--config-file={CHECKOUT}/.clang-tidy")
 _BPF_FLAGS = ("-target", "bpf", "-mcpu=v3", "-D__TARGET_ARCH_x86", "-I.",
               f"-I/usr/include/{platform.machine()}-linux-gnu")
 
@@ -26,12 +27,12 @@ class Source:
 
 
 def sources(tracked: list[Path]) -> list[Source]:
-    """The tracked files that the build compiles, each once."""
+    """The tracked files that the build compiles, each once, alone or in the unit that includes them."""
     found = {path: Source(path, CHECKOUT, "clang", _BPF_FLAGS)
              for path in tracked if path.name.endswith(".bpf.c")}
     for entry in json.loads((build_dir() / "compile_commands.json").read_text()):
         path = Path(entry["file"]).resolve()
-        if path in tracked:
+        if path in tracked or path.parent.name == "Unity":
             # CMake ends every command with "-o OBJECT -c SOURCE".
             compiler, *flags = shlex.split(entry["command"])
             source = Source(path, Path(entry["directory"]), compiler, tuple(flags[:flags.index("-o")]))
@@ -54,8 +55,7 @@ def check(source: Source) -> subprocess.CompletedProcess[str]:
 
 
 def _key(source: Source, inputs: list[str]) -> str:
-    configs = [config for parent in source.path.parents if (config := parent / ".clang-tidy").exists()]
-    files = [*(source.directory / name for name in inputs), *configs, Path("/usr/bin/clang-tidy")]
+    files = [*(source.directory / name for name in inputs), CHECKOUT / ".clang-tidy", Path("/usr/bin/clang-tidy")]
     return hashlib.sha256(repr((source, _TIDY, [_digest(file) for file in files])).encode()).hexdigest()
 
 

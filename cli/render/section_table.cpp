@@ -11,7 +11,7 @@
 namespace verbstat {
 namespace {
 
-std::string show(Show how, const Value& value, double seconds, uint64_t calls) {
+std::string show(Show how, const Value& value, const Value* first, double seconds, uint64_t calls) {
     const auto number = static_cast<double>(value.number);
     const Histogram& histogram = value.histogram;
     const auto mean = [&] {
@@ -33,6 +33,9 @@ std::string show(Show how, const Value& value, double seconds, uint64_t calls) {
         case Show::largest_size: return text::bytes(quantile(1));
         case Show::time_per_call:
             return calls != 0 ? text::duration(number / static_cast<double>(calls)) : "";
+        case Show::count_if_not_all:
+            return first != nullptr && first->number == histogram.count() ? ""
+                                                                          : text::count(histogram.count());
         case Show::ratio: return value.ratio ? fmt::format("{:.2f}", *value.ratio) : "";
     }
     return "";
@@ -103,8 +106,9 @@ std::string render_section(const Section& section, const Report& report, const L
         std::string mark;
         for (size_t i = 0; i < row.values.size(); ++i) {
             const Value* value = row.values[i];
-            cells.push_back(
-                value != nullptr ? show(section.columns[i].show, *value, seconds, calls[row.labels]) : "");
+            cells.push_back(value != nullptr ? show(section.columns[i].show, *value, row.values[0], seconds,
+                                                    calls[row.labels])
+                                             : "");
             if (value != nullptr) mark += caveats.mark(value->caveat);
         }
         cells.push_back(mark);

@@ -1,5 +1,7 @@
 #include "cli/render/sections.h"
 
+#include "cli/render/subject.h"
+
 namespace verbstat {
 namespace {
 
@@ -12,15 +14,18 @@ bool of_verb(const SeriesId& id) {
     return !of_function(id) && (id.name != "ipc" || id.labels.contains("verb"));
 }
 
-std::vector<Column> call_columns(const char* count) {
-    return {{count, "calls", Show::count},
-            {"rate", "calls", Show::rate},
-            {"mean", "call_ns", Show::mean_time},
-            {"p50", "call_ns", Show::median_time},
-            {"p99", "call_ns", Show::tail_time},
-            {"cpu/call", "call_cpu_ns", Show::time_per_call},
-            {"probes", "call_probe_ns", Show::time_per_call},
-            {"ipc", "ipc", Show::ratio}};
+std::vector<Column> call_columns(Subject subject) {
+    std::vector<Column> columns{{subject == Subject::verbs ? "count" : "calls", "calls", Show::count},
+                                {"rate", "calls", Show::rate},
+                                {"mean", "call_ns", Show::mean_time},
+                                {"p50", "call_ns", Show::median_time},
+                                {"p99", "call_ns", Show::tail_time},
+                                {"cpu/call", "call_cpu_ns", Show::time_per_call},
+                                {"probes", "call_probe_ns", Show::time_per_call},
+                                {"ipc", "ipc", Show::ratio}};
+    if (subject == Subject::functions)
+        columns.insert(columns.begin() + 1, {"timed", "call_ns", Show::count_if_not_all});
+    return columns;
 }
 
 }  // namespace
@@ -54,8 +59,8 @@ const std::vector<Section>& sections() {
          {{"count", "completions", Show::count}, {"rate", "completions", Show::rate}},
          succeeded},
         {"Empty polls", {{"count", "empty_polls", Show::count}, {"rate", "empty_polls", Show::rate}}},
-        {"Calls", call_columns("count"), of_verb},
-        {"Functions", call_columns("calls"), of_function},
+        {"Calls", call_columns(Subject::verbs), of_verb},
+        {"Functions", call_columns(Subject::functions), of_function},
         {"Time to completion",
          {{"samples", "completion_ns", Show::count},
           {"mean", "completion_ns", Show::mean_time},

@@ -21,6 +21,7 @@ enum class Show {
     median_size,
     largest_size,
     time_per_call,
+    count_if_not_all,  // unless it equals the first column
     ratio
 };
 

@@ -146,8 +146,9 @@ void FileFunctions::refuse_unknown(const std::string& text) const {
     }
     throw UsageError(cause,
                      suggestion(wanted.name, known,
-                                stripped_ ? "the file is stripped, so install its debug file"
-                                          : fmt::format("see verbstat list functions '{}:*'", file_.path)));
+                                (stripped_ ? "the file is stripped, so install its debug file"
+                                           : fmt::format("see verbstat list functions '{}:*'", file_.path)) +
+                                    ", or name the library that has it"));
 }
 
 void FileFunctions::add_to(FoundFunctions& found) const {

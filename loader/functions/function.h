@@ -18,10 +18,12 @@ struct Instruction {
 
 // At the entry and at each exit, the stack pointer is as it was at the function's first instruction.
 struct ProbePlan {
+    uint64_t start = 0;
     Instruction entry;
     bool loops = false;           // the function jumps back to its entry, which is then no new call
     std::set<Instruction> exits;  // returns, and jumps that cannot be followed; the entry may be one
     bool leaves = false;          // some exit is such a jump
+    std::set<uint64_t> jumps_to;  // in other functions, and back from them: its tail calls, and theirs
     std::string untimed;          // why there are no exits, if so
 };
 

@@ -100,8 +100,10 @@ void KernelFunctions::refuse_unknown(const std::string& module, const std::strin
     }
     if (remedy.empty())
         remedy = suggestion(text, known,
-                            module.empty() ? "for one of a program or library, write FILE:" + text
-                                           : fmt::format("see verbstat list functions '{}:*'", module));
+                            text.find('/') != std::string::npos
+                                ? "write FILE:FUNCTION, and put `--` before a command"
+                            : module.empty() ? "for one of a program or library, write FILE:" + text
+                                             : fmt::format("see verbstat list functions '{}:*'", module));
     throw UsageError(fmt::format("{} has no function {}{}", module.empty() ? "the kernel" : module,
                                  is_glob(text) ? "that matches " : "", text),
                      remedy);

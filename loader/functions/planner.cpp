@@ -143,6 +143,7 @@ void Planner::visit(Walk& walk, const Body& body, size_t index) {
     if (step.kind == Step::jumps && body.holds(step.target)) {
         if (const auto target = index_in(body, step.target)) walk.add(body, *target);
     } else if (step.kind == Step::jumps) {
+        walk.plan.jumps_to.insert(step.target);
         const auto stub = file_.is_code(step.target) ? stub_at(file_, step.target) : std::nullopt;
         if (stub)
             leave_at(walk, step.conditional ? *stub : step);
@@ -190,6 +191,7 @@ std::optional<ProbePlan> Planner::plan(uint64_t address, const std::vector<uint6
     const auto entry = entry_among(steps, targets);
     if (!entry) return std::nullopt;
     ProbePlan& plan = walk.plan;
+    plan.start = address;
     plan.entry = *entry;
     plan.loops = targets.lower_bound(address) != targets.upper_bound(entry->address);
     if (plan.untimed.empty() && plan.exits.empty()) plan.untimed = "it never returns";
@@ -225,8 +227,10 @@ std::optional<ProbePlan> Planner::plan_go(uint64_t address) {
         return step.kind == Step::jumps && step.target >= steps[first].address &&
                step.target <= entry->address;
     });
-    return ProbePlan{
-        .entry = *entry, .loops = loops, .untimed = "it is Go code, whose stack can move during a call"};
+    return ProbePlan{.start = address,
+                     .entry = *entry,
+                     .loops = loops,
+                     .untimed = "it is Go code, whose stack can move during a call"};
 }
 
 }  // namespace verbstat

@@ -36,6 +36,10 @@ public:
     [[nodiscard]] uint32_t pid() const { return pid_; }
     [[nodiscard]] int folder() const { return folder_.get(); }
     [[nodiscard]] bool is_running() const;
+    // While others run on.
+    [[nodiscard]] bool first_thread_has_ended() const {
+        return status("State").starts_with('Z') && status("Threads") != "1";
+    }
     [[nodiscard]] std::string comm() const;
     [[nodiscard]] std::string cgroup() const;
     [[nodiscard]] bool has_seccomp_filter() const { return status("Seccomp") == "2"; }

@@ -82,6 +82,10 @@ void EventObserver::plan_totals(const std::vector<Event>& events, MeterPlan& pla
             notes_.push_back("'" + event.name + "' is the whole machine's, not the target's alone");
         list.push_back(std::move(event));
     }
+    if (targets_.launch_preloaded && !machine_wide && of_cpus.size() < events.size())
+        notes_.emplace_back(
+            "the events' totals include the loading and the work of the preload library; --data-path off "
+            "leaves it out");
     if (!of_cpus.empty()) cpu_totals_.emplace(of_cpus, options_.cpus, options_.grouping.cpu);
     if (!of_command.empty()) command_totals_.emplace(std::move(of_command));
 }
@@ -95,8 +99,13 @@ InnerProbes EventObserver::inner_probes() {
 
 void EventObserver::start() {
     if (meter_) meter_->start();
+    if (options_.delay.count() == 0) end_warm_up();
     if (cpu_totals_) cpu_totals_->start();
     if (meter_ || cpu_totals_) next_refresh_ = Clock::now() + kRefreshPeriod;
+}
+
+void EventObserver::end_warm_up() {
+    if (meter_) meter_->count();
 }
 
 void EventObserver::prepare(Launch& launch) {

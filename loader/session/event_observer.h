@@ -18,6 +18,7 @@ public:
     EventObserver(const SessionOptions& options, const Targets& targets, Namer& namer);
     InnerProbes inner_probes();
     void start();
+    void end_warm_up();
     void prepare(Launch& launch);
 
     [[nodiscard]] std::optional<int> descriptor() const;

@@ -23,6 +23,7 @@ public:
     void attend();
     [[nodiscard]] bool targets_have_ended() const { return targets_.have_ended(); }
 
+    void end_warm_up() { events_.end_warm_up(); }
     void stop();
     Snapshot snapshot();
 

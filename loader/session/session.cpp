@@ -45,6 +45,7 @@ private:
     void skip_warm_up() {
         wait_until(begin_ + options_.delay);
         baseline_ = observer_->snapshot();
+        observer_->end_warm_up();
         start_ = last_report_ = Clock::now();
     }
 

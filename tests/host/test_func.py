@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from support.attach import pids
 from support.functions import (ALONE, FAULTS, GATE, NAMES, SLEEP_NS, TOUCHES, assert_faults, assert_slept,
                                await_fresh_interval, calls, faults, has_pmu, named, notes, perf_faults,
                                primed, release, start, steps, thread_ids, watch)
+from support.process import wait_until
 from support.series import Series
 
 NESTED = {"touch_outer": (3, 10), "touch_recursive": (4, 5), "jump_within": (6, 11), "jump_to_libc": (2, 13)}
@@ -211,6 +213,20 @@ def test_intervals_add_up_to_the_total(launch):
     total = observer.finish().total()
     assert (calls(gains), faults(gains)) == (calls(total), faults(total))
     assert gains.histograms("call_ns", "function") == total.histograms("call_ns", "function")
+
+
+def test_call_that_began_in_the_warm_up_is_left_out(launch):
+    """It is inside libc's read while it stands at a gate."""
+    target = start(launch, FAULTS, *GATE)
+    observer = watch(launch, "libc.so.6:read", "-p", target.pid, "-D", 1000, "-I", 20)
+    release(target)
+    in_warm_up = not observer.reports()
+    observer.await_report("interval")
+    release(target, 3)
+    wait_until(lambda: Path(f"/proc/{target.pid}/stat").read_text().split()[2] == "S", "it to block")
+    report = observer.finish().total()
+    assert report.sum("call_ns") == report.sum("calls") - 1
+    assert report.sum("calls") == 1 or not in_warm_up
 
 
 def test_table(launch):

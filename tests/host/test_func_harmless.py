@@ -49,6 +49,24 @@ def test_longjmp(launch, catcher):
         assert_faults(report, function, 3 * ROUNDS, 7)
 
 
+def test_a_call_that_threw_does_not_end_with_the_next_from_its_place(launch):
+    report = survive(launch, ESCAPES, ["always_throw", "only_touch", "maybe_throw"], "dispatch", ROUNDS, 7)
+    assert (calls(report)["always_throw"], returns(report)) == (ROUNDS, {"only_touch": ROUNDS})
+    assert_faults(report, "only_touch", ROUNDS, 7)
+
+
+def test_abandoned_calls_do_not_crowd_out_later_ones(launch):
+    report = survive(launch, ESCAPES, ["maybe_throw"], "depths", 5, 7)
+    assert (calls(report), returns(report)) == ({"maybe_throw": 5 * 31}, {"maybe_throw": 5})
+    assert (faults(report), report.lost) == ({"maybe_throw": 5 * 7}, {})
+
+
+@pytest.mark.parametrize("turns", [5, 100])
+def test_functions_that_jump_to_each_other(launch, turns):
+    report = survive(launch, ESCAPES, ["ping"], "ping", 3, turns)
+    assert (calls(report), faults(report), report.lost) == ({"ping": 3 * turns}, {"ping": 3 * turns}, {})
+
+
 def test_function_that_never_returns(launch):
     report = survive(launch, ESCAPES, ["never_return"], "no_return", ROUNDS, 0)
     assert calls(report) == {"never_return": ROUNDS}

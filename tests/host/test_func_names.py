@@ -1,11 +1,14 @@
 """How func finds a function. Each is called a different number of times, which tells the rows apart."""
 
 import shutil
+import signal
+from pathlib import Path
 
 import pytest
 
-from support.functions import NAMES, calls, named, notes, release, start, steps, watch
+from support.functions import NAMES, await_fresh_interval, calls, named, notes, release, start, steps, watch
 from support.paths import WORKLOADS
+from support.process import wait_until
 
 COUNTS = {"compute": 2, "file_local": 3, "step_int": 5, "step_double": 7, "f_int": 11, "f_text": 13,
           "cloned": 17, "cloned_copy": 19, "half_melted": 23, "version_1": 29, "version_2": 31, "many": 4,
@@ -118,6 +121,24 @@ class TestLibc:
             release(process)
         report = observer.finish().total()
         assert (calls(report), report.sum("call_ns"), report.lost) == ({"malloc": 1000}, 1000, {})
+
+    def test_process_without_its_first_thread_is_declared(self, launch):
+        target = launch.command(NAMES, "end_first_thread", 1, 0)
+        wait_until(lambda: Path(f"/proc/{target.pid}/stat").read_text().split()[2] == "Z", "its first thread")
+        report = watch(launch, "libc.so.6:getppid", "-p", target.pid).finish().total()
+        target.signal(signal.SIGKILL)
+        assert report.lost == {"probe_gaps": 1}
+        assert [entry["labels"] for entry in report.health["unobserved"]] == [{"pid": str(target.pid)}]
+
+    def test_probes_are_renewed_after_an_exec_by_another_thread(self, launch):
+        target = start(launch, NAMES, "exec_in_thread", 1, 0)
+        observer = watch(launch, "libc.so.6:getppid", "-p", target.pid, "-I", 20)
+        target.tell()
+        wait_until(lambda: target.stdout.count("ready 1") == 2, "the new program")
+        await_fresh_interval(observer)
+        release(target)
+        report = observer.finish().total()
+        assert (calls(report), report.lost) == ({"getppid": 21}, {"probe_gaps": 1})
 
     def test_glob_skips_what_cannot_be_probed(self, launch):
         report = measure(launch, "libc.so.6:getppid", "libc.so.6:str[ls]e[np]")

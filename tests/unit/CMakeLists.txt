@@ -6,7 +6,7 @@ add_executable(unit_tests
   functions_test.cpp kernel_plan_test.cpp main.cpp meter_test.cpp model_test.cpp preload_table_test.cpp render_test.cpp
   segment_test.cpp series_test.cpp
   ${PROJECT_SOURCE_DIR}/loader/preload/system.cpp)
-set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests UNITY_BUILD_BATCH_SIZE 9)
 # The code under test is in the libraries; optimising the tests would only slow the build.
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE

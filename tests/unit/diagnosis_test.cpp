@@ -8,7 +8,7 @@ namespace {
 using std::chrono::milliseconds;
 using testing::HasSubstr;
 
-const Owner kApp{"mlx5_0", false, 100, 101, "app"};
+const Owner kJob{"mlx5_0", false, 100, 101, "app"};
 const uint64_t kQp = vs_whose(0, vs_qp(17));
 const uint64_t kSignaled = vs_what(vs_kind_send, 2 | VS_SIGNALED, 0) | kQp;
 const uint64_t kCompleted = vs_what(vs_kind_completion, 0, 0) | kQp;
@@ -18,8 +18,8 @@ uint64_t failed(uint32_t status) { return vs_what(vs_kind_completion, VS_OPCODE_
 class Watch : public testing::Test {
 protected:
     Snapshot at(int time, const Sheet& sheet, bool open = true) {
-        Reading reading{.sheets = {{kApp, sheet}}, .qps = earlier};
-        reading.qps.push_back({kApp, {.number = vs_qp(17), .state = VS_QPS_RTS, .open = open}});
+        Reading reading{.sheets = {{kJob, sheet}}, .qps = earlier};
+        reading.qps.push_back({kJob, {.number = vs_qp(17), .state = VS_QPS_RTS, .open = open}});
         watch.update(reading, Report::Time(milliseconds(time)));
         Snapshot snapshot;
         watch.report(
@@ -66,7 +66,7 @@ TEST_F(Watch, StuckOutlivesTeardownButNotACompletion) {
 }
 
 TEST_F(Watch, AReusedNumberIsDeclaredRatherThanGuessed) {
-    earlier.push_back({kApp, {.number = vs_qp(17)}});
+    earlier.push_back({kJob, {.number = vs_qp(17)}});
     at(0, {{kSignaled, {2}}});
     const Snapshot snapshot = at(2000, {{kSignaled, {2}}});
     EXPECT_EQ(std::tuple(total(snapshot.series, "outstanding"), total(snapshot.series, "qps"),
@@ -78,8 +78,8 @@ TEST_F(Watch, AReusedNumberIsDeclaredRatherThanGuessed) {
 TEST(Explain, FlushesGoUnderTheEarliestErrorOfTheirOwnQp) {
     const uint64_t elsewhere = vs_key_what(failed(5)) | vs_whose(0, vs_qp(18));
     const Reading reading{
-        .sheets = {{kApp, {{failed(4), {1}}, {failed(10), {1}}, {failed(5), {7}}, {elsewhere, {2}}}}},
-        .evidence = {{kApp, {failed(4), 200}}, {kApp, {failed(10), 100}}, {kApp, {elsewhere, 300}}}};
+        .sheets = {{kJob, {{failed(4), {1}}, {failed(10), {1}}, {failed(5), {7}}, {elsewhere, {2}}}}},
+        .evidence = {{kJob, {failed(4), 200}}, {kJob, {failed(10), 100}}, {kJob, {elsewhere, 300}}}};
     const std::vector<Finding> findings = explain_failures(reading, {}, {});
     ASSERT_EQ(findings.size(), 3);
     EXPECT_EQ(findings[0].what, "rem_access_err");
@@ -95,8 +95,8 @@ TEST(Explain, ARefusalToPinExplainsOnlyTheFailureThatItCameWith) {
                            .time_ns = 90,
                            .known = vs_known_pinning,
                            .pinning = {65536, 4096, 65536}};
-    const Reading reading{.sheets = {{kApp, {{region, {1}}, {queue, {1}}}}},
-                          .evidence = {{kApp, clue}, {kApp, {region, 100}}, {kApp, {queue, 200}}}};
+    const Reading reading{.sheets = {{kJob, {{region, {1}}, {queue, {1}}}}},
+                          .evidence = {{kJob, clue}, {kJob, {region, 100}}, {kJob, {queue, 200}}}};
     const std::vector<Finding> findings = explain_failures(reading, {}, {});
     EXPECT_THAT(findings.at(0).hint, HasSubstr("memlock limit is 65536 bytes; 4096 were already pinned"));
     EXPECT_THAT(findings.at(1).hint, testing::Not(HasSubstr("memlock")));

@@ -1,11 +1,10 @@
 // Which events are read inside calls, where user probes go, and what the meter's cells come to.
-#include <gmock/gmock.h>
 #include <linux/perf_event.h>
-#include <rapidcheck/gtest.h>
 
 #include "loader/sources/pmu/calibration.h"
 #include "loader/sources/pmu/meter_plan.h"
 #include "loader/sources/pmu/user_sites.h"
+#include "tests/unit/support.h"
 
 namespace verbstat {
 namespace {
@@ -76,8 +75,8 @@ TEST(Tolls, AreMediansOfTheTrialsThatRanThroughout) {
     EXPECT_THAT(std::span(state->tolls[vs_trap_stepped]).first(4), ElementsAre(0, 101, 100, 0));
 }
 
-RC_GTEST_PROP(CallCells, GiveNetFiguresForTheCallsThatWereMeasured,
-              (uint32_t raw, uint32_t toll, uint8_t folded)) {
+PROPERTY(CallCells, GiveNetFiguresForTheCallsThatWereMeasured,
+         (uint32_t raw, uint32_t toll, uint8_t folded)) {
     const uint64_t returned = *rc::gen::inRange(1, 1000);
     const Sheet cells{{vs_what(vs_measure_calls, 0, 0), {returned + folded + 3, folded}},
                       {vs_what(vs_measure_latency, 0, vs_bucket(64)), {returned, 64 * returned}},

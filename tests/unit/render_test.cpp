@@ -149,8 +149,8 @@ TEST(Render, TableOfFunctions) {
 Total of 2.00 s
 
 Functions of app
-  function  calls    rate     mean      p50      p99  cpu/call   ipc
-  compute      11  5.50/s  1.00 us  1.02 us  1.02 us    700 ns  2.00  [1]
+  function  calls  timed    rate     mean      p50      p99  cpu/call   ipc
+  compute      11     10  5.50/s  1.00 us  1.02 us  1.02 us    700 ns  2.00  [1]
   [1] This ipc may mislead: the probes' own cost was 25% of the cycles counted.
 
 Events inside calls

@@ -36,19 +36,25 @@ void CounterMap::report(bool by_cpu, Snapshot& snapshot) const {
         if (seen.size() == kMostEntries || step == kMostSteps) return snapshot.health.lose("cut_maps", 1);
         if (seen.emplace(key.begin(), key.end()).second &&
             bpf_map__lookup_elem(map_, key.data(), key.size(), values.data(), values.size(), 0) == 0)
-            add_entry(key, values, by_cpu, snapshot.series);
+            add_entry(key, values, by_cpu, snapshot);
     }
 }
 
-void CounterMap::add_entry(Bytes key, Bytes values, bool by_cpu, SeriesSet& series) const {
+void CounterMap::add_entry(Bytes key, Bytes values, bool by_cpu, Snapshot& snapshot) const {
     for (const MapField& field : value_) {
         const auto add = [&](uint64_t number, std::optional<uint32_t> cpu) {
-            if (number == 0 || (field.form == MapField::signed_number && static_cast<int64_t>(number) < 0))
+            if (number == 0) return;
+            if (field.form == MapField::signed_number && static_cast<int64_t>(number) < 0) {
+                const Unobserved negative{
+                    bpf_map__name(map_), {}, "some values are negative, and a counter cannot be"};
+                auto& declared = snapshot.health.unobserved;
+                if (declared.empty() || declared.back() != negative) declared.push_back(negative);
                 return;
+            }
             Labels labels = key_labels(key_, key);
             if (!field.name.empty()) add_own_label(labels, "field", field.name);
             if (cpu) add_own_label(labels, "cpu", std::to_string(*cpu));
-            series[{bpf_map__name(map_), labels}].number += number;
+            snapshot.series[{bpf_map__name(map_), labels}].number += number;
         };
         uint64_t sum = 0;
         Bytes rest = values;

@@ -19,7 +19,7 @@ public:
     void report(bool by_cpu, Snapshot& snapshot) const;
 
 private:
-    void add_entry(Bytes key, Bytes values, bool by_cpu, SeriesSet& series) const;
+    void add_entry(Bytes key, Bytes values, bool by_cpu, Snapshot& snapshot) const;
 
     const bpf_map* map_;
     std::vector<MapField> key_, value_;

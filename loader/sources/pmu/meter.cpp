@@ -16,6 +16,9 @@ namespace verbstat {
 namespace {
 
 KernelTypes types_if_privileged() {
+    if (!has_sys_admin())
+        throw Error("measuring functions, or the events of running targets, needs root (CAP_SYS_ADMIN)",
+                    "run verbstat with sudo");
     require_bpf();
     configure_libbpf();
     return {};
@@ -128,7 +131,9 @@ void Meter::configure(const vs_store_config& config, KernelTypes& types) {
                                 .preempt_count = plan_.has_kernel_calls() ? preempt_count_distance(types) : 0,
                                 .has_read_value = has_read_value_,
                                 .lists_rows = plan_.lists_rows(),
-                                .by_verb = plan_.by_verb()};
+                                .by_verb = plan_.by_verb(),
+                                .follows_command = scope.follow_children};
+    mark_tail_calls(plan_.functions, skeleton_->rodata->meter);
     auto& maps = skeleton_->maps;
     CellStore::size_maps(skeleton_->obj, config);
     Notices::size_map(maps.notices, config.send_notices != 0);
@@ -140,7 +145,7 @@ void Meter::configure(const vs_store_config& config, KernelTypes& types) {
     auto& programs = skeleton_->progs;
     bpf_program__set_autoload(programs.on_switch, plan_.has_user_calls() || plan_.has_kernel_calls());
     bpf_program__set_autoload(programs.credit_thread, !plan_.totals.empty());
-    bpf_program__set_autoload(programs.on_exec, scope.follow_children);
+    bpf_program__set_autoload(programs.on_exec, scope.follow_children || scope.follow_running);
     bpf_program__set_autoload(programs.on_fork, scope.follow_children || scope.follow_running);
     bpf_program__set_autoload(programs.on_free, scope.follow_children || scope.follow_running);
     bpf_program__set_autoload(programs.follow_task, scope.follow_running);
@@ -192,6 +197,9 @@ void Meter::start() {
     }
     settle_tolls(plan_.gauges, skeleton_->bss->meter_state);
     for (const vs_notice& notice : notices_->take()) user_sites_.add_target(notice.pid, false);
+}
+
+void Meter::count() {
     missed_before_ = missed();
     credit_running_threads();
     __atomic_store_n(&skeleton_->bss->state.counting, 1, __ATOMIC_SEQ_CST);
@@ -223,12 +231,15 @@ std::pair<uint64_t, uint64_t> Meter::missed() {
 }
 
 void Meter::attend() {
-    for (const vs_notice& notice : notices_->take()) user_sites_.add_target(notice.pid, true);
+    for (const vs_notice& notice : notices_->take()) {
+        if (notice.cause == vs_cause_change) user_sites_.drop(notice.pid);
+        user_sites_.add_target(notice.pid, true);
+    }
 }
 
 void Meter::refresh() {
     events_->refresh();
-    user_sites_.drop_ended();
+    user_sites_.review_targets();
     reader_->learn_names(skeleton_->bss->state);
 }
 
@@ -237,6 +248,7 @@ void Meter::stop() {
     missed_at_stop_ = missed();
     __atomic_store_n(&skeleton_->bss->state.counting, 0, __ATOMIC_SEQ_CST);
     attend();
+    user_sites_.review_targets();
 }
 
 void Meter::report(Snapshot& snapshot) {

@@ -13,12 +13,14 @@ namespace verbstat {
 
 class Meter {
 public:
-    // Nothing is counted until `start`. Probes that others attach before then run outside the kernel's calls.
+    // Probes that others attach before `start` run outside the kernel's calls.
     Meter(MeterPlan plan, const std::vector<uint32_t>& pids, Namer& namer);
     ~Meter();
 
     void follow(const Process& task, bool just_the_thread);
     void start();
+    // A call that began before this is not measured.
+    void count();
     // For the command, before it runs its program.
     void add_child(uint32_t pid) { user_sites_.add_target(pid, false); }
     // As the uprobe source's InnerProbes.

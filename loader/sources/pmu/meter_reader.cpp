@@ -44,8 +44,12 @@ Labels MeterReader::owner_labels(const vs_row& row, bool of_verb) {
 
 const KernelSymbol& MeterReader::kernel_caller(uint64_t address) {
     const auto [known, is_new] = kernel_callers_.try_emplace(address, KernelSymbol{"", 0, "unknown"});
+    if (!is_new || address == 0) return known->second;
+    // After a tail call from a probed function, the address is that of the probe's trampoline.
+    const auto there = inspector_.symbol_at(address);
+    if (!there || there->name.find("trampoline") != std::string::npos) return known->second;
     // The call itself is just before, and may be its function's last instruction.
-    if (const auto symbol = is_new && address != 0 ? inspector_.symbol_at(address - 1) : std::nullopt)
+    if (const auto symbol = inspector_.symbol_at(address - 1))
         known->second = {symbol->name, 0, symbol->module.empty() ? "vmlinux" : symbol->module};
     return known->second;
 }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "bpf/meter.h"
 #include "loader/host/machine.h"
 #include "loader/sources/cells/names.h"
 
@@ -54,6 +53,16 @@ std::vector<Uprobe> probes_of(const std::vector<Function>& functions) {
     return {probes.begin(), probes.end()};
 }
 
+void mark_tail_calls(const std::vector<Function>& functions, vs_meter_config& config) {
+    for (size_t from = 0; from < functions.size(); ++from) {
+        for (size_t to = 0; to < functions.size(); ++to) {
+            if (functions[from].file == functions[to].file &&
+                functions[from].plan.jumps_to.contains(functions[to].plan.start))
+                config.tail_calls[from][to / 64] |= 1ULL << to % 64;
+        }
+    }
+}
+
 UserSites::UserSites(const std::vector<Uprobe>& probes, bool spare_others,
                      const std::vector<uint32_t>& targets) {
     const std::set<uint64_t> shared =
@@ -77,13 +86,18 @@ void UserSites::attach(const bpf_program* program) {
 }
 
 void UserSites::add_target(uint32_t pid, bool late) {
-    drop_ended();
     // A second set of probes would count each call twice.
-    const auto is_it = [&](const auto& target) { return target.first.pid() == pid; };
+    const auto is_it = [&](const auto& target) {
+        return target.first.pid() == pid && target.first.is_running();
+    };
     if (in_targets_.empty() || std::any_of(targets_.begin(), targets_.end(), is_it)) return;
     late_ += late ? 1 : 0;
     auto process = Process::find(pid);
     if (!process || !process->is_running()) return;
+    if (process->first_thread_has_ended()) {
+        if (!late) headless_.insert(pid);
+        return;
+    }
     auto& target = targets_.emplace_back(std::move(*process), std::vector<Attachment>{});
     try {
         attach_uprobes(in_targets_, pid, {program_, program_}, target.second);
@@ -92,16 +106,34 @@ void UserSites::add_target(uint32_t pid, bool late) {
     }
 }
 
-void UserSites::drop_ended() {
+// At once, since the probes that follow must not run beside these.
+void UserSites::drop(uint32_t pid) {
     targets_.remove_if([&](auto& target) {
-        if (target.first.is_running()) return false;
+        if (target.first.pid() == pid) detach_together(target.second);
+        return target.first.pid() == pid;
+    });
+}
+
+void UserSites::review_targets() {
+    // A process that is ending looks so for a moment.
+    const std::set<uint32_t> before = std::exchange(seemed_headless_, {});
+    targets_.remove_if([&](auto& target) {
+        const Process& process = target.first;
+        if (process.is_running() && process.first_thread_has_ended())
+            (before.contains(process.pid()) ? headless_ : seemed_headless_).insert(process.pid());
+        if (process.is_running()) return false;
         detacher_.detach(std::move(target.second));
         return true;
     });
 }
 
 void UserSites::describe(Health& health) const {
-    health.lose(names::loss(vs_loss_probe_gaps), late_);
+    health.lose(names::loss(vs_loss_probe_gaps), late_ + headless_.size());
+    for (const uint32_t pid : headless_)
+        health.unobserved.push_back({"calls",
+                                     {{"pid", std::to_string(pid)}},
+                                     "its first thread has ended, and the kernel ties a process's own "
+                                     "uprobes to that; use --comm or --cgroup"});
     if (late_ != 0)
         health.notes.emplace_back(
             "a file that other processes use is probed in each new child some milliseconds late; --cgroup "

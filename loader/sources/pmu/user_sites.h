@@ -1,6 +1,7 @@
 // The meter's probes on user functions, and the processes that get them.
 #pragma once
 
+#include "bpf/meter.h"
 #include "loader/functions/function.h"
 #include "loader/model/report.h"
 #include "loader/sources/uprobe/uprobe_links.h"
@@ -9,6 +10,8 @@ namespace verbstat {
 
 // Sorted. A function is numbered by its index.
 std::vector<Uprobe> probes_of(const std::vector<Function>& functions);
+
+void mark_tail_calls(const std::vector<Function>& functions, vs_meter_config& config);
 
 class UserSites {
 public:
@@ -24,7 +27,9 @@ public:
     void attach(const bpf_program* program);
     // `late` if it has been running as a target without its probes.
     void add_target(uint32_t pid, bool late);
-    void drop_ended();
+    void drop(uint32_t pid);
+    // Drops those that have ended, and notes those that can no longer be probed.
+    void review_targets();
     void detach();
     void describe(Health& health) const;
 
@@ -34,6 +39,7 @@ private:
     std::vector<Attachment> attachments_;
     std::list<std::pair<Process, std::vector<Attachment>>> targets_;
     uint64_t late_ = 0;
+    std::set<uint32_t> headless_, seemed_headless_;
     Detacher detacher_;
 };
 

@@ -66,6 +66,30 @@ PROBED void maybe_cancel(bool escape) {
     keep_frame();
 }
 
+PROBED void always_throw(char*, long) { throw Escape{}; }
+PROBED void only_touch(char* start, long pages) { touch(start, pages); }
+
+PROBED void dispatch(void (*task)(char*, long), char* start, long pages) {
+    try {
+        task(start, pages);
+    } catch (const Escape&) {
+        ++unwound;
+    }
+    keep_frame();
+}
+
+PROBED void descend(long levels, char* start, long pages, bool escape) {
+    levels > 0 ? descend(levels - 1, start, pages, escape) : maybe_throw(start, pages, escape);
+    keep_frame();
+}
+
+// Each turn touches a page, and jumps to the other.
+void pong(char* page, long turns);
+PROBED void ping(char* page, long turns) { pong(touch(page, 1), turns); }
+PROBED void pong(char* page, long turns) {
+    if (turns > 1) ping(page, turns - 1);
+}
+
 }  // extern "C"
 
 namespace {
@@ -82,6 +106,25 @@ void throwing(long pages) {
     unwound = 0;
     thrice<catch_it>(pages);
     require(unwound == 3, "unwinding");
+}
+
+// From one call site, with other faults in between.
+void throw_then_touch(long pages) {
+    dispatch(always_throw, nullptr, 0);
+    touch(Fresh(100).start(), 100);
+    dispatch(only_touch, Fresh(pages).start(), pages);
+}
+
+// Calls are abandoned at 30 depths, and then one returns from below them all.
+void throw_from_many_depths(long pages) {
+    for (long levels = 0; levels < 30; ++levels) {
+        try {
+            descend(levels, nullptr, 0, true);
+        } catch (const Escape&) {
+            ++unwound;
+        }
+    }
+    descend(40, Fresh(pages).start(), pages, false);
 }
 
 void no_return(long) {
@@ -131,6 +174,9 @@ int main(int argc, char** argv) {
     return run_steps(argc, argv,
                      {{"throw", throwing},
                       {"longjmp", thrice<land>},
+                      {"dispatch", throw_then_touch},
+                      {"depths", throw_from_many_depths},
+                      {"ping", [](long turns) { ping(Fresh(turns).start(), turns); }},
                       {"no_return", no_return},
                       {"coroutine", coroutine},
                       {"interleave", interleave},

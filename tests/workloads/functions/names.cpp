@@ -1,5 +1,7 @@
 // Functions that differ in how they are named and found; see steps.h.
 
+#include <pthread.h>
+
 #include "functions/steps.h"
 
 namespace ns {
@@ -70,6 +72,23 @@ void allocate(long bytes) {
     std::free(block);
 }
 
+void* ask_on(void*) {
+    for (int i = 0; i < 10000; ++i, usleep(10000)) getppid();
+    return nullptr;
+}
+
+// The rest of the run is another thread's.
+void hand_over(void* (*work)(void*)) {
+    pthread_t thread;
+    require(pthread_create(&thread, nullptr, work, nullptr) == 0, "pthread_create");
+    pthread_exit(nullptr);
+}
+
+void* start_again(void*) {
+    execl("/proc/self/exe", "again", "gate", "0", "0", "getppid", "21", "0", "gate", "0", "0", nullptr);
+    give_up("execl");
+}
+
 // One call is inlined, and the other goes to a copy that is not.
 void call_half_melted(long value) {
     half_melted(value);
@@ -95,6 +114,8 @@ int main(int argc, char** argv) {
                       {"half_melted", call_half_melted},
                       {"version_1", [](long) { versioned_old(); }},
                       {"version_2", [](long) { versioned(); }},
+                      {"end_first_thread", [](long) { hand_over(ask_on); }},
+                      {"exec_in_thread", [](long) { hand_over(start_again); }},
                       {"many", call_many},
                       {"malloc", allocate},
                       {"getppid", [](long) { getppid(); }},
