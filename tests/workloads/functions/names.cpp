@@ -77,11 +77,9 @@ void* ask_on(void*) {
     return nullptr;
 }
 
-// The rest of the run is another thread's.
-void hand_over(void* (*work)(void*)) {
+void start_thread(void* (*work)(void*)) {
     pthread_t thread;
     require(pthread_create(&thread, nullptr, work, nullptr) == 0, "pthread_create");
-    pthread_exit(nullptr);
 }
 
 void* start_again(void*) {
@@ -114,8 +112,16 @@ int main(int argc, char** argv) {
                       {"half_melted", call_half_melted},
                       {"version_1", [](long) { versioned_old(); }},
                       {"version_2", [](long) { versioned(); }},
-                      {"end_first_thread", [](long) { hand_over(ask_on); }},
-                      {"exec_in_thread", [](long) { hand_over(start_again); }},
+                      {"end_first_thread",
+                       [](long) {
+                           start_thread(ask_on);
+                           pthread_exit(nullptr);
+                       }},
+                      {"exec_in_thread",
+                       [](long) {
+                           start_thread(start_again);
+                           pause();
+                       }},
                       {"many", call_many},
                       {"malloc", allocate},
                       {"getppid", [](long) { getppid(); }},
