@@ -55,7 +55,8 @@ def check(source: Source) -> subprocess.CompletedProcess[str]:
 
 
 def _key(source: Source, inputs: list[str]) -> str:
-    files = [*(source.directory / name for name in inputs), CHECKOUT / ".clang-tidy", Path("/usr/bin/clang-tidy")]
+    files = [*(source.directory / name for name in inputs), CHECKOUT / ".clang-tidy",
+             Path("/usr/bin/clang-tidy")]
     return hashlib.sha256(repr((source, _TIDY, [_digest(file) for file in files])).encode()).hexdigest()
 
 

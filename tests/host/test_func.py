@@ -240,7 +240,8 @@ def test_table(launch):
 
 
 def test_the_kernels_page_for_stepping_is_the_probes_cost(launch):
-    run = launch.func(*named(FAULTS, "touch_pages"), "-e", "page-faults", command=[FAULTS, "touch_pages", 3, 10])
+    run = launch.func(*named(FAULTS, "touch_pages"), "-e", "page-faults",
+                      command=[FAULTS, "touch_pages", 3, 10])
     entry = run.finish().total().one("call_events")
     # It faults inside the call only if the first instruction is one that the kernel steps.
     assert (entry["value"], entry["per_call"], entry["raw"] - entry["probe_cost"]) == (30, 10, 30)
