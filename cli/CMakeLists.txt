@@ -1,12 +1,15 @@
 # Renderers know series and nothing of sources.
-file(GLOB renderers CONFIGURE_DEPENDS render/*.cpp)
-add_library(verbstat_render STATIC ${renderers})
+add_library(verbstat_render STATIC
+  render/checkup_table.cpp render/csv.cpp render/custom_table.cpp render/diff_csv.cpp render/diff_table.cpp
+  render/event_table.cpp render/findings_text.cpp render/grid.cpp render/health_text.cpp render/json.cpp
+  render/listing_table.cpp render/metric_table.cpp render/row_labels.cpp render/section_table.cpp
+  render/sections.cpp render/spread_table.cpp render/table.cpp render/text.cpp)
 target_link_libraries(verbstat_render PUBLIC verbstat_model PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
-file(GLOB commands CONFIGURE_DEPENDS *.cpp)
-list(FILTER commands EXCLUDE REGEX main.cpp)
-add_library(verbstat_commands STATIC ${commands})
-include(script.cmake OPTIONAL)
+add_library(verbstat_commands STATIC
+  arguments.cpp diff.cpp doctor.cpp list.cpp output.cpp presenter.cpp record.cpp report.cpp script.cpp
+  script_python.cpp stat.cpp)
+include(script.cmake)
 target_compile_definitions(verbstat_commands PRIVATE VERBSTAT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbstat_commands
   PUBLIC verbstat_formula verbstat_record verbstat_render verbstat_session PRIVATE CLI11::CLI11 fmt::fmt)

@@ -137,7 +137,6 @@ RecordRequest finish_record(RecordRequest request) {
         (options.grouping.verb || !options.device.empty() || options.data_path != DataPath::automatic))
         throw UsageError("-d, --data-path and --by verb mean nothing for functions", "leave them out");
     if (request.presentation.output.empty()) request.presentation.output = kUsualRecording;
-    request.session.describes_processors = true;
     return request;
 }
 

@@ -7,7 +7,7 @@ function(verbstat_library name folder)
   add_library(verbstat_${name} STATIC ${ARGN})
 endfunction()
 
-verbstat_library(model model ipc report series suggest)
+verbstat_library(model model report series suggest)
 
 add_subdirectory(formula)
 add_subdirectory(record)
@@ -54,4 +54,4 @@ target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)
 verbstat_library(session session
   child coverage doctor event_observer observer process_state session targets verb_observer)
 target_link_libraries(verbstat_session
-  PUBLIC verbstat_pmu_source verbstat_custom_source verbstat_diagnosis PRIVATE fmt::fmt)
+  PUBLIC verbstat_pmu_source verbstat_custom_source verbstat_diagnosis PRIVATE verbstat_formula fmt::fmt)

@@ -20,13 +20,15 @@ std::string headline(const Finding& finding) {
     add("consumer", ", in ");
     add("comm", ", in ");
     add("pid", " (pid ", ")");
+    add("rank", ", rank ");
+    add("host", " at ");
     if (finding.count > 1) line += ", " + text::count(finding.count) + " times";
     if (finding.first_time)
         line += fmt::format(", {} {:%H:%M:%S}", finding.standing || finding.count > 1 ? "since" : "at",
                             fmt::localtime(std::chrono::system_clock::to_time_t(*finding.first_time)));
     const auto vendor = finding.details.find("vendor_err");
-    if (vendor != finding.details.end() && std::get<uint64_t>(vendor->second) != 0)
-        line += fmt::format(", vendor_err {:#x}", std::get<uint64_t>(vendor->second));
+    const auto* code = vendor != finding.details.end() ? std::get_if<uint64_t>(&vendor->second) : nullptr;
+    if (code != nullptr && *code != 0) line += fmt::format(", vendor_err {:#x}", *code);
     return line;
 }
 

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <linux/perf_event.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <charconv>
@@ -282,27 +281,14 @@ std::vector<Event> resolve_events(const std::vector<std::string>& lists, const P
     return events;
 }
 
-void add_countable(const std::vector<std::string>& names, std::vector<Event>& events) {
-    if (names.empty()) return;
-    const Pmus pmus;
-    for (const std::string& name : names) {
-        const auto is_it = [&](const Event& event) {
-            return strcasecmp(event.name.c_str(), name.c_str()) == 0 ||
-                   event.name == name + ":" + event.modifiers;
-        };
-        if (std::any_of(events.begin(), events.end(), is_it)) continue;
-        try {
-            const std::vector<EventText> texts = parse_events(name);
-            const std::vector<Event> found = Resolver(name, texts.at(0), pmus).events(false);
-            if (found.size() == 1 && is_countable(found[0])) events.push_back(found[0]);
-        } catch (const TextError&) {
-            // Whoever needs the event says that it is missing.
-        }
+std::optional<Event> countable_event(const std::string& name, const Pmus& pmus) {
+    try {
+        const std::vector<EventText> texts = parse_events(name);
+        const std::vector<Event> found = Resolver(name, texts.at(0), pmus).events(false);
+        return found.size() == 1 && is_countable(found[0]) ? std::optional(found[0]) : std::nullopt;
+    } catch (const TextError&) {
+        return std::nullopt;
     }
-    if (events.size() > kMostEvents)
-        throw UsageError(fmt::format("the metrics need {} events, and at most {} can be counted",
-                                     events.size(), kMostEvents),
-                         "choose some with -M");
 }
 
 std::vector<KnownEvent> known_events(const Pmus& pmus, bool all) {

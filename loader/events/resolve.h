@@ -8,8 +8,8 @@ namespace verbstat {
 // Each list is one -e. An event that is given twice is there once. Throws a TextError.
 std::vector<Event> resolve_events(const std::vector<std::string>& lists, const Pmus& pmus);
 
-// Adds those of these that this machine can count, unless they are there already, perhaps with modifiers.
-void add_countable(const std::vector<std::string>& names, std::vector<Event>& events);
+// Nothing, and quickly, unless it is one event that this machine can count.
+std::optional<Event> countable_event(const std::string& name, const Pmus& pmus);
 
 struct KnownEvent {
     std::string name;

@@ -1,9 +1,13 @@
 #include "loader/session/event_observer.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "bpf/mark.h"
 #include "loader/events/resolve.h"
+#include "loader/events/syntax.h"
+#include "loader/formula/event_names.h"
 #include "loader/functions/find.h"
 
 namespace verbstat {
@@ -17,7 +21,7 @@ EventObserver::EventObserver(const SessionOptions& options, const Targets& targe
     : options_(options), targets_(targets) {
     const bool inside_calls = !options.functions.empty() || options.grouping.verb;
     if (inside_calls || !options.events.empty()) counted_ = choose_events();
-    add_countable(options.metric_events, counted_);
+    if (!options.metric_events.empty()) add_metric_events();
     if (!inside_calls && counted_.empty()) return;
     MeterPlan plan{targets.kernel, options.grouping, options.cpus};
     std::vector<Event> events = counted_;
@@ -47,6 +51,25 @@ std::vector<Event> EventObserver::choose_events() {
     if (std::all_of(events.begin(), events.end(), is_countable)) return events;
     notes_.emplace_back("this machine has no PMU, so software events are counted and there is no IPC");
     return resolve_events({"task-clock,page-faults,context-switches"}, pmus);
+}
+
+// The metrics say which are missing.
+void EventObserver::add_metric_events() {
+    const Pmus pmus;
+    std::vector<std::string> names;
+    names.reserve(counted_.size());
+    for (const Event& event : counted_) names.push_back(event.name);
+    for (const std::string& name : options_.metric_events) {
+        const auto event =
+            formula::events_named(name, names).empty() ? countable_event(name, pmus) : std::nullopt;
+        if (!event) continue;
+        counted_.push_back(*event);
+        names.push_back(event->name);
+    }
+    if (counted_.size() > kMostEvents)
+        throw UsageError(fmt::format("the metrics need {} events, and at most {} can be counted",
+                                     counted_.size(), kMostEvents),
+                         "choose some with -M");
 }
 
 void EventObserver::plan_functions(MeterPlan& plan) {
@@ -84,6 +107,10 @@ void EventObserver::plan_totals(const std::vector<Event>& events, MeterPlan& pla
             notes_.push_back("'" + event.name + "' is the whole machine's, not the target's alone");
         list.push_back(std::move(event));
     }
+    if (targets_.launch_preloaded && !machine_wide && of_cpus.size() < events.size())
+        notes_.emplace_back(
+            "the events' totals include the loading and the work of the preload library; --data-path off "
+            "leaves it out");
     if (!of_cpus.empty()) cpu_totals_.emplace(of_cpus, options_.cpus, options_.grouping.cpu);
     if (!of_command.empty()) command_totals_.emplace(std::move(of_command));
 }
@@ -97,8 +124,13 @@ InnerProbes EventObserver::inner_probes() {
 
 void EventObserver::start() {
     if (meter_) meter_->start();
+    if (options_.delay.count() == 0) end_warm_up();
     if (cpu_totals_) cpu_totals_->start();
     if (meter_ || cpu_totals_) next_refresh_ = Clock::now() + kRefreshPeriod;
+}
+
+void EventObserver::end_warm_up() {
+    if (meter_) meter_->count();
 }
 
 void EventObserver::prepare(Launch& launch) {

@@ -19,6 +19,7 @@ public:
     [[nodiscard]] const std::vector<Event>& counted() const { return counted_; }
     InnerProbes inner_probes();
     void start();
+    void end_warm_up();
     void prepare(Launch& launch);
 
     [[nodiscard]] std::optional<int> descriptor() const;
@@ -30,6 +31,7 @@ public:
 
 private:
     std::vector<Event> choose_events();
+    void add_metric_events();
     void plan_functions(MeterPlan& plan);
     void plan_verbs(MeterPlan& plan);
     void plan_totals(const std::vector<Event>& events, MeterPlan& plan);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loader/formula/event_names.h"
 #include "loader/host/topology.h"
 
 namespace verbstat {
@@ -18,7 +19,10 @@ Run Observer::describe_run() const {
             !custom_.empty(), options_.grouping.label_names()};
     for (const Event& event : events_.counted()) {
         run.events.push_back(event.name);
-        if (event.source == Event::uncore) run.shared_events.push_back(event.name);
+        if (event.source != Event::uncore) continue;
+        run.shared_events.push_back(event.name);
+        run.literals["source_count(" + formula::lower_case(event.name) + ")"] =
+            static_cast<double>(event.configs.size());
     }
     if (options_.describes_processors) {
         describe_processors("/sys", run);

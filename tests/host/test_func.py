@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from support.attach import pids
 from support.functions import (ALONE, FAULTS, GATE, NAMES, SLEEP_NS, TOUCHES, assert_faults, assert_slept,
                                await_fresh_interval, calls, faults, has_pmu, named, notes, perf_faults,
                                primed, release, start, steps, thread_ids, watch)
+from support.process import wait_until
 from support.series import Series
 
 NESTED = {"touch_outer": (3, 10), "touch_recursive": (4, 5), "jump_within": (6, 11), "jump_to_libc": (2, 13)}
@@ -213,6 +215,20 @@ def test_intervals_add_up_to_the_total(launch):
     assert gains.histograms("call_ns", "function") == total.histograms("call_ns", "function")
 
 
+def test_call_that_began_in_the_warm_up_is_left_out(launch):
+    """It is inside libc's read while it stands at a gate."""
+    target = start(launch, FAULTS, *GATE)
+    observer = watch(launch, "libc.so.6:read", "-p", target.pid, "-D", 1000, "-I", 20)
+    release(target)
+    in_warm_up = not observer.reports()
+    observer.await_report("interval")
+    release(target, 3)
+    wait_until(lambda: Path(f"/proc/{target.pid}/stat").read_text().split()[2] == "S", "it to block")
+    report = observer.finish().total()
+    assert report.sum("call_ns") == report.sum("calls") - 1
+    assert report.sum("calls") == 1 or not in_warm_up
+
+
 def test_table(launch):
     run = launch.table(*primed(FAULTS, "touch_pages", "touch_inner"), "-e", "page-faults", subcommand="func",
                        command=[FAULTS, "touch_pages", 13, 59]).finish()
@@ -224,7 +240,8 @@ def test_table(launch):
 
 
 def test_the_kernels_page_for_stepping_is_the_probes_cost(launch):
-    run = launch.func(*named(FAULTS, "touch_pages"), "-e", "page-faults", command=[FAULTS, "touch_pages", 3, 10])
+    run = launch.func(*named(FAULTS, "touch_pages"), "-e", "page-faults",
+                      command=[FAULTS, "touch_pages", 3, 10])
     entry = run.finish().total().one("call_events")
     # It faults inside the call only if the first instruction is one that the kernel steps.
     assert (entry["value"], entry["per_call"], entry["raw"] - entry["probe_cost"]) == (30, 10, 30)

@@ -3,7 +3,7 @@
 #include "cli/render/json.h"
 #include "cli/render/table.h"
 #include "cli/render/text.h"
-#include "loader/model/ipc.h"
+#include "loader/formula/metrics.h"
 #include "tests/unit/support.h"
 
 namespace verbstat {
@@ -120,7 +120,7 @@ Report function_sample(const std::string& name = "compute") {
                      {of("r8"), event({0, 10, 0, 0, 10})},
                      {{"events", {{"event", "cycles"}, {"mode", "all"}}}, event({8000, 10, 10})},
                      {{"events", {{"event", "instructions"}, {"mode", "all"}}}, event({2000, 10, 10})}};
-    add_ipc(report.series);
+    Metrics({}).apply(report);
     return report;
 }
 
@@ -150,8 +150,8 @@ TEST(Render, TableOfFunctions) {
 Total of 2.00 s
 
 Functions of app
-  function  calls    rate     mean      p50      p99  cpu/call   ipc
-  compute      11  5.50/s  1.00 us  1.02 us  1.02 us    700 ns  2.00  [1]
+  function  calls  timed    rate     mean      p50      p99  cpu/call   ipc
+  compute      11     10  5.50/s  1.00 us  1.02 us  1.02 us    700 ns  2.00  [1]
   [1] This ipc may mislead: the probes' own cost was 25% of the cycles counted.
 
 Events inside calls
