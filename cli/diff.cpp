@@ -4,7 +4,6 @@
 #include "cli/render/diff_formats.h"
 #include "loader/record/merge.h"
 #include "loader/record/selection.h"
-#include "loader/record/writer.h"
 
 namespace verbstat {
 namespace {
@@ -42,7 +41,6 @@ int run_diff(const DiffRequest& request) {
     const Presentation& presentation = request.presentation;
     if (request.replay.inputs == std::vector<std::string>{"-", "-"})
         throw UsageError("the standard input is named twice");
-    recording::refuse_to_overwrite(request.replay.inputs, presentation.output);
     Replay first(options_for(request.replay, 0));
     Replay second(options_for(request.replay, 1));
     if (first.run().subject != second.run().subject)
@@ -56,7 +54,7 @@ int run_diff(const DiffRequest& request) {
     const Report after = total_of(second, split);
     const auto shown = [&](Report total) {
         metrics.apply(total);
-        keep_series(presentation.series, total.series);
+        keep_series(presentation.series, total);
         return total;
     };
     const Comparison comparison = compare(shown(before), shown(after));

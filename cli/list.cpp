@@ -9,8 +9,8 @@
 #include "loader/events/resolve.h"
 #include "loader/functions/find.h"
 #include "loader/model/catalogue.h"
+#include "loader/model/names.h"
 #include "loader/model/suggest.h"
-#include "loader/sources/cells/names.h"
 
 namespace verbstat {
 namespace {

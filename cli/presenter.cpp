@@ -10,12 +10,20 @@
 #include "cli/render/text.h"
 #include "loader/host/machine.h"
 #include "loader/model/suggest.h"
+#include "loader/record/writer.h"
 
 namespace verbstat {
 
 Output open_output(const Presentation& presentation, int standard) {
     if (!presentation.is_to_file()) return Output(standard);
-    return Output(expand_file_name(presentation.output, {host_name(), getpid(), job_rank()}));
+    const std::string path = expand_file_name(presentation.output, {host_name(), getpid(), job_rank()});
+    if (recording::is_recording(path))
+        throw UsageError("'" + path + "' is a recording", "give -o another file");
+    for (const std::string& file : presentation.metrics.files) {
+        if (std::error_code absent; std::filesystem::equivalent(file, path, absent))
+            throw UsageError("'" + path + "' is the metric file", "give -o another file");
+    }
+    return Output(path);
 }
 
 int judge(const Presentation& presentation, const Metrics& metrics, const Report& total) {
@@ -26,9 +34,16 @@ int judge(const Presentation& presentation, const Metrics& metrics, const Report
     return presentation.strict && !total.health.complete() ? exit_status::kIncomplete : 0;
 }
 
-void keep_series(const std::vector<std::string>& globs, SeriesSet& series) {
+int judge_unfinished(const Presentation& presentation) {
+    if (presentation.metrics.gates.empty()) return 0;
+    std::fputs("verbstat: --fail-if could not be judged, since the reader left before the total\n", stderr);
+    return exit_status::kGateFailed;
+}
+
+void keep_series(const std::vector<std::string>& globs, Report& report) {
     if (globs.empty()) return;
-    std::erase_if(series, [&](const auto& entry) {
+    report.filtered = true;
+    std::erase_if(report.series, [&](const auto& entry) {
         return std::none_of(globs.begin(), globs.end(),
                             [&](const std::string& glob) { return matches_glob(glob, entry.first.name); });
     });
@@ -43,7 +58,7 @@ bool Presenter::show(Report report) {
     // A gate may use what is not shown.
     const std::optional<Report> total = report.type == Report::total ? std::optional(report) : std::nullopt;
     metrics_.apply(report);
-    keep_series(presentation_.series, report.series);
+    keep_series(presentation_.series, report);
     const Format format = presentation_.format;
     const bool read = output_.write(format == Format::table  ? render_table(report, output_.wants_colour())
                                     : format == Format::json ? render_json(report)
@@ -53,9 +68,6 @@ bool Presenter::show(Report report) {
     return read;
 }
 
-int Presenter::status() const {
-    // A gate that was never tried has not been passed.
-    return status_.value_or(presentation_.metrics.gates.empty() ? 0 : exit_status::kGateFailed);
-}
+int Presenter::status() const { return status_ ? *status_ : judge_unfinished(presentation_); }
 
 }  // namespace verbstat

@@ -25,7 +25,10 @@ Output open_output(const Presentation& presentation, int standard = STDOUT_FILEN
 int judge(const Presentation& presentation, const Metrics& metrics, const Report& total);
 
 // Keeps those whose name matches a glob, or all if there is none.
-void keep_series(const std::vector<std::string>& globs, SeriesSet& series);
+void keep_series(const std::vector<std::string>& globs, Report& report);
+
+// For a run that ended before its total. A gate that was never tried has not been passed.
+int judge_unfinished(const Presentation& presentation);
 
 class Presenter {
 public:

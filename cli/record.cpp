@@ -46,8 +46,7 @@ int run_record(RecordRequest request) {
                          {header.host, getpid(), header.rank}));
     session.command_output_to_stderr = writer.is_standard_output();
 
-    // A gate that was never tried has not been passed.
-    int status = presentation.metrics.gates.empty() ? 0 : exit_status::kGateFailed;
+    std::optional<int> status;
     bool failed = false;
     const auto begin = [&](const Run& run) {
         check_metrics(metrics, run);
@@ -73,7 +72,8 @@ int run_record(RecordRequest request) {
         return true;
     };
     const Outcome outcome = run_session(session, keep, begin);
-    return failed ? exit_status::kFailed : outcome.status != 0 ? outcome.status : status;
+    if (failed) return exit_status::kFailed;
+    return outcome.status != 0 ? outcome.status : status ? *status : judge_unfinished(presentation);
 }
 
 }  // namespace verbstat

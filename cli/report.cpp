@@ -1,11 +1,8 @@
 #include "cli/report.h"
 
-#include "loader/record/writer.h"
-
 namespace verbstat {
 
 int run_report(const ReportRequest& request) {
-    recording::refuse_to_overwrite(request.replay.inputs, request.presentation.output);
     Replay replay(request.replay);
     const Metrics metrics(request.presentation.metrics, replay.metrics());
     metrics.check(replay.run());

@@ -66,6 +66,9 @@ int run_script(const ScriptRequest& request) {
     std::optional<Output> output;
     if (request.output.empty() || request.output == "-") {
         output.emplace(STDOUT_FILENO);
+    } else if (struct stat file{};
+               stat(request.output.c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size != 0) {
+        throw UsageError("'" + request.output + "' exists", "remove it, or give -o another file");
     } else {
         output.emplace(request.output);
     }

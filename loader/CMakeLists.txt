@@ -7,7 +7,7 @@ function(verbstat_library name folder)
   add_library(verbstat_${name} STATIC ${ARGN})
 endfunction()
 
-verbstat_library(model model report series suggest)
+verbstat_library(model model names report series suggest)
 
 add_subdirectory(formula)
 add_subdirectory(record)
@@ -20,7 +20,7 @@ target_link_libraries(verbstat_events PUBLIC verbstat_host PRIVATE fmt::fmt ${CM
 
 add_subdirectory(functions)
 
-verbstat_library(cells sources/cells grouping namer names ownership sheet tabulate)
+verbstat_library(cells sources/cells grouping namer ownership sheet tabulate)
 target_link_libraries(verbstat_cells PUBLIC verbstat_host PRIVATE fmt::fmt)
 
 verbstat_library(netlink_source sources/netlink qp_states rdma_netlink)

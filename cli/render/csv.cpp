@@ -1,6 +1,6 @@
 #include "cli/render/csv.h"
 
-#include <fmt/chrono.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -27,11 +27,6 @@ using CsvRow = std::map<std::string, std::string>;
 template <class T>
 std::string csv_number(const std::optional<T>& number) {
     return number ? fmt::format("{}", *number) : "";
-}
-
-std::string csv_time(Report::Time time) {
-    const auto milliseconds = std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count();
-    return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(milliseconds / 1000), milliseconds % 1000);
 }
 
 std::string nested_json(uint64_t number) { return std::to_string(number); }
@@ -101,7 +96,7 @@ public:
           common_{{"type", report.type == Report::total ? "total" : "interval"},
                   {"host", csv_field(report.host)},
                   {"rank", csv_number(report.rank)},
-                  {"time", csv_time(report.start + report.elapsed)},
+                  {"time", text::timestamp(report.start + report.elapsed)},
                   {"elapsed_ns", std::to_string(report.elapsed.count())},
                   {"complete", report.health.complete() ? "true" : "false"}} {
         for (const std::string column : kCsvLabelColumns) {

@@ -17,7 +17,15 @@ std::string csv_amount(std::optional<long double> amount, bool whole) {
 }  // namespace
 
 std::string render_csv(const Comparison& comparison) {
-    std::vector<Change> changes = comparison.errors;
+    // A side that is incomplete must not pass for one that did less.
+    std::vector<Change> changes;
+    auto before = comparison.before.health.lost;
+    auto after = comparison.after.health.lost;
+    auto causes = before;
+    causes.insert(after.begin(), after.end());
+    for (const auto& [cause, count] : causes)
+        changes.push_back({{cause}, "lost", "value", "", Change::unknown, before[cause], after[cause]});
+    changes.insert(changes.end(), comparison.errors.begin(), comparison.errors.end());
     changes.insert(changes.end(), comparison.series.begin(), comparison.series.end());
     std::set<std::string> labels;
     for (const Change& change : changes) {

@@ -39,7 +39,8 @@ std::string change_grid(const char* title, const std::vector<Change>& changes, c
     for (const Change& change : changes) {
         std::vector<std::string> labels;
         for (const auto& [name, value] : change.id.labels) {
-            if (!common.contains(name) || common.at(name) != value) labels.push_back(name + "=" + value);
+            if (!common.contains(name) || common.at(name) != value)
+                labels.push_back(fmt::format("{}={}", name, value));
         }
         const auto delta = change.delta();
         grid.rows.push_back(
@@ -72,7 +73,9 @@ std::string render_table(const Comparison& comparison, bool colour) {
         "\n" + run_line("Before:", comparison.before, paint) + run_line("After: ", comparison.after, paint);
     page += change_grid("Problems", comparison.errors, common, paint, Tone::bad);
     page += change_grid("Changes, the largest first", comparison.series, common, paint, Tone::plain);
-    if (comparison.errors.empty() && comparison.series.empty()) return page + "\nNothing changed.\n";
+    if (comparison.errors.empty() && comparison.series.empty())
+        return page + (comparison.after.filtered ? "\nNothing that matches --series changed.\n"
+                                                 : "\nNothing changed.\n");
     if (comparison.unchanged != 0)
         page += footnote(fmt::format("Figures that did not change: {}.", text::count(comparison.unchanged)),
                          paint);

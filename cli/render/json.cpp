@@ -1,7 +1,5 @@
 #include "cli/render/json.h"
 
-#include <fmt/chrono.h>
-
 #include <nlohmann/json.hpp>
 
 #include "cli/render/diff_formats.h"
@@ -15,10 +13,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kSchema = 1;
 
-std::string timestamp(Report::Time time) {
-    const auto milliseconds = std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count();
-    return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(milliseconds / 1000), milliseconds % 1000);
-}
+using text::timestamp;
 
 Json texts(const std::vector<std::string>& words) {
     Json list = Json::array();

@@ -45,9 +45,9 @@ std::string render_table(const Report& report, bool colour) {
     std::string counted;
     for (const Section& section : sections()) counted += render_section(section, report, common, paint);
     counted += render_call_events(report, common, paint);
-    page += !counted.empty()            ? counted
-            : subject == Subject::verbs ? "\nNo verbs were counted.\n"
-                                        : "\nNo calls were counted.\n";
+    page += !counted.empty() || report.filtered ? counted
+            : subject == Subject::verbs         ? "\nNo verbs were counted.\n"
+                                                : "\nNo calls were counted.\n";
     page += render_event_totals(report, common, paint);
     page += render_custom_series(report, paint);
     page += render_metrics(report, common, paint);

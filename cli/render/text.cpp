@@ -1,5 +1,7 @@
 #include "cli/render/text.h"
 
+#include <fmt/chrono.h>
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -93,6 +95,11 @@ std::string average(double number) {
 // Rounded down, so that 100% is the whole.
 std::string percent(double share) {
     return share > 0 && share < 0.01 ? "<1%" : fmt::format("{:.0f}%", std::floor(100 * std::min(share, 1.0)));
+}
+
+std::string timestamp(std::chrono::system_clock::time_point time) {
+    const auto milliseconds = std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count();
+    return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(milliseconds / 1000), milliseconds % 1000);
 }
 
 std::string valid_utf8(std::string_view raw) { return escaped(raw, false); }

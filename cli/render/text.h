@@ -1,6 +1,7 @@
 // Numbers and outside text, as a person reads them.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -13,6 +14,8 @@ std::string bytes(double number);          // 1.18 MiB
 std::string duration(double nanoseconds);  // 1.23 ms
 std::string average(double number);        // 0.25, 12.5 or 1,234
 std::string percent(double share);         // 75%
+
+std::string timestamp(std::chrono::system_clock::time_point time);  // 2026-01-01T00:00:01.200Z
 
 // Well-formed UTF-8, with each stray byte written as \xNN, so that names which differ stay different.
 std::string valid_utf8(std::string_view raw);

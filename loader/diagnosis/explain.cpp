@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "loader/diagnosis/hints.h"
-#include "loader/sources/cells/names.h"
+#include "loader/model/names.h"
 
 namespace verbstat {
 namespace {

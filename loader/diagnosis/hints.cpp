@@ -8,7 +8,7 @@
 #include <system_error>
 
 #include "loader/diagnosis/queue_watch.h"
-#include "loader/sources/cells/names.h"
+#include "loader/model/names.h"
 
 namespace verbstat::hints {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "loader/diagnosis/hints.h"
-#include "loader/sources/cells/names.h"
+#include "loader/model/names.h"
 
 namespace verbstat {
 namespace {

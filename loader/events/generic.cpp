@@ -5,6 +5,8 @@
 
 #include <map>
 
+#include "loader/model/catalogue.h"
+
 namespace verbstat {
 namespace {
 
@@ -64,17 +66,7 @@ const std::vector<GenericEvent>& generic_events() {
 }
 
 std::optional<EventConfig> find_generic_event(const std::string& name) {
-    static const std::map<std::string, std::string> kOtherNames{
-        {"cpu-cycles", "cycles"},
-        {"branch-instructions", "branches"},
-        {"faults", "page-faults"},
-        {"cs", "context-switches"},
-        {"migrations", "cpu-migrations"},
-        {"idle-cycles-frontend", "stalled-cycles-frontend"},
-        {"idle-cycles-backend", "stalled-cycles-backend"}};
-    const auto other = kOtherNames.find(name);
-    for (const std::string& wanted :
-         {other != kOtherNames.end() ? other->second : name, usual_cache_name(name)}) {
+    for (const std::string& wanted : {usual_event_name(name), usual_cache_name(name)}) {
         for (const GenericEvent& event : generic_events()) {
             if (strcasecmp(event.name.c_str(), wanted.c_str()) == 0) return event.config;
         }

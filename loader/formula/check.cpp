@@ -104,8 +104,9 @@ private:
                 std::ranges::none_of(values, matches))
                 place.fail(fmt::format("no {} is '{}'", selector.label, selector.pattern),
                            suggestion(selector.pattern, values,
-                                      selector.label == "verb"
-                                          ? "`verbstat list verbs` shows them"
+                                      selector.label == "verb" ? "`verbstat list verbs` shows them"
+                                      : selector.label == "errno"
+                                          ? "write it as in ENOMEM"
                                           : fmt::format("there are {}", fmt::join(values, ", "))),
                            selector.pattern_position);
         }

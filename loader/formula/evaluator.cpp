@@ -48,7 +48,7 @@ Result combine(Op op, const Result& left, const Result& right) {
 }  // namespace
 
 Evaluator::Evaluator(const Program& program, const Report& report, Scope scope)
-    : program_(program), inputs_(report, std::move(scope)) {}
+    : program_(program), members_(report.members), inputs_(report, std::move(scope)) {}
 
 const Evaluator::Shape& Evaluator::shape_of(size_t node) {
     if (const auto known = shapes_.find(node); known != shapes_.end()) return known->second;
@@ -66,11 +66,13 @@ const Evaluator::Shape& Evaluator::shape_of(size_t node) {
         if (input.meaning == Input::metric) {
             const Shape& inner = shape_of(input.target);
             shape.mask &= inner.mask;
+            shape.selects_members |= inner.selects_members;
             for (const auto& [label, value] : inner.pinned) pin(label, value);
         } else {
             shape.mask &= inputs_.carried(input);
         }
         for (const Selector& selector : input.selectors) {
+            shape.selects_members |= selector.label == "host" || selector.label == "rank";
             if (selector.is_exact()) pin(rows().bit(selector.label), selector.pattern);
         }
     }
@@ -114,6 +116,15 @@ std::vector<Row> Evaluator::rows_of(size_t node, Mask mask) {
     for (auto& [named, uncovered] : gaps) {
         for (const Row row : found) uncovered.erase(rows().row_of(rows().labels(row), named));
         all.insert(all.end(), uncovered.begin(), uncovered.end());
+    }
+    // A rank that did nothing has no series, and is the one that a gate most needs to see.
+    if (const Mask who = mask & (rows().bit("host") | rows().bit("rank"));
+        who != 0 && !shape_of(node).selects_members) {
+        std::unordered_set<Row> present;
+        for (const Row row : all) present.insert(rows().row_of(rows().labels(row), who));
+        for (const Labels& member : members_) {
+            if (const Row row = rows().row_of(member, who); present.insert(row).second) all.push_back(row);
+        }
     }
     std::ranges::sort(all);
     return all;

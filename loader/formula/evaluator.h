@@ -25,6 +25,7 @@ public:
 
 private:
     struct Shape {
+        bool selects_members = false;
         Mask mask = ~Mask{0};
         std::map<Mask, std::string_view> pinned;  // the one value that a selector allows a label
     };
@@ -38,6 +39,7 @@ private:
     std::set<const Column*> columns_under(size_t node, Mask mask);
 
     const Program& program_;
+    const std::set<Labels>& members_;
     Inputs inputs_;
     std::map<size_t, Shape> shapes_;
     std::map<std::pair<size_t, Mask>, Bound> bounds_;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "loader/model/catalogue.h"
+
 namespace verbstat::formula {
 
 std::string lower_case(std::string_view text) {
@@ -14,14 +16,6 @@ std::string lower_case(std::string_view text) {
 }
 
 EventName::EventName(std::string_view text) {
-    static const std::map<std::string, std::string> kOtherNames{
-        {"cpu-cycles", "cycles"},
-        {"branch-instructions", "branches"},
-        {"faults", "page-faults"},
-        {"cs", "context-switches"},
-        {"migrations", "cpu-migrations"},
-        {"idle-cycles-frontend", "stalled-cycles-frontend"},
-        {"idle-cycles-backend", "stalled-cycles-backend"}};
     const size_t mark = text.find_last_of(":/");
     if (mark != text.npos && text.find_first_not_of("ukhGHIDepPSWb", mark + 1) == text.npos) {
         modifiers = text.substr(mark + 1);
@@ -36,8 +30,7 @@ EventName::EventName(std::string_view text) {
             modifiers.clear();
         }
     }
-    base = lower_case(text);
-    if (const auto other = kOtherNames.find(base); other != kOtherNames.end()) base = other->second;
+    base = usual_event_name(lower_case(text));
 }
 
 std::vector<std::string> events_named(const std::string& name, const std::vector<std::string>& counted) {

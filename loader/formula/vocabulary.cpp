@@ -1,9 +1,11 @@
 #include "loader/formula/vocabulary.h"
 
 #include <algorithm>
+#include <set>
 
 #include "bpf/cells.h"
 #include "loader/model/catalogue.h"
+#include "loader/model/names.h"
 
 namespace verbstat::formula {
 namespace {
@@ -25,6 +27,18 @@ bool is_split(const std::string& series, const std::string& label, const Run& ru
     if (label == "qp") return !is_of_objects(series) && !of_memory && series != "empty_polls";
     if (label == "caller") return is_of_objects(series) || run.subject == Subject::functions;
     return true;
+}
+
+// A number that has no name stands for itself.
+Words named_by(std::initializer_list<std::string (*)(uint32_t)> namers) {
+    constexpr uint32_t kPastEveryName = 1024;
+    std::set<std::string> words;
+    for (const auto name : namers) {
+        for (uint32_t number = 0; number < kPastEveryName; ++number) {
+            if (std::string word = name(number); std::isdigit(word[0]) == 0) words.insert(std::move(word));
+        }
+    }
+    return {words.begin(), words.end()};
 }
 
 }  // namespace
@@ -89,7 +103,14 @@ Words values_of(const std::string& label, const Run& run) {
     if (label == "mode") return {"user", "kernel", "hypervisor", "all"};
     if (label == "state") return {"reset", "init", "rtr", "rts", "sqd", "sqe", "err", "unknown"};
     if (label == "event") return run.events;
-    return {};
+    if (label == "queue") return {"send", "recv"};
+    if (label == "status") return named_by({names::completion_status});
+    if (label == "errno") return named_by({names::error_number});
+    if (label == "type") return named_by({names::qp_type});
+    if (label != "opcode") return {};
+    return named_by({names::completion_opcode,
+                     [](uint32_t opcode) { return names::request_opcode(opcode, false); },
+                     [](uint32_t opcode) { return names::request_opcode(opcode, true); }});
 }
 
 }  // namespace verbstat::formula

@@ -51,6 +51,20 @@ inline bool is_built_in(std::string_view name) {
                        [&](const KnownSeries& known) { return known.name == name; });
 }
 
+// perf has two names for some generic events.
+inline std::string usual_event_name(const std::string& name) {
+    static const std::map<std::string, std::string> kOtherNames{
+        {"cpu-cycles", "cycles"},
+        {"branch-instructions", "branches"},
+        {"faults", "page-faults"},
+        {"cs", "context-switches"},
+        {"migrations", "cpu-migrations"},
+        {"idle-cycles-frontend", "stalled-cycles-frontend"},
+        {"idle-cycles-backend", "stalled-cycles-backend"}};
+    const auto other = kOtherNames.find(name);
+    return other != kOtherNames.end() ? other->second : name;
+}
+
 inline const char* name_of(Kind kind) {
     constexpr std::array kNames{"counter", "gauge", "histogram", "metric"};
     return kNames.at(static_cast<size_t>(kind));

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -95,6 +96,8 @@ struct Report : Snapshot {
     Time start;  // of the span
     std::chrono::nanoseconds elapsed{};
     std::optional<Spread> spread;
+    std::set<Labels> members;  // the host and rank of each recording that was merged
+    bool filtered = false;     // series have been left out by name
 };
 
 }  // namespace verbstat

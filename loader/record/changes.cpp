@@ -90,6 +90,9 @@ void compare_series(Comparison& result) {
     for (const auto& [id, value] : all) {
         for (const std::string measure : {"value", "mean", "p99"}) {
             if ((value->kind == Kind::histogram) == (measure == "value")) continue;
+            // The tail of a few calls is their mean over again.
+            constexpr uint64_t kFewestForTail = 10;
+            if (measure == "p99" && value->histogram.count() < kFewestForTail) continue;
             Change change{id, name_of(value->kind), measure, value->unit};
             if (settle(change, side_of(result.before, id, value->kind, measure),
                        side_of(result.after, id, value->kind, measure))) {

@@ -136,6 +136,7 @@ Report frame_of(const std::vector<Report>& pieces, const Run& run) {
         if (piece.host != first.host) frame.host.clear();
         if (piece.rank != first.rank) frame.rank.reset();
         if (piece.command != first.command) frame.command.clear();
+        frame.members.insert(identity_of(piece.host, piece.rank));
         frame.start = std::min(frame.start, piece.start);
         end = std::max(end, end_of(piece));
     }
@@ -192,6 +193,8 @@ Report merge(std::vector<Report> pieces, const Run& run) {
         sum.health.notes.emplace_back(
             "a machine-wide recording overlaps one of a single target, whose objects, control calls and "
             "events may count twice");
+    if (sum.members.size() < pieces.size())
+        sum.health.notes.emplace_back("some recordings have the same host and rank, and are added up");
     sum.spread = spread_of(pieces, host_wide, run);
     return sum;
 }

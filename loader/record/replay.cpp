@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "loader/record/merge.h"
 #include "loader/record/selection.h"
 #include "loader/record/sums.h"
@@ -28,7 +30,11 @@ std::vector<Track> open_tracks(const std::vector<std::string>& paths) {
     std::vector<Track> tracks;
     tracks.reserve(paths.size());
     std::map<std::tuple<std::string, std::optional<int>, Report::Time>, const Track*> seen;
+    const std::set<std::string> all(paths.begin(), paths.end());
     for (const std::string& path : paths) {
+        if (all.contains(path + ".old"))
+            throw UsageError(fmt::format("'{0}.old' is the run before '{0}'", path),
+                             "use a glob that leaves it out, or compare the two with diff");
         const Track& track = tracks.emplace_back(path, paths.size() > 1);
         const recording::Header& header = track.header();
         const auto [twin, is_new] = seen.try_emplace({header.host, header.rank, header.created}, &track);

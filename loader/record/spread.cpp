@@ -103,9 +103,9 @@ Figures figures_of(const std::vector<Member>& members, const auto& measure) {
 }
 
 double median_of(std::span<const Spread::Figure> sorted) {
-    return (static_cast<double>(sorted[(sorted.size() - 1) / 2].value) +
-            static_cast<double>(sorted[sorted.size() / 2].value)) /
-           2;
+    const uint64_t lower = sorted[(sorted.size() - 1) / 2].value;
+    const uint64_t upper = sorted[sorted.size() / 2].value;
+    return (static_cast<double>(lower) + static_cast<double>(upper)) / 2;
 }
 
 void add_row(Spread& spread, const SeriesId& id, const Figures& figures) {
@@ -175,7 +175,10 @@ std::optional<Spread> spread_of(const std::vector<Report>& totals,
         figures_of(members, [&](const Member& member) { return wait_of(member, all_polls); });
     const Figures spans = figures_of(members, [](const Member& member) { return member.elapsed_ns; });
     add_row(spread, {"wait_ns"}, waits);
-    add_row(spread, {"elapsed_ns"}, spans);
+    // One that was cut before its first interval has no length.
+    add_row(spread, {"elapsed_ns"}, figures_of(members, [](const Member& member) {
+                return member.elapsed_ns != 0 ? std::optional(member.elapsed_ns) : std::nullopt;
+            }));
 
     spread.verdict = run.subject == Subject::functions ? "only verbs show who waits"
                                                        : doubt_about(waits, members, median_of(spans));

@@ -3,11 +3,15 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <random>
+
+#include "loader/record/framing.h"
 
 namespace verbstat::recording {
 namespace {
@@ -17,17 +21,23 @@ bool is_open_as(const struct stat& file, int descriptor) {
     return fstat(descriptor, &other) == 0 && file.st_dev == other.st_dev && file.st_ino == other.st_ino;
 }
 
+uint64_t inode_of(const std::string& path) {
+    struct stat status {};
+    return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+bool is_being_written(const std::string& path) {
+    const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    return file && flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 }  // namespace
 
-void refuse_to_overwrite(const std::vector<std::string>& recordings, const std::string& output) {
-    struct stat status {};
-    if (output == "-" || stat(output.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
-    for (const std::string& path : recordings) {
-        std::error_code ignored;
-        if (path == "-" ? is_open_as(status, STDIN_FILENO)
-                        : std::filesystem::equivalent(path, output, ignored))
-            throw UsageError("'" + output + "' is the recording that is being read", "give -o another file");
-    }
+bool is_recording(const std::string& path) {
+    std::error_code absent;
+    std::string start(2 * kMagic.size(), '\0');
+    if (std::filesystem::is_regular_file(path, absent)) std::ifstream(path).read(start.data(), start.size());
+    return start.find(kMagic) != std::string::npos;
 }
 
 Writer::Writer(const std::string& path) : name_(path == "-" ? "the standard output" : "'" + path + "'") {
@@ -42,6 +52,7 @@ Writer::Writer(const std::string& path) : name_(path == "-" ? "the standard outp
                       ? std::filesystem::canonical(path, error).string()
                       : path;
         if (target_.empty()) throw failure(ENOENT);
+        inode_at_start_ = inode_of(target_);
         draft("", false);
         return;
     }
@@ -82,11 +93,25 @@ bool Writer::send(const Fd& file, std::string_view text) const {
 void Writer::draft(const std::string& text, bool install) {
     const std::string path = std::filesystem::path(target_).replace_filename(
         fmt::format(".verbstat-{}-{:08x}", getpid(), std::random_device()()));
+    // Ranks that were given one name must not push each other's recordings out. They take turns to look.
+    const Fd folder(
+        install ? open(std::filesystem::absolute(target_).parent_path().c_str(), O_RDONLY | O_CLOEXEC) : -1);
+    constexpr int kMostTries = 200;
+    for (int tries = 0;
+         folder && tries < kMostTries && flock(folder.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+         ++tries)
+        poll(nullptr, 0, 1);
+    if (install &&
+        ((inode_of(target_) != inode_at_start_ && inode_of(target_) != 0) || is_being_written(target_))) {
+        target_ += fmt::format(".{:08x}", std::random_device()());
+        name_ = "'" + target_ + "', since another run has " + name_;
+    }
     struct stat old {};
     const bool exists = stat(target_.c_str(), &old) == 0;
     // A file that its owner has made private stays so.
     Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? old.st_mode & 0666 : 0666));
     if (!file) throw failure(errno);
+    flock(file.get(), LOCK_EX | LOCK_NB);
     try {
         send(file, text);
         if (install && exists && old.st_size != 0) {

@@ -6,8 +6,7 @@
 
 namespace verbstat::recording {
 
-// Throws a UsageError if writing to `output` would destroy one of the recordings.
-void refuse_to_overwrite(const std::vector<std::string>& recordings, const std::string& output);
+bool is_recording(const std::string& path);
 
 class Writer {
 public:
@@ -34,6 +33,7 @@ private:
     std::string name_;
     std::string target_;  // the regular file that is to be replaced
     std::string kept_;
+    uint64_t inode_at_start_ = 0;
     std::string header_;
     Fd file_;
     bool is_standard_output_ = false;

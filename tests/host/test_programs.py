@@ -66,7 +66,8 @@ def test_no_system_call_on_the_data_path(launch, folder):
     *_, start, end = (index for index, call in enumerate(calls) if call == "getppid")
     # Only a sampled call may enter the kernel, to set aside cells for the next 31 latency buckets: it blocks
     # signals, may map memory twice, and unblocks them.
-    buckets = sum(len(entry["buckets"]) for entry in report.select("call_ns", verb=books.DATA_PATH_VERBS))
+    histograms = report.select("call_ns", verb=books.DATA_PATH_VERBS) + report.select("completion_ns")
+    buckets = sum(len(entry["buckets"]) for entry in histograms)
     assert len(calls[start + 1:end]) <= 4 * (1 + buckets // 31)
 
 

@@ -13,6 +13,7 @@ import zlib
 import pytest
 
 from support import books
+from support.attach import BOUND
 from support.functions import FAULTS, named, steps
 from support.paths import VERBSTAT, workload
 from support.series import Report
@@ -144,7 +145,7 @@ class TestReport:
 
     def test_output_never_replaces_its_input(self, folder):
         path = variant(folder / "run")
-        assert "being read" in verbstat("report", "-i", path, "-o", path, status=2)
+        assert "is a recording" in verbstat("report", "-i", path, "-o", path, status=2)
 
     @pytest.mark.parametrize("data, words", [
         (b"", "is empty"), (b"PERFILE2" + bytes(99), "perf.data"), (gzip.compress(LINES[0]), "gzip"),
@@ -186,10 +187,59 @@ class TestDiff:
             ("failures", "vanished", 3, 0), ("empty_polls", "changed", 1200000, 600000),
             ("spinning", "changed", 80, 40), ("send_bytes", "unknown", 19200, None)]
         rows = csv.DictReader(io.StringIO(verbstat("diff", "--format", "csv", SAMPLE, after)))
-        assert [row["after"] for row in rows] == ["0", "600000", "40", ""]
+        rows = list(rows)
+        assert {row["name"]: (int(row["before"]), row["after"]) for row in rows if row["kind"] == "lost"} == {
+            cause: (count, "0") for cause, count in json.loads(LINES[-1])["health"]["lost"].items()} != {}
+        assert [row["after"] for row in rows if row["kind"] != "lost"] == ["0", "600000", "40", ""]
         table = verbstat("diff", SAMPLE, after)
         assert "-50.0%" in table and "not observed" in table
 
     def test_processes_count_only_when_asked_for(self, after):
         assert "pid=941" in verbstat("diff", SAMPLE, after, "--by", "process")
         assert "Nothing changed" in verbstat("diff", SAMPLE, SAMPLE, "--by", "process")
+
+
+class TestNothingIsLost:
+    @pytest.mark.parametrize("command", [
+        ("report", "-i", SAMPLE, "-o", "r%r"), ("diff", SAMPLE, SAMPLE, "-o", "r0"),
+        ("script", "--generate", "-i", "r0", "-o", "r0"), ("stat", "-o", "r0", "true")])
+    def test_a_recording_is_not_overwritten(self, folder, command):
+        (folder / "r0").write_bytes(SAMPLE.read_bytes())
+        assert "'r0'" in verbstat(*command, status=2, cwd=folder)
+        assert (folder / "r0").read_bytes() == SAMPLE.read_bytes()
+
+    def test_a_metric_file_is_not_overwritten(self, folder):
+        (folder / "m").write_text("x = 1\n")
+        verbstat("report", "-i", SAMPLE, "--metrics", "m", "-o", "./m", status=2, cwd=folder)
+        assert (folder / "m").read_text() == "x = 1\n"
+
+    def test_ranks_that_share_a_name(self, launch, folder):
+        (folder / "same").write_bytes(SAMPLE.read_bytes())
+        runs = [record(launch, "-o", folder / "same", command=BOUND, env={"OMPI_COMM_WORLD_RANK": rank})
+                for rank in range(4)]
+        for run in runs:
+            run.expect("attached")
+        for run in runs:
+            run.end_input()
+        assert sum("another run" in run.finish().stderr for run in runs) == 3
+        assert (folder / "same.old").read_bytes() == SAMPLE.read_bytes()
+        files = set(folder.glob("same*")) - {folder / "same.old"}
+        assert json.loads(verbstat("report", "-j", "-i", *files))["spread"]["members"] == 4
+
+    def test_the_run_before_is_not_merged_in(self, folder):
+        files = variant(folder / "run.0", rank=0), variant(folder / "run.0.old", rank=1)
+        assert "the run before" in verbstat("report", "-i", *files, status=2)
+
+
+class TestGates:
+    def test_a_rank_that_did_nothing_fails(self, folder):
+        files = variant(folder / "busy", rank=0), variant(folder / "idle", rank=1, series=lambda entry: None)
+        options = ("report", "-i", *files, "--by", "rank", "--fail-if")
+        assert "rank=1" in verbstat(*options, "empty_polls == 0", status=3)
+        verbstat(*options, "empty_polls{rank=0} == 0")
+
+    @pytest.mark.parametrize("selected, right", [
+        ("completions{status=rem_acess_err}", "rem_access_err"), ("failures{errno=ENOMEN}", "ENOMEM"),
+        ("completions{status!=sucess}", "success"), ("send_wrs{opcode=rdma_wirte}", "rdma_write")])
+    def test_a_misspelt_value_is_refused(self, selected, right):
+        assert right in verbstat("report", "-i", SAMPLE, "--fail-if", f"{selected} > 0", status=2)

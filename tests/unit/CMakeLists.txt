@@ -12,4 +12,10 @@ target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE
   verbstat_commands verbstat_custom_source verbstat_events verbstat_functions
   GTest::gtest GTest::gmock ${RAPIDCHECK} nlohmann_json::nlohmann_json)
+# `./dev fuzz` builds these with clang. Here they are only kept compiling, and linted.
+if(NOT VERBSTAT_SANITIZE)
+  add_library(fuzz_targets OBJECT ../fuzz/events.cpp ../fuzz/formula.cpp ../fuzz/recording.cpp)
+  set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)
+  target_compile_options(fuzz_targets PRIVATE -O0)
+endif()
 add_test(NAME unit COMMAND unit_tests)

@@ -1,4 +1,4 @@
-#include "loader/sources/cells/names.h"
+#include "loader/model/names.h"
 #include "loader/sources/cells/ownership.h"
 #include "loader/sources/cells/tabulate.h"
 #include "tests/unit/support.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "loader/sources/cells/names.h"
+#include "loader/model/names.h"
 
 namespace verbstat {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "loader/sources/cells/names.h"
+#include "loader/model/names.h"
 #include "loader/sources/kernel/trials.h"
 #include "loader/sources/pmu/calibration.h"
 #include "loader/sources/pmu/verb_sites.h"

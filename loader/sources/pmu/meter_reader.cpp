@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "loader/sources/cells/names.h"
+#include "loader/model/names.h"
 #include "loader/sources/pmu/totals.h"
 
 namespace verbstat {

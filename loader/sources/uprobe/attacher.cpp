@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "loader/host/machine.h"
-#include "loader/sources/cells/names.h"
+#include "loader/model/names.h"
 #include "loader/sources/cells/tabulate.h"
 
 namespace verbstat {

@@ -1,4 +1,4 @@
-#include "loader/sources/cells/names.h"
+#include "loader/model/names.h"
 
 #include <cerrno>
 #include <cstring>
