@@ -56,7 +56,9 @@ Presenter::Presenter(Presentation presentation, Metrics metrics, int standard)
 
 bool Presenter::show(Report report) {
     // A gate may use what is not shown.
-    const std::optional<Report> total = report.type == Report::total ? std::optional(report) : std::nullopt;
+    std::optional<Report> total;
+    if (report.type == Report::total)
+        total = presentation_.metrics.gates.empty() ? Report{{.health = report.health}} : report;
     metrics_.apply(report);
     keep_series(presentation_.series, report);
     const Format format = presentation_.format;

@@ -1,5 +1,6 @@
 #include "cli/stat.h"
 
+#include "cli/exit_status.h"
 #include "loader/events/resolve.h"
 #include "loader/session/session.h"
 
@@ -33,7 +34,9 @@ int run_stat(StatRequest request) {
     const Outcome outcome = run_session(
         request.session, [&](const Report& report) { return presenter.show(report); },
         [&](const Run& run) { check_metrics(metrics, run); });
-    return outcome.status != 0 ? outcome.status : presenter.status();
+    const int status = outcome.status != 0 ? outcome.status : presenter.status();
+    // The presenter sees no total once its reader has gone.
+    return status == 0 && presentation.strict && !outcome.complete ? exit_status::kIncomplete : status;
 }
 
 }  // namespace verbstat

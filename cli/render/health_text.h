@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/render/grid.h"
-#include "loader/model/run.h"
 #include "loader/model/report.h"
+#include "loader/model/run.h"
 
 namespace verbstat {
 
