@@ -23,6 +23,7 @@ std::string render_csv(const Comparison& comparison) {
     auto after = comparison.after.health.lost;
     auto causes = before;
     causes.insert(after.begin(), after.end());
+    changes.reserve(causes.size() + comparison.errors.size() + comparison.series.size());
     for (const auto& [cause, count] : causes)
         changes.push_back({{cause}, "lost", "value", "", Change::unknown, before[cause], after[cause]});
     changes.insert(changes.end(), comparison.errors.begin(), comparison.errors.end());
