@@ -168,6 +168,8 @@ class TestReport:
         assert total.error("reg_mr: ENOMEM", host="n1", rank=9)["count"] == 3
         assert total.json["spread"]["straggler"] == {"wait_ns": 9 * 55, "host": "n0", "rank": 7}
         assert "The straggler is rank 7 on n0" in verbstat("report", "-i", *paths[5:9])
+        rows = csv.DictReader(io.StringIO(verbstat("report", "--format", "csv", "-i", *paths[5:9])))
+        assert [(row["rank"], row["value"]) for row in rows if row["kind"] == "straggler"] == [("7", "495")]
 
 
 class TestDiff:
