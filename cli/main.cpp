@@ -31,7 +31,7 @@ int run(const Request& request) {
 }
 
 int complain(const std::exception& error, int status) {
-    std::fprintf(stderr, "verbstat: %s\n", text::printable(error.what()).c_str());
+    tell_user(error.what());
     return status;
 }
 

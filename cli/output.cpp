@@ -1,11 +1,14 @@
 #include "cli/output.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <string_view>
+
+#include "cli/render/text.h"
+#include "loader/host/write_all.h"
 
 namespace verbstat {
 namespace {
@@ -18,6 +21,10 @@ bool is_same_file(int first, int second) {
 }
 
 }  // namespace
+
+void tell_user(const std::string& line) {
+    std::fprintf(stderr, "verbstat: %s\n", text::printable(line).c_str());
+}
 
 std::string expand_file_name(const std::string& pattern, const FileNameFacts& facts) {
     std::string name;
@@ -78,21 +85,9 @@ bool Output::write(const std::string& text) {
     // Only a regular file can be emptied.
     if (file_ && !written_ && ftruncate(descriptor_, 0) != 0 && errno != EINVAL) throw fail(errno);
     written_ = true;
-    for (std::string_view rest = text; !rest.empty();) {
-        const ssize_t done = ::write(descriptor_, rest.data(), rest.size());
-        if (done >= 0) {
-            rest.remove_prefix(done);
-        } else if (errno == EPIPE) {
-            return false;
-        } else if (errno == EAGAIN) {
-            // The command shares the descriptor, and may have made it non-blocking.
-            pollfd writable{descriptor_, POLLOUT, 0};
-            poll(&writable, 1, -1);
-        } else if (errno != EINTR) {
-            throw fail(errno);
-        }
-    }
-    return true;
+    const int error = write_all(descriptor_, text);
+    if (error != 0 && error != EPIPE) throw fail(error);
+    return error == 0;
 }
 
 }  // namespace verbstat

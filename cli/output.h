@@ -8,6 +8,9 @@
 
 namespace verbstat {
 
+// One line on stderr.
+void tell_user(const std::string& line);
+
 struct FileNameFacts {
     std::string host;
     int pid = 0;

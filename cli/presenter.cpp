@@ -1,13 +1,11 @@
 #include "cli/presenter.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "cli/exit_status.h"
 #include "cli/render/csv.h"
 #include "cli/render/json.h"
 #include "cli/render/table.h"
-#include "cli/render/text.h"
 #include "loader/host/machine.h"
 #include "loader/model/suggest.h"
 #include "loader/record/writer.h"
@@ -28,15 +26,14 @@ Output open_output(const Presentation& presentation, int standard) {
 
 int judge(const Presentation& presentation, const Metrics& metrics, const Report& total) {
     const std::vector<std::string> failures = metrics.failed_gates(total);
-    for (const std::string& failure : failures)
-        std::fprintf(stderr, "verbstat: %s\n", text::printable(failure).c_str());
+    for (const std::string& failure : failures) tell_user(failure);
     if (!failures.empty()) return exit_status::kGateFailed;
     return presentation.strict && !total.health.complete() ? exit_status::kIncomplete : 0;
 }
 
 int judge_unfinished(const Presentation& presentation) {
     if (presentation.metrics.gates.empty()) return 0;
-    std::fputs("verbstat: --fail-if could not be judged, since the reader left before the total\n", stderr);
+    tell_user("--fail-if could not be judged, since the reader left before the total");
     return exit_status::kGateFailed;
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <csignal>
-#include <cstdio>
 
 #include "cli/exit_status.h"
 #include "cli/render/text.h"
@@ -13,10 +12,6 @@
 
 namespace verbstat {
 namespace {
-
-void tell_user(const std::string& line) {
-    std::fprintf(stderr, "verbstat: %s\n", text::printable(line).c_str());
-}
 
 std::string summary_of(const recording::Writer& writer, const Report& total) {
     std::string line = fmt::format("recorded {} in {} interval{} to {} ({})",
@@ -41,9 +36,7 @@ int run_record(RecordRequest request) {
     header.interval = session.interval.value_or(header.interval);
     session.interval = header.interval;
 
-    recording::Writer writer(
-        expand_file_name(presentation.output.empty() ? kUsualRecording : presentation.output,
-                         {header.host, getpid(), header.rank}));
+    recording::Writer writer(expand_file_name(presentation.output, {header.host, getpid(), header.rank}));
     session.command_output_to_stderr = writer.is_standard_output();
 
     std::optional<int> status;

@@ -8,6 +8,7 @@
 
 #include "loader/formula/evaluator.h"
 #include "loader/formula/vocabulary.h"
+#include "loader/model/first_few.h"
 
 namespace verbstat {
 
@@ -25,14 +26,7 @@ Scope scope_of(const Run& run) {
     return scope;
 }
 
-template <class Names>
-std::string some_of(const Names& names) {
-    constexpr size_t kMostNamed = 12;
-    const size_t shown = std::min(names.size(), kMostNamed);
-    const std::string text =
-        fmt::format("{}", fmt::join(names.begin(), std::next(names.begin(), shown), ", "));
-    return shown == names.size() ? text : fmt::format("{} and {} more", text, names.size() - shown);
-}
+constexpr size_t kMostNamesInNote = 12;
 
 std::string why_null(Evaluator& evaluator, size_t node, Mask mask, const Result& result) {
     if (result.cause != Result::missing) return std::string(result.reason);
@@ -40,7 +34,7 @@ std::string why_null(Evaluator& evaluator, size_t node, Mask mask, const Result&
     for (const std::string_view name : evaluator.missing(node, mask)) {
         if (name != result.reason) names.push_back(name);
     }
-    return "this run lacks " + some_of(names);
+    return "this run lacks " + first_few(names, kMostNamesInNote);
 }
 
 // With no row to split into, a formula still has a value.
@@ -134,7 +128,7 @@ std::optional<std::string> verdict_on(Evaluator& evaluator, const Node& gate, si
         values.push_back(fmt::format("{} = {}", gate.formula.inputs[i].spelling,
                                      input.is_null() ? "null" : fmt::format("{:.15g}", input.number)));
     }
-    if (!values.empty()) sentence += ", with " + some_of(values);
+    if (!values.empty()) sentence += ", with " + first_few(values, kMostNamesInNote);
     if (result.is_null()) sentence += ": " + why_null(evaluator, node, mask, result);
     if (failed.size() > 1) sentence += fmt::format("; it fails in {} rows", failed.size());
     return sentence;

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "loader/model/first_few.h"
 #include "loader/record/host_wide.h"
 #include "loader/record/selection.h"
 #include "loader/record/spread.h"
@@ -18,11 +19,9 @@ using Holders = std::vector<const Report*>;
 
 std::string names_of(const Holders& holders) {
     std::vector<std::string> names;
-    for (size_t i = 0; i < std::min(holders.size(), kMostNamed); ++i)
-        names.push_back(member_name(holders[i]->host, holders[i]->rank));
-    return fmt::format(
-        "{}{}", fmt::join(names, ", "),
-        holders.size() > kMostNamed ? fmt::format(" and {} more", holders.size() - kMostNamed) : "");
+    names.reserve(holders.size());
+    for (const Report* holder : holders) names.push_back(member_name(holder->host, holder->rank));
+    return first_few(names, kMostNamed);
 }
 
 Labels with_member(Labels labels, const Report& piece) {

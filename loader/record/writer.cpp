@@ -11,6 +11,7 @@
 #include <fstream>
 #include <random>
 
+#include "loader/host/write_all.h"
 #include "loader/record/framing.h"
 
 namespace verbstat::recording {
@@ -73,20 +74,9 @@ Error Writer::failure(int error) const {
 }
 
 bool Writer::send(const Fd& file, std::string_view text) const {
-    while (!text.empty()) {
-        const ssize_t done = ::write(file.get(), text.data(), text.size());
-        if (done >= 0) {
-            text.remove_prefix(done);
-        } else if (errno == EPIPE) {
-            return false;
-        } else if (errno == EAGAIN) {
-            pollfd writable{file.get(), POLLOUT, 0};
-            poll(&writable, 1, -1);
-        } else if (errno != EINTR) {
-            throw failure(errno);
-        }
-    }
-    return true;
+    const int error = write_all(file.get(), text);
+    if (error != 0 && error != EPIPE) throw failure(error);
+    return error == 0;
 }
 
 // Writes a new file beside the target. Unless it is installed in the target's place, it was only a trial.

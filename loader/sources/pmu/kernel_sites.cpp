@@ -1,12 +1,11 @@
 #include "loader/sources/pmu/kernel_sites.h"
 
 #include <bpf/bpf.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>
-#include <span>
 
+#include "loader/model/first_few.h"
 #include "loader/sources/kernel/trials.h"
 
 namespace verbstat {
@@ -177,10 +176,8 @@ std::pair<uint64_t, uint64_t> KernelSites::missed(Inspector& inspector) const {
 void KernelSites::describe(Health& health) const {
     constexpr size_t kMostNamed = 5;
     if (!refused_.empty())
-        health.notes.push_back(fmt::format(
-            "the kernel does not allow probes on {}{}, so they are skipped",
-            fmt::join(std::span(refused_).first(std::min(refused_.size(), kMostNamed)), ", "),
-            refused_.size() > kMostNamed ? fmt::format(" and {} more", refused_.size() - kMostNamed) : ""));
+        health.notes.push_back("the kernel does not allow probes on " + first_few(refused_, kMostNamed) +
+                               ", so they are skipped");
     if (uses_kprobes()) health.notes.emplace_back(kKprobeNote);
 }
 
