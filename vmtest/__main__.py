@@ -26,6 +26,8 @@ def main() -> int:
     parser.add_argument("--arch", choices=matrix.ARCHES, default="x86-64", help="default: %(default)s")
     parser.add_argument("--kernel", metavar="VERSION", help="default: the newest")
     parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help="boot included; default: none")
+    # For the demo, which should not wait for kernel headers.
+    parser.add_argument("--no-test-driver", dest="test_driver", action="store_false", help=argparse.SUPPRESS)
     # REMAINDER keeps every later "--", which verbstat's own command lines are full of.
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="CMD")
     options = parser.parse_args()
@@ -42,7 +44,7 @@ def main() -> int:
     try:
         image = kernel.fetch(matrix.find(options.kernel, arch))
         with open(1, "wb", closefd=False) as stdout, open(2, "wb", closefd=False) as stderr:
-            return vm.run(image, command, stdout, stderr, options.timeout)
+            return vm.run(image, command, stdout, stderr, options.timeout, options.test_driver)
     except (VmError, OSError) as error:
         print(f"vmtest: {error}", file=sys.stderr)
         return RUNNER_FAILED

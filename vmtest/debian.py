@@ -35,6 +35,10 @@ class Archive:
             raise VmError(f"apt has no kernel behind {meta_package}; enable Debian 12's security archive")
         return package[1]
 
+    def dependencies(self, package: str) -> list[str]:
+        """The direct ones only."""
+        return re.findall(r"^ +Depends: (\S+)", run("apt-cache", *self._options, "depends", package), re.M)
+
     def with_dependencies(self, packages: Iterable[str]) -> list[str]:
         plan = run("apt-get", *self._options, "install", "--simulate", "--no-install-recommends", *packages)
         return re.findall(r"^Inst (\S+)", plan, re.M)

@@ -1,4 +1,4 @@
-"""Packs one run's initramfs: busybox, the guest scripts, the modules for 9p, and the command."""
+"""Packs one run's initramfs: busybox, the guest scripts, the modules, and the command."""
 
 import os
 import shlex
@@ -13,7 +13,7 @@ _BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"
 
 
 def build(kernel: Kernel, root: Path, shares: Sequence[Path], cwd: Path, environment: Mapping[str, str],
-          command: Sequence[str]) -> bytes:
+          command: Sequence[str], test_driver: Path | None) -> bytes:
     assignments = [f"{name}={value}" for name, value in environment.items()]
     # The inner shell finds the command on the new PATH, and gives 126 or 127 when it cannot run.
     argv = ["/usr/bin/env", "-i", *assignments, "/bin/sh", "-c", 'exec "$@"', "vmtest", *command]
@@ -24,6 +24,8 @@ def build(kernel: Kernel, root: Path, shares: Sequence[Path], cwd: Path, environ
         "command.sh": os.fsencode(f"cd {shlex.quote(str(cwd))} && exec {shlex.join(argv)}\n"),
         "shares": os.fsencode("".join(f"{share}\n" for share in shares)),
     }
+    if test_driver:
+        files["test-driver"] = test_driver.read_bytes()
     for position, module in enumerate(kernel.load_order(_BOOT_MODULES)):
         files[f"{position:02}-{module.name}"] = module.read_bytes()
     files["TRAILER!!!"] = b""

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from vmtest.errors import VmError
 
 # Bits of /proc/sys/kernel/tainted. Unlike a line in the log, they cannot be cleared or scroll away.
-_TAINTS = {5: "a bad page", 7: "an oops", 9: "a WARNING"}
+_TAINTS = {5: "a bad page", 7: "an oops", 9: "a WARNING", 14: "a soft lockup"}
+# The test driver is out of tree (O) and unsigned (E).
+_ALLOWED_TAINTS = 1 << 12 | 1 << 13
 _CRASH = re.compile(r"Kernel panic|Oops[: ]|kernel BUG at")
 _FIRST_SIGN = re.compile(rf"{_CRASH.pattern}|BUG:|WARNING:|general protection fault")
 _EXCERPT_LINES = 70
@@ -32,6 +34,8 @@ def exit_status(records: Records) -> int:
     for bit, what in _TAINTS.items():
         if int(report[2]) >> bit & 1:
             raise _failure(f"the guest's kernel reported {what}", records.log)
+    if taints := int(report[2]) & ~_ALLOWED_TAINTS:
+        raise _failure(f"the guest's kernel was tainted with {taints:#x}", records.log)
     if re.search(r"^\[[ \d.]+\] BUG:", records.log, re.M):
         raise _failure("the guest's kernel reported a BUG", records.log)
     return int(report[1])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
-from vmtest import initramfs, qemu, sysroot, verdict
+from vmtest import initramfs, module, qemu, sysroot, verdict
 from vmtest.kernel import Kernel
 from vmtest.paths import CHECKOUT, build_dir
 
@@ -18,10 +18,11 @@ _POLL_SECONDS = 0.05
 
 
 def run(kernel: Kernel, command: Sequence[str], stdout: IO[bytes], stderr: IO[bytes],
-        timeout: float | None = None) -> int:
+        timeout: float | None = None, test_driver: bool = True) -> int:
     """Returns the command's exit status, or raises VmError if the guest itself went wrong."""
     root, build = sysroot.fetch(kernel.target.arch), build_dir(kernel.target.arch)
     shares = [CHECKOUT] if build.is_relative_to(CHECKOUT) or not build.is_dir() else [CHECKOUT, build]
+    driver = module.build(kernel) if test_driver and not kernel.target.arch.cross else None
 
     with contextlib.ExitStack() as stack:
         # Files in memory never push back on the guest, so nothing is still in flight when it powers off,
@@ -30,7 +31,7 @@ def run(kernel: Kernel, command: Sequence[str], stdout: IO[bytes], stderr: IO[by
                  for name in (*_PORTS, "console", "qemu", "initramfs")}
         paths = {name: f"/proc/self/fd/{file.fileno()}" for name, file in files.items()}
         files["initramfs"].write(
-            initramfs.build(kernel, root, shares, CHECKOUT, _environment(build), command))
+            initramfs.build(kernel, root, shares, CHECKOUT, _environment(build), command, driver))
 
         arguments = [*qemu.machine(kernel), "-initrd", paths["initramfs"],
                      "-serial", f"file:{paths['console']}",

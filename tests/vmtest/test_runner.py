@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from vmtest import kernel, matrix
+from vmtest import kernel, matrix, module
 from vmtest.paths import CHECKOUT
 
 ODD_ARGUMENTS = [b"", b"--", b"--kernel", b"a b", b"it's", b'"$HOME" `id` \\', b"*", b"two\nlines", b"\xff,="]
@@ -48,8 +48,8 @@ def out(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def healthy(out):
-    # A first download announces itself on stderr, which is about to be compared.
-    kernel.fetch(matrix.find())
+    # A first download or build announces itself on stderr, which is about to be compared.
+    module.build(kernel.fetch(matrix.find()))
     (out / "bytes").write_bytes(EVERY_BYTE)
     (out / "token").write_text(os.urandom(8).hex())
     return vm("--", "sh", "-c", HEALTHY, "sh", *ODD_ARGUMENTS, VERBSTAT_BUILD_DIR=str(out))

@@ -47,4 +47,13 @@ done </shares
 
 mkdir /new/run/vmtest
 cp /busybox /run.sh /command.sh /new/run/vmtest
+# The folder of modules is shared by checkouts whose test drivers differ, so modprobe is told where ours is.
+if [ -f /test-driver ]; then
+    cp /test-driver /new/run/vmtest/vsdev.ko
+    mkdir /new/run/modprobe.d
+    cat >/new/run/modprobe.d/vsdev.conf <<END
+install vsdev [ -d /sys/module/vsdev ] || /sbin/insmod /run/vmtest/vsdev.ko
+remove vsdev /sbin/rmmod vsdev
+END
+fi
 exec switch_root /new /run/vmtest/busybox sh /run/vmtest/run.sh

@@ -1,0 +1,174 @@
+"""The test driver of vmtest/module: RDMA devices with what Soft-RoCE lacks.
+
+A test module gets the fixtures with `pytest_plugins = ["support.vsdev"]`.
+"""
+
+import contextlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PORT_COUNTERS = ("rx_packets", "tx_packets", "retransmits", "active_ahs")
+OPTIONAL_COUNTERS = ("opt_a", "opt_b", "opt_c")
+DEVICE_COUNTERS = ("commands", "keep_alives")
+# In the order of enum ib_event_type.
+EVENTS = ("cq_err", "qp_fatal", "qp_req_err", "qp_access_err", "comm_est", "sq_drained", "path_mig",
+          "path_mig_err", "device_fatal", "port_active", "port_err", "lid_change", "pkey_change", "sm_change",
+          "srq_err", "srq_limit_reached", "qp_last_wqe_reached", "client_reregister", "gid_change")
+# Not at its usual place, where libbpf would find it and so behave differently in later tests.
+_DEBUGFS = Path("/run/vmtest/debugfs")
+_KNOBS = _DEBUGFS / "vsdev"
+CONTROL = _KNOBS / "control"
+
+
+def load():
+    if not _DEBUGFS.exists():
+        _DEBUGFS.mkdir()
+        subprocess.run(["mount", "-t", "debugfs", "debugfs", _DEBUGFS], check=True)
+    subprocess.run(["modprobe", "vsdev"], check=True)
+
+
+def is_loaded():
+    return Path("/sys/module/vsdev").exists()
+
+
+def unload():
+    """Removes the devices too. Raises CalledProcessError while something pins the module."""
+    if is_loaded():
+        subprocess.run(["rmmod", "vsdev"], check=True)
+
+
+def add(name="vs0", kind="full"):
+    """Loads the module if need be, and registers a device of one of these kinds:
+
+    full    ports 1 and 2, with every sort of counter; in counters/, traffic has 64 bits on 1 and 32 on 2
+    bare    ports 1 and 2, with no counters
+    switch  port 0 alone, with a 32-bit counters/ and no hardware counters
+    """
+    if not is_loaded():
+        load()
+    CONTROL.write_text(f"add {name} {kind}")
+    return Device(name)
+
+
+class Device:
+    """Where a method takes a port, None means the device itself. As a context, it removes the device."""
+
+    def __init__(self, name):
+        self.name = name
+        self._label = name
+        self._knobs = _KNOBS / name
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self._knobs.exists():
+            self.remove()
+
+    @property
+    def sysfs(self):
+        return Path("/sys/class/infiniband", self.name)
+
+    @property
+    def uverbs(self):
+        entry, = (entry for entry in Path("/sys/class/infiniband_verbs").glob("uverbs*")
+                  if (entry / "ibdev").read_text().strip() == self.name)
+        return Path("/dev/infiniband", entry.name)
+
+    def remove(self):
+        self._command("remove")
+
+    def rename(self, name):
+        subprocess.run(["rdma", "dev", "set", self.name, "name", name], check=True)
+        self.name = name
+
+    def set_hw(self, port, **values):
+        """The core adds the counts of bound QPs, past and present, to what is set here."""
+        for name, value in values.items():
+            self._set(port, f"hw/{name}", value)
+
+    def fail_hw(self, port, failing=True):
+        """Makes every read of the hardware counters fail."""
+        self._set(port, "fail_hw", int(failing))
+
+    def refuse_enable(self, port, name, refusing=True):
+        """Makes enabling this optional counter fail with ENOSPC."""
+        self._set(port, f"refuse_enable/{name}", int(refusing))
+
+    def set_pma(self, port, **values):
+        """Sets files of counters/. A value too large for its field reads as the field's highest."""
+        for name, value in values.items():
+            self._set(port, f"pma/{name}", value)
+
+    def fail_pma(self, port, attribute, failing=True):
+        """Gives EINVAL for the files that the "basic" or the "extended" (64-bit) attribute serves."""
+        self._set(port, f"fail_pma_{attribute}", int(failing))
+
+    @contextlib.contextmanager
+    def spoiled(self, file, text=None):
+        """Makes one file, such as "ports/1/counters/link_downed", hold this text, or else give EINVAL.
+
+        A driver is not told which file is being read, so another is mounted over it.
+        """
+        cover = CONTROL
+        if text is not None:
+            cover = _DEBUGFS.with_name("cover")
+            cover.write_text(text)
+        subprocess.run(["mount", "--bind", cover, self.sysfs / file], check=True)
+        if text is not None:
+            cover.unlink()
+        try:
+            yield
+        finally:
+            subprocess.run(["umount", "--lazy", self.sysfs / file], check=True)
+
+    def hold_qps(self, launch, count=1, port=1, kind="rc"):
+        """Returns a process that has user QPs in INIT until its input ends, and their numbers."""
+        holder = launch.command(sys.executable, "-IS", Path(__file__).with_name("vsdev_qps.py"), self.uverbs,
+                                port, count, kind)
+        return holder, [int(number) for number in holder.expect(r"qps(.*)")[1].split()]
+
+    def count(self, qp, **amounts):
+        """Adds to the counter set that a QP is bound to, or else to its port's counters."""
+        for name, amount in amounts.items():
+            self._command("count", qp, name, amount)
+
+    def event(self, name, port=1):
+        """Calls ib_dispatch_event. "port_err" and "port_active" also change the port's state."""
+        self._command("event", EVENTS.index(name), port)
+
+    def qp_event(self, name, qp):
+        """Calls the QP's event handler. The three fatal events also move it to ERR."""
+        self._command("qp_event", EVENTS.index(name), qp)
+
+    def consume(self, sends=0, receives=0, qp="rc"):
+        """A kernel consumer makes an "rc" or "gsi" QP, and posts and polls 256-byte requests one by one."""
+        self._command("consume", qp, sends, receives)
+
+    def books(self):
+        """That consumer's totals since the device was added, and the driver's "inner_posts"."""
+        return {entry.name: int(entry.read_text()) for entry in (self._knobs / "books").iterdir()}
+
+    def _command(self, name, *arguments):
+        CONTROL.write_text(" ".join(map(str, (name, self._label, *arguments))))
+
+    def _set(self, port, knob, value):
+        (self._knobs / ("" if port is None else str(port)) / knob).write_text(str(value))
+
+
+@pytest.fixture(scope="module")
+def driver():
+    """Leaves rxe0 alone in the guest afterwards, as other test modules expect."""
+    load()
+    yield
+    unload()
+
+
+@pytest.fixture
+def vs0(driver):
+    """A fresh device of the full kind."""
+    with add() as device:
+        yield device

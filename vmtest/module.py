@@ -1,0 +1,45 @@
+"""Builds the test driver, whose sources are in the folder of the same name, for a guest's kernel."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from vmtest import debian, headers
+from vmtest.kernel import Kernel
+from vmtest.paths import cache_dir, locked
+
+NAME = "vsdev.ko"
+SOURCES = Path(__file__).with_suffix("")
+
+
+def build(kernel: Kernel, sources: Path = SOURCES) -> Path:
+    """Returns the module. It is cached under a hash of its sources, so checkouts can share a cache."""
+    files = {path.name: path.read_bytes() for path in sorted(sources.iterdir())
+             if path.name == "Kbuild" or path.suffix in (".c", ".h")}
+    digest = hashlib.sha256(repr((files, Path(__file__).read_bytes())).encode()).hexdigest()
+    folder = cache_dir() / f"vsdev-{kernel.release}"
+    module = folder / f"{digest[:16]}.ko"
+    with locked(folder):
+        if not module.exists():
+            tree = headers.fetch(kernel)
+            print(f"vmtest: building {NAME} for {kernel.release}", file=sys.stderr)
+            folder.mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix="vsdev-") as work:
+                for name, content in files.items():
+                    Path(work, name).write_bytes(content)
+                _compile(tree, Path(work))
+                # It appears by rename, so an interrupted copy is never mistaken for a whole one.
+                Path(shutil.copy(Path(work, NAME), folder / "partial")).rename(module)
+    return module
+
+
+def _compile(tree: Path, work: Path) -> None:
+    # Kbuild would add BTF only beside a whole vmlinux. fentry cannot attach to a module that has none.
+    debian.run("make", "-C", tree, f"-j{len(os.sched_getaffinity(0))}", f"M={work}",
+               "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+    debian.run("env", "LLVM_OBJCOPY=objcopy", "pahole", "-J", "--btf_gen_floats",
+               "--btf_base", tree / headers.BASE_BTF, work / NAME)
+    debian.run("objcopy", "--strip-debug", work / NAME)

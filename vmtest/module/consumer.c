@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+// A kernel consumer that posts exactly what it is told to, through the core's verbs, and keeps books.
+#include "vsdev.h"
+
+enum { MESSAGE_BYTES = 256 };
+
+static int poll_once(struct ib_cq* cq, struct vsdev_books* books) {
+    struct ib_wc wc;
+
+    books->poll_cq++;
+    if (ib_poll_cq(cq, 1, &wc) != 1) return -EIO;
+    if (wc.opcode == IB_WC_RECV) {
+        books->recv_completions++;
+        books->recv_bytes += wc.byte_len;
+    } else {
+        books->send_completions++;
+    }
+    cond_resched();
+    return fatal_signal_pending(current) ? -EINTR : 0;
+}
+
+static int post_all(struct ib_qp* qp, u32 sends, u32 receives) {
+    struct vsdev_books* books = &to_vsdev(qp->device)->books;
+    struct ib_sge buffer = {.length = MESSAGE_BYTES};
+    // The datagram form, since that is what a GSI QP's requests are taken for.
+    const struct ib_ud_wr send = {
+        .wr = {.sg_list = &buffer, .num_sge = 1, .opcode = IB_WR_SEND, .send_flags = IB_SEND_SIGNALED}};
+    const struct ib_recv_wr receive = {.sg_list = &buffer, .num_sge = 1};
+    int error = 0;
+
+    while (!error && sends--) {
+        books->post_send++;
+        books->send_bytes += buffer.length;
+        error = ib_post_send(qp, &send.wr, NULL) ?: poll_once(qp->send_cq, books);
+    }
+    while (!error && receives--) {
+        books->post_recv++;
+        error = ib_post_recv(qp, &receive, NULL) ?: poll_once(qp->recv_cq, books);
+    }
+    return error;
+}
+
+static int with_qp(struct ib_pd* pd, struct ib_cq* cq, enum ib_qp_type type, u32 sends, u32 receives) {
+    struct ib_qp_init_attr attr = {
+        .send_cq = cq,
+        .recv_cq = cq,
+        .cap = {.max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1},
+        .qp_type = type,
+        .port_num = rdma_start_port(pd->device),
+    };
+    struct ib_qp* qp = ib_create_qp(pd, &attr);
+    int error;
+
+    if (IS_ERR(qp)) return PTR_ERR(qp);
+    error = post_all(qp, sends, receives);
+    ib_destroy_qp(qp);
+    return error;
+}
+
+static int with_cq(struct ib_pd* pd, enum ib_qp_type type, u32 sends, u32 receives) {
+    const struct ib_cq_init_attr attr = {.cqe = VSDEV_CQ_SIZE};
+    struct ib_cq* cq = ib_create_cq(pd->device, NULL, NULL, NULL, &attr);
+    int error;
+
+    if (IS_ERR(cq)) return PTR_ERR(cq);
+    error = with_qp(pd, cq, type, sends, receives);
+    ib_destroy_cq(cq);
+    return error;
+}
+
+// "rc|gsi SENDS RECEIVES". The PD, the CQ and the QP last only as long as the command.
+int vsdev_consume(struct vsdev* dev, const char* arguments) {
+    char type[4];
+    u32 sends, receives;
+    struct ib_pd* pd;
+    int error;
+
+    if (sscanf(arguments, "%3s %u %u", type, &sends, &receives) != 3) return -EINVAL;
+    if (strcmp(type, "rc") && strcmp(type, "gsi")) return -EINVAL;
+    pd = ib_alloc_pd(&dev->ib, 0);
+    if (IS_ERR(pd)) return PTR_ERR(pd);
+    error = with_cq(pd, strcmp(type, "rc") ? IB_QPT_GSI : IB_QPT_RC, sends, receives);
+    ib_dealloc_pd(pd);
+    return error;
+}
+
+void vsdev_publish_books(struct vsdev* dev) {
+    struct dentry* folder = debugfs_create_dir("books", dev->folder);
+
+#define PUBLISH(entry) debugfs_create_u64(#entry, 0400, folder, &dev->books.entry)
+    PUBLISH(post_send);
+    PUBLISH(post_recv);
+    PUBLISH(poll_cq);
+    PUBLISH(send_bytes);
+    PUBLISH(recv_bytes);
+    PUBLISH(send_completions);
+    PUBLISH(recv_completions);
+    PUBLISH(inner_posts);
+#undef PUBLISH
+}

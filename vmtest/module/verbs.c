@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+// Contexts, PDs, CQs and QPs. With no MRs, the core keeps its clients, such as NVMe and RDS, off the device.
+#include <linux/version.h>
+
+#include "vsdev.h"
+#include "wr.h"
+
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 11, 0)
+typedef struct uverbs_attr_bundle cq_user_data;
+#else
+typedef struct ib_udata cq_user_data;
+#endif
+
+struct vsdev_context {
+    struct ib_ucontext ib;
+};
+
+struct vsdev_pd {
+    struct ib_pd ib;
+};
+
+static int vsdev_alloc_ucontext(struct ib_ucontext* context, struct ib_udata* udata) { return 0; }
+static void vsdev_dealloc_ucontext(struct ib_ucontext* context) {}
+// Having this lets a device be removed while a process holds it open.
+static void vsdev_disassociate_ucontext(struct ib_ucontext* context) {}
+static int vsdev_alloc_pd(struct ib_pd* pd, struct ib_udata* udata) { return 0; }
+static int vsdev_dealloc_pd(struct ib_pd* pd, struct ib_udata* udata) { return 0; }
+
+static int vsdev_create_cq(struct ib_cq* cq, const struct ib_cq_init_attr* attr, cq_user_data* user) {
+    if (attr->cqe > VSDEV_CQ_SIZE) return -EINVAL;
+    cq->cqe = VSDEV_CQ_SIZE;
+    spin_lock_init(&to_vsdev_cq(cq)->lock);
+    return 0;
+}
+
+static int vsdev_destroy_cq(struct ib_cq* cq, struct ib_udata* udata) { return 0; }
+
+static int create_gsi_qp(struct vsdev_qp* qp, const struct ib_qp_init_attr* attr) {
+    struct ib_qp_init_attr inner = *attr;
+
+    inner.qp_type = IB_QPT_UD;
+    inner.create_flags = VSDEV_QP_CREATE_INNER;
+    qp->inner = ib_create_qp(qp->ib.pd, &inner);
+    if (IS_ERR(qp->inner)) return PTR_ERR(qp->inner);
+    to_vsdev_qp(qp->inner)->shown = &qp->ib;
+    qp->ib.qp_num = 1;
+    return 0;
+}
+
+static int vsdev_create_qp(struct ib_qp* ib, struct ib_qp_init_attr* attr, struct ib_udata* udata) {
+    struct vsdev* dev = to_vsdev(ib->device);
+    struct vsdev_qp* qp = to_vsdev_qp(ib);
+    int result;
+
+    spin_lock_init(&qp->lock);
+    qp->cap = attr->cap;
+    qp->shown = ib;
+    if (attr->qp_type == IB_QPT_GSI) return create_gsi_qp(qp, attr);
+    if (attr->qp_type != IB_QPT_RC && attr->qp_type != IB_QPT_UC && attr->qp_type != IB_QPT_UD)
+        return -EOPNOTSUPP;
+    // mlx5 hides its inner QPs too.
+    if (attr->create_flags & VSDEV_QP_CREATE_INNER) rdma_restrack_no_track(&ib->res);
+    mutex_lock(&dev->lock);
+    result = xa_alloc_cyclic(&dev->qps, &ib->qp_num, ib, XA_LIMIT(2, 0xffffff), &dev->next_qp, GFP_KERNEL);
+    mutex_unlock(&dev->lock);
+    return min(result, 0);
+}
+
+static int vsdev_modify_qp(struct ib_qp* ib, struct ib_qp_attr* attr, int mask, struct ib_udata* udata) {
+    struct vsdev* dev = to_vsdev(ib->device);
+    struct vsdev_qp* qp = to_vsdev_qp(ib);
+    enum ib_qp_state next;
+    bool allowed;
+
+    mutex_lock(&dev->lock);
+    next = mask & IB_QP_STATE ? attr->qp_state : qp->state;
+    allowed = ib_modify_qp_is_ok(qp->state, next, ib->qp_type, mask);
+    if (allowed) qp->state = next;
+    mutex_unlock(&dev->lock);
+    return allowed ? 0 : -EINVAL;
+}
+
+static int vsdev_query_qp(struct ib_qp* ib, struct ib_qp_attr* attr, int mask, struct ib_qp_init_attr* init) {
+    const struct vsdev_qp* qp = to_vsdev_qp(ib);
+    const enum ib_qp_state state = READ_ONCE(qp->state);
+
+    *attr =
+        (struct ib_qp_attr){.qp_state = state, .cur_qp_state = state, .cap = qp->cap, .port_num = ib->port};
+    *init = (struct ib_qp_init_attr){.qp_type = ib->qp_type, .cap = qp->cap};
+    return 0;
+}
+
+static int vsdev_destroy_qp(struct ib_qp* ib, struct ib_udata* udata) {
+    struct vsdev* dev = to_vsdev(ib->device);
+    const struct vsdev_qp* qp = to_vsdev_qp(ib);
+
+    if (qp->inner) return ib_destroy_qp(qp->inner);
+    mutex_lock(&dev->lock);
+    xa_erase(&dev->qps, ib->qp_num);
+    mutex_unlock(&dev->lock);
+    return 0;
+}
+
+const struct ib_device_ops vsdev_verbs_ops = {
+    .alloc_ucontext = vsdev_alloc_ucontext,
+    .dealloc_ucontext = vsdev_dealloc_ucontext,
+    .disassociate_ucontext = vsdev_disassociate_ucontext,
+    .alloc_pd = vsdev_alloc_pd,
+    .dealloc_pd = vsdev_dealloc_pd,
+    .create_cq = vsdev_create_cq,
+    .destroy_cq = vsdev_destroy_cq,
+    .create_qp = vsdev_create_qp,
+    .modify_qp = vsdev_modify_qp,
+    .query_qp = vsdev_query_qp,
+    .destroy_qp = vsdev_destroy_qp,
+    .post_send = vsdev_post_send_nodrain,
+    .post_recv = vsdev_post_recv_nodrain,
+    .poll_cq = vsdev_poll_cq,
+    .req_notify_cq = vsdev_req_notify_cq,
+    INIT_RDMA_OBJ_SIZE(ib_ucontext, vsdev_context, ib),
+    INIT_RDMA_OBJ_SIZE(ib_pd, vsdev_pd, ib),
+    INIT_RDMA_OBJ_SIZE(ib_cq, vsdev_cq, ib),
+    INIT_RDMA_OBJ_SIZE(ib_qp, vsdev_qp, ib),
+};

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+// An RDMA device that moves no data, with the features of real adapters that Soft-RoCE lacks.
+#pragma once
+
+#include <linux/debugfs.h>
+#include <linux/module.h>
+#include <linux/xarray.h>
+#include <rdma/ib_verbs.h>
+
+enum {
+    VSDEV_LAST_PORT = 2,
+    VSDEV_PORT_COUNTERS = 7,
+    VSDEV_DEVICE_COUNTERS = 2,
+    VSDEV_PMA_COUNTERS = 21,
+    VSDEV_CQ_SIZE = 16,
+};
+
+// Marks the QP that serves a GSI QP's posts.
+#define VSDEV_QP_CREATE_INNER IB_QP_CREATE_RESERVED_START
+
+struct vsdev_port {
+    bool down;
+    u64 hw[VSDEV_PORT_COUNTERS];
+    bool refuse_enable[VSDEV_PORT_COUNTERS];
+    bool fail_hw;
+    u64 pma[VSDEV_PMA_COUNTERS];
+    bool fail_pma_basic, fail_pma_extended;
+};
+
+// The consumer's own account of what it did. Only inner_posts is kept by the driver.
+struct vsdev_books {
+    u64 post_send, post_recv, poll_cq, send_bytes, recv_bytes, send_completions, recv_completions;
+    u64 inner_posts;
+};
+
+struct vsdev {
+    struct ib_device ib;
+    struct list_head link;
+    // The name at registration, which the knobs go on using after a rename.
+    char label[IB_DEVICE_NAME_MAX];
+    struct dentry* folder;
+    struct vsdev_port ports[VSDEV_LAST_PORT + 1];
+    u64 hw[VSDEV_DEVICE_COUNTERS];
+    struct vsdev_books books;
+
+    struct mutex lock;  // guards what follows, and each QP's state and counter
+    struct xarray qps, counter_sets;
+    u32 next_qp, next_counter_set;
+};
+
+struct vsdev_cq {
+    struct ib_cq ib;
+    spinlock_t lock;
+    u32 head, tail;
+    struct ib_wc ring[VSDEV_CQ_SIZE];
+};
+
+struct vsdev_qp {
+    struct ib_qp ib;
+    enum ib_qp_state state;
+    struct ib_qp_cap cap;
+    spinlock_t lock;
+    struct ib_qp* inner;  // of a GSI QP
+    struct ib_qp* shown;  // the QP that completions name
+};
+
+static inline struct vsdev* to_vsdev(struct ib_device* ib) { return container_of(ib, struct vsdev, ib); }
+static inline struct vsdev_cq* to_vsdev_cq(struct ib_cq* ib) { return container_of(ib, struct vsdev_cq, ib); }
+static inline struct vsdev_qp* to_vsdev_qp(struct ib_qp* ib) { return container_of(ib, struct vsdev_qp, ib); }
+
+extern const struct ib_device_ops vsdev_verbs_ops, vsdev_counter_ops, vsdev_pma_ops;
+
+struct vsdev* vsdev_add(const char* name, const char* kind, struct dentry* parent);
+void vsdev_remove(struct vsdev* dev);
+
+void vsdev_device_counter_knobs(struct vsdev* dev);
+void vsdev_port_counter_knobs(struct vsdev_port* port, struct dentry* folder);
+void vsdev_pma_knobs(struct vsdev_port* port, struct dentry* folder);
+void vsdev_publish_books(struct vsdev* dev);
+
+// The commands of the control file. Each parses its own arguments.
+int vsdev_count(struct vsdev* dev, const char* arguments);
+int vsdev_consume(struct vsdev* dev, const char* arguments);
+int vsdev_port_event(struct vsdev* dev, const char* arguments);
+int vsdev_qp_event(struct vsdev* dev, const char* arguments);
