@@ -3,16 +3,18 @@ add_library(verbstat_render STATIC
   render/checkup_table.cpp render/csv.cpp render/custom_table.cpp render/diff_csv.cpp render/diff_table.cpp
   render/event_table.cpp render/findings_text.cpp render/grid.cpp render/health_text.cpp render/json.cpp
   render/listing_table.cpp render/metric_table.cpp render/row_labels.cpp render/section_table.cpp
-  render/sections.cpp render/spread_table.cpp render/table.cpp render/text.cpp)
+  render/sections.cpp render/counter_table.cpp render/resource_table.cpp
+  render/spread_table.cpp render/table.cpp render/text.cpp)
 target_link_libraries(verbstat_render PUBLIC verbstat_model PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 add_library(verbstat_commands STATIC
   arguments.cpp diff.cpp doctor.cpp list.cpp output.cpp presenter.cpp record.cpp report.cpp script.cpp
-  script_python.cpp stat.cpp)
+  counters.cpp res.cpp script_python.cpp stat.cpp)
 include(script.cmake)
 target_compile_definitions(verbstat_commands PRIVATE VERBSTAT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbstat_commands
-  PUBLIC verbstat_formula verbstat_record verbstat_render verbstat_session PRIVATE CLI11::CLI11 fmt::fmt)
+  PUBLIC verbstat_formula verbstat_record verbstat_render verbstat_resource_source verbstat_session
+  PRIVATE CLI11::CLI11 fmt::fmt)
 # The parser runs once, and optimising it takes longer than building anything else.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

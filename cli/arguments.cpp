@@ -3,7 +3,9 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "cli/counters_options.h"
 #include "cli/report_options.h"
+#include "cli/res_options.h"
 #include "cli/run_options.h"
 
 namespace verbstat {
@@ -178,6 +180,8 @@ Request parse_arguments(std::vector<std::string> arguments) {
     ReportRequest report;
     DiffRequest diff;
     ScriptRequest script;
+    ResRequest res;
+    CountersRequest counters;
     ListRequest list;
     DoctorRequest doctor;
     const CLI::App& stat_command = add_stat(app, run);
@@ -186,6 +190,8 @@ Request parse_arguments(std::vector<std::string> arguments) {
     const CLI::App& report_command = add_report(app, report);
     const CLI::App& diff_command = add_diff(app, diff);
     const CLI::App& script_command = add_script(app, script);
+    const CLI::App& res_command = add_res(app, res);
+    const CLI::App& counters_command = add_counters(app, counters);
     const CLI::App& list_command = add_list_command(app, list);
     add_doctor(app, doctor);
     app.require_subcommand(0, 1);
@@ -236,9 +242,14 @@ Request parse_arguments(std::vector<std::string> arguments) {
         take_inputs(inputs, diff.replay);
         return diff;
     }
-    if (!list_command.parsed()) return doctor;
-    list.set_words(operands(list_command));
-    return list;
+    const auto with_words = [](auto request, const CLI::App& command) -> Request {
+        request.set_words(operands(command));
+        return request;
+    };
+    if (res_command.parsed()) return with_words(res, res_command);
+    if (counters_command.parsed()) return with_words(counters, counters_command);
+    if (list_command.parsed()) return with_words(list, list_command);
+    return doctor;
 }
 
 }  // namespace verbstat

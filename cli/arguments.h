@@ -3,10 +3,12 @@
 
 #include <variant>
 
+#include "cli/counters.h"
 #include "cli/diff.h"
 #include "cli/doctor.h"
 #include "cli/list.h"
 #include "cli/record.h"
+#include "cli/res.h"
 #include "cli/script.h"
 
 namespace verbstat {
@@ -17,7 +19,7 @@ struct Answer {
 };
 
 using Request = std::variant<Answer, StatRequest, RecordRequest, ReportRequest, DiffRequest, ScriptRequest,
-                             ListRequest, DoctorRequest>;
+                             ResRequest, CountersRequest, ListRequest, DoctorRequest>;
 
 Request parse_arguments(std::vector<std::string> arguments);
 

@@ -23,8 +23,10 @@ add_subdirectory(functions)
 verbstat_library(cells sources/cells grouping namer ownership sheet tabulate)
 target_link_libraries(verbstat_cells PUBLIC verbstat_host PRIVATE fmt::fmt)
 
-verbstat_library(netlink_source sources/netlink qp_states rdma_netlink)
-target_link_libraries(verbstat_netlink_source PUBLIC verbstat_cells PRIVATE PkgConfig::libmnl)
+verbstat_library(netlink_source sources/netlink devices qp_states rdma_netlink socket)
+target_link_libraries(verbstat_netlink_source PUBLIC verbstat_cells PkgConfig::libmnl PRIVATE fmt::fmt)
+
+add_subdirectory(sources/counters)
 
 verbstat_library(preload_source sources/preload environment listener preload_source segment_reader)
 target_link_libraries(verbstat_preload_source PUBLIC verbstat_cells PRIVATE fmt::fmt)
@@ -47,6 +49,7 @@ target_link_libraries(verbstat_pmu_source
   PUBLIC verbstat_uprobe_source verbstat_events verbstat_functions PRIVATE meter_skel fmt::fmt)
 
 add_subdirectory(sources/custom)
+add_subdirectory(sources/resources)
 
 verbstat_library(diagnosis diagnosis explain hints queue_watch silence)
 target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)
@@ -54,4 +57,5 @@ target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)
 verbstat_library(session session
   child coverage doctor event_observer observer process_state session targets verb_observer)
 target_link_libraries(verbstat_session
-  PUBLIC verbstat_pmu_source verbstat_custom_source verbstat_diagnosis PRIVATE verbstat_formula fmt::fmt)
+  PUBLIC verbstat_pmu_source verbstat_counter_source verbstat_custom_source verbstat_diagnosis
+  PRIVATE verbstat_formula fmt::fmt)

@@ -132,6 +132,20 @@ Json spread_of(const Spread& spread) {
             {"verdict", text::valid_utf8(spread.verdict)}};
 }
 
+Json resources_of(const std::vector<Resource>& resources) {
+    Json list = Json::array();
+    for (const Resource& resource : resources) {
+        Json entry{{"object", resource.object}, {"device", text::valid_utf8(resource.device)}};
+        for (const auto& [name, field] : resource.fields) {
+            const auto* word = std::get_if<std::string>(&field);
+            entry[name] = word != nullptr ? Json(text::valid_utf8(*word))
+                                          : std::visit([](const auto& value) { return Json(value); }, field);
+        }
+        list.push_back(std::move(entry));
+    }
+    return list;
+}
+
 Json amount_or_null(std::optional<long double> amount, bool whole) {
     if (!amount) return {};
     if (!whole || *amount < INT64_MIN) return static_cast<double>(*amount);
@@ -165,6 +179,7 @@ std::string render_json(const Report& report) {
     line["series"] = std::move(series);
     line["errors"] = errors_of(report.errors);
     line["health"] = health_of(report.health);
+    if (report.resources) line["resources"] = resources_of(*report.resources);
     if (report.spread) line["spread"] = spread_of(*report.spread);
     return line_of(line);
 }

@@ -3,11 +3,13 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
+#include "cli/render/counter_table.h"
 #include "cli/render/custom_table.h"
 #include "cli/render/event_table.h"
 #include "cli/render/findings_text.h"
 #include "cli/render/health_text.h"
 #include "cli/render/metric_table.h"
+#include "cli/render/resource_table.h"
 #include "cli/render/row_labels.h"
 #include "cli/render/section_table.h"
 #include "cli/render/spread_table.h"
@@ -38,6 +40,9 @@ std::string render_table(const Report& report, bool colour) {
     const Subject subject = report.run.subject;
     const Painter paint{colour};
     const Labels common = common_labels(report.series);
+    if (subject == Subject::resources)
+        return render_resources(report, common, paint) + render_metrics(report, common, paint) +
+               render_losses(report.health, subject, paint) + render_remarks(report, paint);
     std::string page = heading(title_of(report, common), paint);
     page += render_findings(report.errors, paint);
     page += render_losses(report.health, subject, paint);
@@ -45,9 +50,10 @@ std::string render_table(const Report& report, bool colour) {
     std::string counted;
     for (const Section& section : sections()) counted += render_section(section, report, common, paint);
     counted += render_call_events(report, common, paint);
-    page += !counted.empty() || report.filtered ? counted
-            : subject == Subject::verbs         ? "\nNo verbs were counted.\n"
-                                                : "\nNo calls were counted.\n";
+    page += !counted.empty() || report.filtered || subject == Subject::counters ? counted
+            : subject == Subject::verbs                                         ? "\nNo verbs were counted.\n"
+                                        : "\nNo calls were counted.\n";
+    page += render_counters(report, common, paint);
     page += render_event_totals(report, common, paint);
     page += render_custom_series(report, paint);
     page += render_metrics(report, common, paint);

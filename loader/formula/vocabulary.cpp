@@ -82,6 +82,8 @@ Words labels_of(const std::string& series, const Run& run) {
     add(!in_func && (is_of_calls(series) || series == "failures"), {"verb", "api"});
     add(series == "events" || series == "call_events", {"event", "mode"});
     add(series == "failures", {"errno"});
+    add(series == "mads" || series == "mad_buffers", {"direction", "result"});
+    add(series == "cm_events" || series == "async_events", {"event"});
     add(is_among(series, {"send_wrs", "send_bytes", "completions", "completion_ns"}), {"opcode"});
     add(series == "completions", {"status"});
     add(series == "outstanding", {"queue"});

@@ -44,6 +44,14 @@ constexpr auto kKnownSeries = std::to_array<KnownSeries>({
     {"ah_destinations", Kind::gauge, "distinct destinations of live address handles"},
     {"ah_destinations_created", Kind::counter, "rises of ah_destinations"},
     {"ah_destinations_destroyed", Kind::counter, "falls of ah_destinations"},
+    {"commands", Kind::counter, "commands that user space sent to the kernel"},
+    {"mads", Kind::counter, "management datagrams sent and received"},
+    {"mad_buffers", Kind::counter, "receive buffers posted for management datagrams"},
+    {"cm_events", Kind::counter, "events of the RDMA connection manager"},
+    {"async_events", Kind::counter, "asynchronous events of devices, ports and queues"},
+    {"hw", Kind::counter, "a device's or a port's own counter"},
+    {"hw_gauge", Kind::gauge, "a level that a device keeps among its counters"},
+    {"port_bytes", Kind::counter, "a port's data counters, in bytes"},
 });
 
 inline bool is_built_in(std::string_view name) {

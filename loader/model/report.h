@@ -84,6 +84,15 @@ struct Spread {
     std::string verdict;              // why it is the straggler, or why none is named
 };
 
+// One of a device's objects, as it is now.
+struct Resource {
+    using Field = std::variant<uint64_t, bool, std::string, std::vector<uint64_t>>;
+
+    std::string object;  // its type, as the label of that name spells it
+    std::string device;
+    std::vector<std::pair<std::string, Field>> fields;  // in the order to show them
+};
+
 struct Report : Snapshot {
     enum Type { interval, total };
     using Time = std::chrono::system_clock::time_point;
@@ -96,6 +105,7 @@ struct Report : Snapshot {
     Time start;  // of the span
     std::chrono::nanoseconds elapsed{};
     std::optional<Spread> spread;
+    std::optional<std::vector<Resource>> resources;
     std::set<Labels> members;  // the host and rank of each recording that was merged
     bool filtered = false;     // series have been left out by name
 };

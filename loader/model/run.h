@@ -7,7 +7,8 @@
 
 namespace verbstat {
 
-enum class Subject { verbs, functions };
+// The last two are of `counters` and `res`, and are never recorded.
+enum class Subject { verbs, functions, counters, resources };
 
 struct Run {
     Subject subject = Subject::verbs;

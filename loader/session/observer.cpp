@@ -3,13 +3,19 @@
 #include <algorithm>
 
 #include "loader/formula/event_names.h"
+#include "loader/host/machine.h"
 #include "loader/host/topology.h"
 
 namespace verbstat {
 
 Observer::Observer(const SessionOptions& options)
-    : options_(options), targets_(options), namer_(options.grouping), events_(options, targets_, namer_) {
-    if (options.functions.empty()) verbs_.emplace(options, targets_, namer_, events_.inner_probes());
+    : options_(options),
+      devices_(sysfs_root()),
+      targets_(options),
+      namer_(options.grouping),
+      events_(options, targets_, namer_) {
+    if (options.functions.empty())
+        verbs_.emplace(options, targets_, devices_, namer_, events_.inner_probes());
     events_.start();
     for (const std::string& path : options.bpf_objects) custom_.emplace_back(path);
 }

@@ -4,6 +4,7 @@
 #include "loader/session/event_observer.h"
 #include "loader/session/verb_observer.h"
 #include "loader/sources/custom/custom_source.h"
+#include "loader/sources/netlink/devices.h"
 
 namespace verbstat {
 
@@ -27,9 +28,12 @@ public:
     void end_warm_up() { events_.end_warm_up(); }
     void stop();
     Snapshot snapshot();
+    // The last step for a report, once all subtracting is done.
+    void name_devices(Snapshot& snapshot) const { devices_.rename_in(snapshot); }
 
 private:
     const SessionOptions& options_;
+    Devices devices_;
     Targets targets_;
     Namer namer_;
     EventObserver events_;

@@ -86,6 +86,7 @@ private:
     }
 
     void emit(Snapshot snapshot, Report::Type type, Clock::time_point from, Clock::time_point to) {
+        observer_->name_devices(snapshot);
         read_ = read_ && sink_({std::move(snapshot), type, run_, host_name(), job_rank(), options_.command,
                                 epoch_ + (from - begin_), to - from});
     }

@@ -10,26 +10,6 @@
 namespace verbstat {
 namespace {
 
-// Returns the device's name alone. Verbs act on a device, so a port narrows nothing here.
-std::string checked_device(const std::string& asked) {
-    if (asked.empty()) return asked;
-    const size_t slash = asked.find('/');
-    std::string name = asked.substr(0, slash);
-    const auto devices = list_devices(sysfs_root());
-    if (std::find(devices.begin(), devices.end(), name) == devices.end()) {
-        throw UsageError("there is no RDMA device '" + name + "'",
-                         devices.empty() ? "this machine has none"
-                                         : fmt::format("this machine has {}", fmt::join(devices, ", ")));
-    }
-    if (slash == std::string::npos) return name;
-    const std::string port = asked.substr(slash + 1);
-    const auto ports = list_ports(sysfs_root(), name);
-    if (std::find(ports.begin(), ports.end(), port) == ports.end())
-        throw UsageError(name + " has no port '" + port + "'",
-                         fmt::format("it has {}", fmt::join(ports, ", ")));
-    return name;
-}
-
 void check_cpus(const Cpus& cpus) {
     const Cpus possible = read_cpus("/sys/devices/system/cpu/possible").value_or(cpus);
     for (const uint32_t cpu : cpus) {
@@ -54,7 +34,9 @@ std::vector<Process> find_all(const std::vector<uint32_t>& ids, const char* kind
 }  // namespace
 
 Targets::Targets(const SessionOptions& options)
-    : processes(find_all(options.pids, "process")), threads(find_all(options.tids, "thread")) {
+    : processes(find_all(options.pids, "process")),
+      threads(find_all(options.tids, "thread")),
+      device(DeviceChoice::parse(options.device, sysfs_root())) {
     const bool named = options.names_tasks() || options.names_groups();
     if (options.machine_wide && named)
         throw UsageError("-a already covers every process", "leave out either -a or the other targets");
@@ -77,7 +59,7 @@ Targets::Targets(const SessionOptions& options)
     // A segment cannot be narrowed to the threads asked for.
     find_segments = wants_preload && named && options.tids.empty();
     kernel.notices = kernel.uprobes || find_segments;
-    kernel.device = checked_device(options.device);
+    kernel.device = device.name;
     kernel.grouping = options.grouping;
     kernel.grouping.cpu = options.grouping.cpu || options.cpus;
     if (options.cpus) check_cpus(*options.cpus);

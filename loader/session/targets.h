@@ -3,6 +3,7 @@
 
 #include "loader/host/process.h"
 #include "loader/session/options.h"
+#include "loader/sources/netlink/devices.h"
 
 namespace verbstat {
 
@@ -12,6 +13,7 @@ struct Targets {
     KernelOptions kernel;
     std::vector<Process> processes;
     std::vector<Process> threads;
+    DeviceChoice device;  // verbs act on a device, so its port narrows only the counters
     bool launch_preloaded = false;
     bool find_segments = false;
 

@@ -18,10 +18,11 @@ constexpr std::chrono::milliseconds kLookPeriod{5};
 
 }  // namespace
 
-VerbObserver::VerbObserver(const SessionOptions& options, const Targets& targets, Namer& namer,
-                           const InnerProbes& inner_probes)
+VerbObserver::VerbObserver(const SessionOptions& options, const Targets& targets, Devices& devices,
+                           Namer& namer, const InnerProbes& inner_probes)
     : options_(options),
       targets_(targets),
+      devices_(devices),
       namer_(namer),
       preload_(namer_),
       qp_rows_(options.limits.rows),
@@ -118,6 +119,7 @@ void VerbObserver::stop() {
 Report::Time VerbObserver::now() const { return boot_ + Clock::now().time_since_epoch(); }
 
 Reading VerbObserver::read() {
+    devices_.refresh();
     // In this order, the kernel has seen every object that the library has, and the library has announced
     // every process that the kernel has seen.
     Reading preload = preload_.read();

@@ -15,7 +15,7 @@ public:
     using Clock = std::chrono::steady_clock;
 
     // Returns once everything that can count is counting.
-    VerbObserver(const SessionOptions& options, const Targets& targets, Namer& namer,
+    VerbObserver(const SessionOptions& options, const Targets& targets, Devices& devices, Namer& namer,
                  const InnerProbes& inner_probes);
 
     // Adds what a command needs in order to be observed.
@@ -39,6 +39,7 @@ private:
 
     const SessionOptions& options_;
     const Targets& targets_;
+    Devices& devices_;
     Namer& namer_;
     PreloadSource preload_;
     std::optional<KernelSource> kernel_;

@@ -1,16 +1,9 @@
 // The kernel's own list of RDMA devices and resources. Reading it needs no privilege.
 #pragma once
 
-#include <cstdint>
-#include <functional>
 #include <map>
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
 
-struct mnl_socket;
-struct nlattr;
+#include "loader/sources/netlink/socket.h"
 
 namespace verbstat {
 
@@ -25,8 +18,6 @@ struct ListedQp {
 
 class RdmaNetlink {
 public:
-    RdmaNetlink();
-
     // Indexes by name.
     std::map<std::string, uint32_t> devices();
     // The driver is asked for each QP's state, which on some devices is a firmware command.
@@ -35,12 +26,9 @@ public:
     void visit_resources(uint32_t device);
 
 private:
-    using Attributes = std::map<uint16_t, const nlattr*>;
-    void dump(uint16_t command, std::optional<uint32_t> device,
-              const std::function<void(const Attributes&)>& take);
+    void dump(uint16_t command, uint32_t device, const netlink::Take& take);
 
-    std::unique_ptr<mnl_socket, int (*)(mnl_socket*)> socket_;
-    uint32_t sequence_ = 0;
+    netlink::Socket socket_;
 };
 
 }  // namespace verbstat

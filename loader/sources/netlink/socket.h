@@ -1,0 +1,68 @@
+// Requests to the kernel's RDMA netlink, and their replies.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct mnl_socket;
+struct nlmsghdr;
+
+namespace verbstat::netlink {
+
+// A view of a reply's attributes, or of a nest in it. An attribute of the wrong size reads as absent.
+class Attributes {
+public:
+    explicit Attributes(std::string_view bytes);
+
+    [[nodiscard]] std::optional<std::string_view> payload(uint16_t type) const;
+    template <class T>
+    [[nodiscard]] std::optional<T> number(uint16_t type) const {
+        const auto bytes = payload(type);
+        if (!bytes || bytes->size() != sizeof(T)) return std::nullopt;
+        T value;
+        std::memcpy(&value, bytes->data(), sizeof value);
+        return value;
+    }
+    // Empty if it is absent.
+    [[nodiscard]] std::string text(uint16_t type) const;
+    // The nests inside this attribute, such as the entries of a table.
+    [[nodiscard]] std::vector<Attributes> entries(uint16_t table) const;
+
+private:
+    std::vector<std::pair<uint16_t, std::string_view>> all_;
+};
+
+struct Request {
+    uint16_t command;  // RDMA_NLDEV_CMD_*
+    bool dump = false;
+    std::vector<std::pair<uint16_t, uint32_t>> numbers;  // attributes of 32 bits
+    std::function<void(nlmsghdr*)> add_more;             // any others, in at most 16 KiB
+};
+
+using Take = std::function<void(const Attributes&)>;
+
+class Transport {
+public:
+    virtual ~Transport() = default;
+    // Passes on each message of the reply. Returns 0, or the errno with which the kernel refused.
+    virtual int ask(const Request& request, const Take& take) = 0;
+};
+
+class Socket : public Transport {
+public:
+    Socket();
+    int ask(const Request& request, const Take& take) override;
+
+private:
+    std::unique_ptr<mnl_socket, int (*)(mnl_socket*)> socket_;
+    std::vector<char> buffer_;
+    uint32_t sequence_ = 0;
+};
+
+}  // namespace verbstat::netlink

@@ -1,0 +1,1 @@
+add_library(verbstat_resource_source INTERFACE)
