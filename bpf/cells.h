@@ -41,7 +41,7 @@
 #define VS_LOSSES(X) \
     X(cells_full) X(objects_full) X(cut_chains) X(missed_probes) X(missed_returns) X(frames_full) \
     X(unreached_processes) X(unreadable_segments) X(unprobed_devices) X(unreadable_memory) \
-    X(probe_gaps) X(unsettled_census)
+    X(probe_gaps) X(unsettled_census) X(late_modules)
 
 #define VS_VERB_ID(name) vs_verb_##name,
 #define VS_OBJECT_ID(name) vs_object_##name,
@@ -68,7 +68,12 @@ enum vs_kind {
     vs_kind_completion_ns,  // a: the request's opcode; b: bucket; sum: nanoseconds
     vs_kind_destination,    // b: vs_life, of a distinct destination of address handles
     vs_kind_clue,           // a: verb; carries the kernel's evidence on a failure that another cell counts
+    vs_kind_command,
+    vs_kind_mad,    // a: vs_mad; b: a completion's status, or a failed post's errno
+    vs_kind_event,  // a: the event; b: a connection's status, or the port of a device's event
 };
+
+enum vs_mad { vs_mad_send, vs_mad_recv, vs_mad_buffer };
 
 enum vs_blind { vs_blind_vendor_cq, vs_blind_mlx5_direct, vs_blind_efa_direct, vs_blind_unrecorded_qp };
 
@@ -88,7 +93,10 @@ enum {
     VS_SIGNALED = 0x100,        // or-ed into a send opcode: the request asks for a completion
     VS_OPCODE_UNKNOWN = 0x100,  // a completion's opcode, when it failed or cannot be read
     VS_NO_LENGTH = 0x200,       // or-ed into a status: the completion's length cannot be read
-    VS_WC_RECV = 0x80,          // set in the opcode of every receive completion
+    VS_CM_EVENT = 0x100,        // or-ed into an event of the connection manager
+    VS_ERRNO = 0x200,           // or-ed into a status that is an errno
+    VS_WC_FLUSHED = 5,
+    VS_WC_RECV = 0x80,  // set in the opcode of every receive completion
     // The kernel renumbers these completion opcodes between releases; cells hold them from here up.
     VS_KERNEL_WC_REG_MR = 0x20,
 };
@@ -116,6 +124,9 @@ VS_INLINE __u32 vs_key_b(__u64 key) { return (key >> 41) & 0x3ff; }
 VS_INLINE __u32 vs_key_qp(__u64 key) { return (key >> 16) & 0x1ffffff; }
 VS_INLINE __u32 vs_key_row(__u64 key) { return key & 0xffff; }
 VS_INLINE __u64 vs_key_what(__u64 key) { return key >> 41 << 41; }
+
+// The kernel gives a protocol's status as a positive number, and an errno as a negative one.
+VS_INLINE __u32 vs_status(__s32 status) { return status < 0 ? VS_ERRNO | (-status & 0x1ff) : status & 0x1ff; }
 
 // Fibonacci hashing: the high bits of the product depend on every bit of the key.
 VS_INLINE __u32 vs_hash(__u64 key) { return ((key ^ key >> 41) * 0x9e3779b97f4a7c15ULL) >> 32; }

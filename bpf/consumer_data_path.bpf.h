@@ -52,7 +52,9 @@ static __always_inline struct vs_frame* begin_data_path(const struct call* call,
     if (verb == vs_verb_post_send || verb == vs_verb_post_recv) {
         struct ib_qp* qp = (struct ib_qp*)call->args[0];
         if (BPF_CORE_READ(qp, uobject) || is_inner_post(call)) return frame;
-        if (on_time && BPF_CORE_READ(qp, qp_type) == IB_QPT_GSI) begin_management_post(call, frame);
+        const __u32 type = BPF_CORE_READ(qp, qp_type);
+        if (on_time && type == IB_QPT_GSI) begin_management_post(call, frame);
+        frame->carries_mads = type <= IB_QPT_GSI;
         frame->whose = KERNEL_ROW(BPF_CORE_READ(qp, device, index), CONSUMER_OF(qp));
         if (config.by_qp) frame->whose |= qp_field(qp);
     } else if (verb == vs_verb_post_srq_recv) {
@@ -76,6 +78,12 @@ static __always_inline void finish_data_path(const struct vs_frame* frame, __u32
     if (frame->start_ns) add_time(vs_key_row(frame->whose), verb, frame->start_ns);
     end_management_post(frame);
     add(vs_what(vs_kind_calls, verb, 0) | frame->whose, 1, verb == vs_verb_poll_cq && result == 0);
+    // A MAD that was posted is counted when it completes.
+    if (frame->carries_mads && (verb == vs_verb_post_recv || result != 0)) {
+        const __u32 what = verb == vs_verb_post_recv ? vs_mad_buffer : vs_mad_send;
+        add(vs_what(vs_kind_mad, what, vs_status(result > 0 ? -result : result)) | vs_key_row(frame->whose),
+            1, 0);
+    }
     if (result == 0) return;
     if (!is_post(verb) && result > 0) {  // completions, or req_notify_cq's hint that some were missed
         if (verb == vs_verb_poll_cq) count_completions(frame, result);
@@ -118,11 +126,10 @@ static __noinline void on_data_fexit(const struct call* call, __u32 verb) {
     open.frame->state = vs_frame_done;
 }
 
-#define DRIVER_STUBS(op, slot)                                                        \
-    ENTRY_STUBS(op##_##slot, vs_verb_##op, on_data_entry(&call, vs_verb_##op))        \
-    FEXIT_STUB(op##_##slot##_fexit, vs_verb_##op, on_data_fexit(&call, vs_verb_##op)) \
-    FEXIT_STUB(op##_##slot##_twin, vs_verb_##op, on_data_fexit(&call, vs_verb_##op))  \
-    KRETPROBE_STUB(op##_##slot##_kretprobe, vs_verb_##op, on_data_kretprobe(&call, vs_verb_##op))
-#define OP_STUBS(op) VS_DRIVER_SLOTS(DRIVER_STUBS, op)
+#define DRIVER_STUBS(op)                                                              \
+    ENTRY_STUBS(driver_##op, vs_verb_##op, on_data_entry(&call, vs_verb_##op))        \
+    FEXIT_STUB(driver_##op##_fexit, vs_verb_##op, on_data_fexit(&call, vs_verb_##op)) \
+    FEXIT_STUB(driver_##op##_twin, vs_verb_##op, on_data_fexit(&call, vs_verb_##op))  \
+    KRETPROBE_STUB(driver_##op##_kretprobe, vs_verb_##op, on_data_kretprobe(&call, vs_verb_##op))
 
-VS_DRIVER_OPS(OP_STUBS)
+VS_DRIVER_OPS(DRIVER_STUBS)

@@ -9,7 +9,8 @@ enum vs_known {
     vs_known_vendor_err,
     vs_known_chain,
     vs_known_transition,
-    vs_known_pinning
+    vs_known_pinning,
+    vs_known_peer
 };
 
 enum { VS_UNKNOWN_STATE = 0xff, VS_NO_GID_INDEX = 0xffff };
@@ -38,6 +39,7 @@ struct vs_evidence {
             __u8 exempt;     // CAP_IPC_LOCK lifts the limit
             __u8 estimated;  // `asked` is a guess at the size of a queue's buffer
         } pinning;
+        __u8 peer[32];  // a socket address
     };
 };
 VS_ASSERT_SIZE(struct vs_evidence, 56);

@@ -5,9 +5,8 @@
 // A driver's data path. The functions are read from each device's ops table.
 #define VS_DRIVER_OPS(X) X(post_send) X(post_recv) X(post_srq_recv) X(poll_cq) X(req_notify_cq)
 
-// A fentry program is bound to one function, so each op has a copy of its programs for each driver.
-#define VS_DRIVER_SLOTS(X, op) X(op, 0) X(op, 1) X(op, 2) X(op, 3)
-enum { VS_MAX_DRIVERS = 4 };
+// User objects whose events pass through a handler of ib_uverbs.
+#define VS_EVENT_QUEUES(X) X(qp) X(cq) X(srq) X(wq)
 
 // Kernel consumers' verbs that return a new object: function, verb, object, type of the first argument.
 #define VS_KERNEL_CREATES(X) \

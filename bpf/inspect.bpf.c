@@ -1,9 +1,6 @@
 // Questions that the loader asks of the running kernel. These programs are attached to nothing: each runs
 // once, in verbstat's own context, and leaves its answer in a global.
-#include "bpf/inspect.h"
-
-#include "bpf/hooks.h"
-#include "bpf/kernel_types.bpf.h"
+#include "bpf/devices.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -30,10 +27,7 @@ int read_device(__u64* ctx) {
     struct ib_core_device* core = sysfs_owner(ctx[0]);
     struct ib_device* found = BPF_CORE_READ(core, owner);
     if (!found) return 1;
-    device.index = BPF_CORE_READ(found, index);
-    __u64* op = device.ops;
-#define READ_OP(name) *op++ = (__u64)BPF_CORE_READ(found, ops.name);
-    VS_DRIVER_OPS(READ_OP)
+    read_device_facts(found, &device);
     return 0;
 }
 

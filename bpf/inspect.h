@@ -14,6 +14,8 @@ struct vs_identity {
 struct vs_device_facts {
     __u64 ops[VS_DRIVER_OP_COUNT];  // in the order of VS_DRIVER_OPS
     __u32 index;
+    __u32 filled;
+    char name[64];
 };
 
 struct vs_code {

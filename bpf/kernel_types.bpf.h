@@ -202,8 +202,16 @@ struct ib_ucontext {
     struct ib_device* device;
     struct rdma_restrack_entry res;
 };
+struct __kernel_sockaddr_storage {};
+struct rdma_addr {
+    struct __kernel_sockaddr_storage dst_addr;
+};
+struct rdma_route {
+    struct rdma_addr addr;
+};
 struct rdma_cm_id {
     struct ib_device* device;
+    struct rdma_route route;
 };
 struct rdma_id_private {
     struct rdma_cm_id id;
@@ -233,6 +241,18 @@ struct ib_srq {
     void* uobject;
     struct ib_pd* pd;
     struct rdma_restrack_entry res;
+};
+struct ib_wq {
+    struct ib_pd* pd;
+};
+enum ib_event_type { IB_EVENT_CQ_ERR };
+struct ib_event {
+    struct ib_device* device;
+    union {
+        struct ib_qp* qp;
+        __u32 port_num;
+    } element;
+    enum ib_event_type event;
 };
 struct ib_mr {
     struct ib_device* device;

@@ -42,7 +42,7 @@ enum { NO_ROOM, ADDED, ADDED_FIRST };
 static __always_inline void lose(enum vs_loss cause) { __sync_fetch_and_add(&state.lost[cause], 1); }
 
 static __always_inline __u32 plain_row(__u32 device, bool kernel) {
-    return (device & VS_ROW_DEVICE) | (kernel ? VS_ROW_KERNEL : 0);
+    return (device < VS_ROW_DEVICE ? device : VS_ROW_DEVICE) | (kernel ? VS_ROW_KERNEL : 0);
 }
 
 static __always_inline __u32 overflow_row(const struct vs_row* row) {

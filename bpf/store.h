@@ -18,7 +18,8 @@ enum {
     VS_MAX_ROWS = 0x8000
 };
 
-enum { VS_NO_CPU = 0xffff };
+// A connection id has no device until its address is resolved.
+enum { VS_NO_CPU = 0xffff, VS_NO_DEVICE = 0x1ffe };
 
 struct vs_row {
     __u32 device;
@@ -115,7 +116,10 @@ struct vs_frame {
     __u16 state;
     union {
         struct vs_live_object doomed;  // what to count if this destroy succeeds
-        __u64 management_task;         // who is posting on the management QP
+        struct {
+            __u64 management_task;  // who is posting on the management QP
+            __u64 carries_mads;
+        };
         struct {
             __u64 site;  // the uprobe at the entry
             __u64 queue;

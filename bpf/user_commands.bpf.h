@@ -43,14 +43,16 @@ __noinline __u32 ioctl_verb(__u64 address) {
 }
 
 static __always_inline void begin_command(const struct call* call, __u32 verb) {
-    // A verb that a uprobe counts owns the commands that it sends.
-    if (!state.counting_calls || verb == vs_verb_none || is_inside_probed_verb()) return;
+    if (!state.counting_calls) return;
     struct file* file = (struct file*)call->args[0];
     struct ib_uverbs_file* uverbs_file = BPF_CORE_READ(file, private_data);
     struct ib_device* device = BPF_CORE_READ(uverbs_file, device, ib_dev);
     if (!device) return;  // it was unplugged
     const int row = user_row((__u64)current_task(), BPF_CORE_READ(device, index), 0);
-    if (row != NOT_OBSERVED) begin_control(call, verb, row);
+    if (row == NOT_OBSERVED) return;
+    add(vs_what(vs_kind_command, 0, 0) | row, 1, 0);
+    // A verb that a uprobe counts is not counted again by the commands that it sends.
+    if (verb != vs_verb_none && !is_inside_probed_verb()) begin_control(call, verb, row);
 }
 
 static __noinline void on_ioctl(const struct call* call) { begin_command(call, ioctl_verb(call->args[2])); }

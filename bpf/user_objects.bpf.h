@@ -2,7 +2,7 @@
 // contexts and connection ids, which the kernel's resource tracker sees.
 #pragma once
 
-#include "bpf/hooks.h"
+#include "bpf/devices.bpf.h"
 #include "bpf/objects.bpf.h"
 #include "bpf/stubs.bpf.h"
 
@@ -152,8 +152,34 @@ static __noinline void on_untrack(const struct call* call) {
     end_object((__u64)entry, tracked.type, tracked.row, reaped ? vs_life_reaped : vs_life_destroyed);
 }
 
+// A device may be gone again before the loader has looked at it. Any use of one starts with a PD or a
+// context.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 256);
+    __type(key, __u32);
+    __type(value, struct vs_device_facts);
+} sightings SEC(".maps");
+
+static __noinline void on_track(const struct call* call) {
+    struct rdma_restrack_entry* entry = (struct rdma_restrack_entry*)call->args[0];
+    if (!state.counting) return;
+    const __u32 type = BPF_CORE_READ(entry, type);
+    struct ib_pd* pd = CONTAINER(entry, struct ib_pd, res);
+    struct ib_ucontext* context = CONTAINER(entry, struct ib_ucontext, res);
+    struct ib_device* device = IS_TRACKED_AS(type, PD)    ? BPF_CORE_READ(pd, device)
+                               : IS_TRACKED_AS(type, CTX) ? BPF_CORE_READ(context, device)
+                                                          : NULL;
+    const __u32 index = BPF_CORE_READ(device, index);
+    const __u32 slot = index % 256;
+    struct vs_device_facts* facts = device ? bpf_map_lookup_elem(&sightings, &slot) : NULL;
+    if (facts && (!facts->filled || facts->index != index)) read_device_facts(device, facts);
+    add_tracked((__u64)entry, false);
+}
+
 ENTRY_STUBS(rdma_alloc_commit_uobject, 0, on_commit(&call))
 ENTRY_STUBS(rdma_create_user_ah, 0, on_create_user_ah(&call))
 CALL_STUBS(uverbs_destroy_uobject, vs_verb_none, on_destroy_entry(&call), on_destroy_return(&call))
-ENTRY_STUBS(rdma_restrack_add, 0, if (state.counting) add_tracked(call.args[0], false))
+ENTRY_STUBS(rdma_restrack_add, 0, on_track(&call))
 ENTRY_STUBS(rdma_restrack_del, 0, on_untrack(&call))

@@ -1,5 +1,7 @@
 #include "cli/report.h"
 
+#include <algorithm>
+
 namespace verbstat {
 
 int run_report(const ReportRequest& request) {
@@ -7,7 +9,13 @@ int run_report(const ReportRequest& request) {
     const Metrics metrics(request.presentation.metrics, replay.metrics());
     metrics.check(replay.run());
     Presenter presenter(request.presentation, metrics);
-    replay.play([&](Report report) { return presenter.show(std::move(report)); });
+    const auto names_a_device = [](const std::string& filter) {
+        return filter.starts_with("device=") && filter.find_first_of("*?[") == std::string::npos;
+    };
+    replay.play([&](Report report) {
+        report.of_one_device = std::ranges::count_if(request.replay.where, names_a_device) == 1;
+        return presenter.show(std::move(report));
+    });
     return presenter.status();
 }
 

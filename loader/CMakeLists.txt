@@ -34,8 +34,8 @@ target_link_libraries(verbstat_preload_source PUBLIC verbstat_cells PRIVATE fmt:
 verbstat_bpf_skeleton(kernel ${PROJECT_SOURCE_DIR}/bpf/kernel.bpf.c)
 verbstat_bpf_skeleton(inspect ${PROJECT_SOURCE_DIR}/bpf/inspect.bpf.c)
 verbstat_library(kernel_source sources/kernel
-  bpf_object cell_store code inspector kernel_options kernel_source kernel_types libbpf_support notices perf_probe
-  plan probes store_reader trials uverbs_tables)
+  bpf_object cell_store code device_table hook_keeper inspector kernel_options kernel_source kernel_types
+  libbpf_support notices perf_probe plan probes store_reader trials uverbs_tables)
 target_link_libraries(verbstat_kernel_source
   PUBLIC verbstat_netlink_source PkgConfig::libbpf PRIVATE kernel_skel inspect_skel)
 
@@ -51,7 +51,7 @@ target_link_libraries(verbstat_pmu_source
 add_subdirectory(sources/custom)
 add_subdirectory(sources/resources)
 
-verbstat_library(diagnosis diagnosis explain hints queue_watch silence)
+verbstat_library(diagnosis diagnosis events explain hints queue_watch silence)
 target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)
 
 verbstat_library(session session

@@ -16,6 +16,7 @@ std::string headline(const Finding& finding) {
         if (finding.labels.contains(label)) line += before + finding.labels.at(label) + after;
     };
     add("device", " on ");
+    add("port", "/");
     add("qp", " QP ");
     add("consumer", ", in ");
     add("comm", ", in ");

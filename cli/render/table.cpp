@@ -5,6 +5,7 @@
 
 #include "cli/render/counter_table.h"
 #include "cli/render/custom_table.h"
+#include "cli/render/device_summary.h"
 #include "cli/render/event_table.h"
 #include "cli/render/findings_text.h"
 #include "cli/render/health_text.h"
@@ -47,6 +48,7 @@ std::string render_table(const Report& report, bool colour) {
     page += render_findings(report.errors, paint);
     page += render_losses(report.health, subject, paint);
     if (report.spread) page += render_spread(*report.spread, paint);
+    page += render_device_summary(report, paint);
     std::string counted;
     for (const Section& section : sections()) counted += render_section(section, report, common, paint);
     counted += render_call_events(report, common, paint);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loader/diagnosis/events.h"
 #include "loader/diagnosis/hints.h"
 #include "loader/model/names.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 // A forged time must not overflow the clock.
 constexpr uint64_t kCentury = 3'000'000'000'000'000'000;
-const uint64_t kFlush = vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, 5);
+const uint64_t kFlush = vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, VS_WC_FLUSHED);
 
 // Threads, CPUs and the two posting APIs do not make a failure distinct.
 struct FailureId {
@@ -33,7 +34,7 @@ struct Failure {
 };
 
 bool is_failure(uint64_t key) {
-    return vs_key_kind(key) == vs_kind_failure ||
+    return vs_key_kind(key) == vs_kind_failure || is_bad_event(key) ||
            (vs_key_kind(key) == vs_kind_completion && (vs_key_b(key) & ~VS_NO_LENGTH) != 0);
 }
 
@@ -129,6 +130,11 @@ private:
         Finding finding{.count = failure.count,
                         .labels = finding_labels(
                             qp != nullptr && failure.owner.kernel ? qp->owner : failure.owner, id.number)};
+        if (vs_key_kind(what) == vs_kind_event) {
+            describe_event(what, failure.evidence, finding);
+            if (facts != nullptr) add_connection(*facts, finding);
+            return finding;
+        }
         add_evidence(failure.evidence, finding);
         if (vs_key_kind(what) == vs_kind_completion) {
             finding.what = names::completion_status(vs_key_b(what));

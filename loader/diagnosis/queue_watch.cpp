@@ -10,8 +10,6 @@
 namespace verbstat {
 namespace {
 
-constexpr uint32_t kFlushStatus = 5;
-
 uint64_t shortfall(uint64_t posted, uint64_t completed) {
     return posted > completed ? posted - completed : 0;
 }
@@ -54,7 +52,7 @@ void QueueWatch::Activity::add(uint64_t key, uint64_t count) {
         receives += count;
     } else if (vs_key_kind(key) == vs_kind_completion) {
         if (status != 0) {
-            (status == kFlushStatus ? flushes : errors) += count;
+            (status == VS_WC_FLUSHED ? flushes : errors) += count;
         } else {
             ((a & VS_WC_RECV) != 0 ? receive_completions : send_completions) += count;
         }

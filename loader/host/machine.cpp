@@ -1,5 +1,6 @@
 #include "loader/host/machine.h"
 
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include <algorithm>
@@ -71,9 +72,14 @@ bool has_infiniband_port(const std::filesystem::path& sysfs, const std::string& 
     });
 }
 
-bool module_loaded(const std::string& name) {
-    std::error_code absent;
-    return std::filesystem::exists("/sys/module/" + name, absent);
+std::optional<uint64_t> module_identity(const std::string& name) {
+    const std::string folder = "/sys/module/" + name;
+    struct stat status {};
+    if (stat(folder.c_str(), &status) != 0) return std::nullopt;
+    // One that is built in has no state.
+    std::string state = "live";
+    std::ifstream(folder + "/initstate") >> state;
+    return state == "live" ? std::optional(status.st_ino) : std::nullopt;
 }
 
 }  // namespace verbstat

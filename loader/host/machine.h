@@ -29,6 +29,8 @@ std::string port_fact(const std::filesystem::path& sysfs, const std::string& dev
                       const char* name);
 bool has_infiniband_port(const std::filesystem::path& sysfs, const std::string& device);
 
-bool module_loaded(const std::string& name);
+// Differs each time that the module is loaded. Nothing while it is absent, starting or stopping.
+std::optional<uint64_t> module_identity(const std::string& name);
+inline bool module_loaded(const std::string& name) { return module_identity(name).has_value(); }
 
 }  // namespace verbstat

@@ -64,6 +64,39 @@ std::string completion_opcode(uint32_t opcode) {
                  "flush", "atomic_write"});
 }
 
+std::string result(uint32_t status) {
+    return (status & VS_ERRNO) != 0 ? error_number(status & ~VS_ERRNO) : completion_status(status);
+}
+
+// clang-format off
+std::string cm_event(uint32_t event) {
+    return pick(event, 0, {
+        "addr_resolved", "addr_error", "route_resolved", "route_error", "connect_request", "connect_response",
+        "connect_error", "unreachable", "rejected", "established", "disconnected", "device_removal",
+        "multicast_join", "multicast_error", "addr_change", "timewait_exit"});
+}
+
+std::string rejection(uint32_t reason) {
+    return pick(reason, 1, {
+        "no_qp", "no_eec", "no_resources", "timeout", "unsupported", "invalid_comm_id",
+        "invalid_comm_instance", "invalid_service_id", "invalid_transport_type", "stale_conn",
+        "rdc_not_exist", "invalid_gid", "invalid_lid", "invalid_sl", "invalid_traffic_class",
+        "invalid_hop_limit", "invalid_packet_rate", "invalid_alt_gid", "invalid_alt_lid", "invalid_alt_sl",
+        "invalid_alt_traffic_class", "invalid_alt_hop_limit", "invalid_alt_packet_rate", "port_cm_redirect",
+        "port_redirect", "invalid_mtu", "insufficient_resp_resources", "consumer_defined",
+        "invalid_rnr_retry", "duplicate_local_comm_id", "invalid_class_version", "invalid_flow_label",
+        "invalid_alt_flow_label", nullptr, "vendor_option_not_supported"});
+}
+
+std::string async_event(uint32_t event) {
+    return pick(event, 0, {
+        "cq_err", "qp_fatal", "qp_req_err", "qp_access_err", "comm_est", "sq_drained", "path_mig",
+        "path_mig_err", "device_fatal", "port_active", "port_err", "lid_change", "pkey_change", "sm_change",
+        "srq_err", "srq_limit_reached", "qp_last_wqe_reached", "client_reregister", "gid_change",
+        "wq_fatal"});
+}
+// clang-format on
+
 std::string qp_state(uint32_t state) {
     return state == VS_UNKNOWN_STATE ? "unknown"
                                      : pick(state, 0, {"reset", "init", "rtr", "rts", "sqd", "sqe", "err"});

@@ -76,7 +76,7 @@ void Coverage::describe_data_path(const KernelOptions& options, const Reading& r
     }
     if (options.machine_wide && !options.grouping.qp)
         declare(health, {"outstanding"}, {{"origin", "kernel"}},
-                "kernel QPs are told apart only with --by qp");
+                "kernel QPs are told apart only with --by qp or -d");
     if (!launched_preloaded) return;
     if (kernel.state != SourceState::on && preloaded.empty() && !preload_obstacle)
         health.notes.emplace_back(
@@ -103,7 +103,9 @@ void Coverage::describe_objects(const KernelOptions& options, const Reading& rea
             "the preload library counts each process's destinations apart, so shared ones count more than "
             "once");
     if (kernel.state != SourceState::on) {
-        declare(health, lives, {{"object", "cm_id"}}, "only the kernel source sees connection ids");
+        const char* reason = "only the kernel source sees them";
+        declare(health, lives, {{"object", "cm_id"}}, reason);
+        declare(health, {"commands", "cm_events", "async_events"}, {}, reason);
         for (const uint32_t pid : probed) {
             declare(
                 health,

@@ -97,9 +97,10 @@ Check programs(bool uprobes) {
     try {
         Namer namer({});
         KernelOptions options{.follow_running = true, .notices = true, .uprobes = uprobes};
+        const Devices devices("/sys");
         const KernelSource source(
             options, {user_layout(), uprobes && has_uprobe_multi() ? kUprobeMulti : bpf_attach_type{}},
-            namer);
+            devices, namer);
         if (source.obstacle())
             return {"programs", Check::failed, "the kernel's RDMA functions cannot be probed",
                     *source.obstacle()};

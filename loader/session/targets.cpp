@@ -62,6 +62,8 @@ Targets::Targets(const SessionOptions& options)
     kernel.device = device.name;
     kernel.grouping = options.grouping;
     kernel.grouping.cpu = options.grouping.cpu || options.cpus;
+    // A device's summary has the kernel's requests in flight.
+    kernel.grouping.qp = options.grouping.qp || (kernel.machine_wide && !device.name.empty());
     if (options.cpus) check_cpus(*options.cpus);
     kernel.mechanism = options.mechanism;
     kernel.limits = options.limits;

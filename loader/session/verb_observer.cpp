@@ -49,7 +49,7 @@ void VerbObserver::start_kernel(const InnerProbes& inner_probes) {
         kernel_.emplace(options,
                         UprobeSetup{user_layout(),
                                     options.uprobes && has_uprobe_multi() ? kUprobeMulti : bpf_attach_type{}},
-                        namer_);
+                        devices_, namer_);
     } catch (const Error& error) {
         // A launched command's own verbs can still be counted exactly, and events need no RDMA.
         const bool has_other_work =
@@ -118,11 +118,21 @@ void VerbObserver::stop() {
 
 Report::Time VerbObserver::now() const { return boot_ + Clock::now().time_since_epoch(); }
 
+// A process knows a device by the name that it had when the process listed it.
+void VerbObserver::label_devices(Reading& preload) {
+    if (std::ranges::all_of(devices_.all(), [](const Device& device) { return device.former_names.empty(); }))
+        return;
+    preload.relabel_devices([this](const Owner& owner) {
+        return labels_.try_emplace({owner.pid, owner.device}, devices_.label_of(owner.device)).first->second;
+    });
+}
+
 Reading VerbObserver::read() {
     devices_.refresh();
     // In this order, the kernel has seen every object that the library has, and the library has announced
     // every process that the kernel has seen.
     Reading preload = preload_.read();
+    label_devices(preload);
     const Reading kernel = kernel_ ? kernel_->read() : Reading{};
     coverage_.preloaded = preload_.processes();
     coverage_.unreached = unreached_processes(kernel.sheets, coverage_.preloaded);
@@ -159,7 +169,8 @@ void VerbObserver::watch(const Reading& reading) {
 Snapshot VerbObserver::snapshot() {
     const KernelOptions& options = targets_.kernel;
     Reading reading = read();
-    if (netlink_) update_qp_states(*netlink_, reading.qps, options.machine_wide, options.device, namer_);
+    if (netlink_)
+        update_qp_states(*netlink_, devices_, reading.qps, options.machine_wide, options.device, namer_);
     // What a process had posted before the run is still outstanding.
     watch(reading);
     reading.leave_out_before();

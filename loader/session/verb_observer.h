@@ -33,6 +33,7 @@ private:
     void start_kernel(const InnerProbes& inner_probes);
     void start_netlink();
     Reading read();
+    void label_devices(Reading& preload);
     void watch(const Reading& reading);
     [[nodiscard]] bool is_watched(const Owner& owner) const;
     [[nodiscard]] Report::Time now() const;
@@ -45,6 +46,7 @@ private:
     std::optional<KernelSource> kernel_;
     std::optional<Attacher> attacher_;
     std::optional<RdmaNetlink> netlink_;
+    std::map<std::pair<uint32_t, std::string>, std::string> labels_;  // by PID and its name for a device
     Coverage coverage_;
     QpRows qp_rows_;
     QueueWatch queues_;

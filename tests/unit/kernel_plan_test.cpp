@@ -8,33 +8,47 @@ KernelDevice device_of(const std::string& driver, uint64_t address) {
     return {driver, {KernelFunction{driver + "_post_send", driver, address}}};
 }
 
-std::vector<std::string> data_path_programs(const Plan& plan) {
-    std::vector<std::string> programs;
-    for (const Hook& hook : plan.hooks) {
-        if (hook.data_path) programs.push_back(hook.programs);
+std::vector<std::string> probed_drivers(const Plan& plan) {
+    std::vector<std::string> modules;
+    for (const Hook& hook : plan) {
+        if (hook.shape == Hook::data_path) modules.push_back(hook.function.module);
     }
-    return programs;
+    return modules;
 }
 
 TEST(Plan, ProbesEachDriverOnceAndOnlyForConsumers) {
     const KernelDevices devices{
         {0, device_of("mlx5", 1)}, {1, device_of("mlx5", 1)}, {2, device_of("rxe", 2)}, {3, {"efa"}}};
-    const Plan plan = make_plan({true, true, devices});
-    EXPECT_THAT(data_path_programs(plan), testing::ElementsAre("post_send_0", "post_send_1"));
-    for (const auto& [index, device] : devices) EXPECT_TRUE(plan.covers(device));
-    EXPECT_THAT(data_path_programs(make_plan({true, false, devices})), testing::IsEmpty());
+    const Plan plan = make_plan({{{"mlx5", 1}, {"rxe", 2}}, true, devices});
+    EXPECT_THAT(probed_drivers(plan), testing::ElementsAre("mlx5", "rxe"));
+    for (const auto& [index, device] : devices) EXPECT_TRUE(covers(plan, device));
+    EXPECT_FALSE(covers(plan, device_of("siw", 3)));
+    EXPECT_THAT(probed_drivers(make_plan({{{"rxe", 2}}, false, devices})), testing::IsEmpty());
+    EXPECT_THAT(probed_drivers(make_plan({{{"rxe", 2}}, true, devices})), testing::ElementsAre("rxe"));
 }
 
-TEST(Plan, AdmitsADriverThatItHasNoSlotFor) {
-    KernelDevices devices;
-    for (uint32_t i = 0; i < 5; ++i) devices[i] = device_of("driver" + std::to_string(i), i + 1);
-    const Plan plan = make_plan({true, true, devices});
-    EXPECT_TRUE(plan.covers(devices[3]));
-    EXPECT_FALSE(plan.covers(devices[4]));
+TEST(Plan, GivesEachFurtherDriverAnObject) {
+    PlanFacts facts{.consumers = true};
+    KernelDevices& devices = facts.devices;
+    for (uint32_t i = 0; i < 5; ++i) {
+        devices[i] = device_of("driver" + std::to_string(i), i + 1);
+        facts.modules[devices[i].name] = i + 1;
+    }
+    const Plan plan = make_plan(facts);
+    const std::vector<Plan> objects = split_into_objects(plan);
+    ASSERT_EQ(objects.size(), 5);
+    EXPECT_EQ(objects[0].size(), plan.size() - 4);
+    for (uint32_t i = 0; i < 5; ++i)
+        EXPECT_THAT(probed_drivers(objects[i]), testing::ElementsAre(devices[i].name));
 }
 
 TEST(Plan, LeavesOutAModuleThatIsNotLoaded) {
-    for (const Hook& hook : make_plan({false, true, {}}).hooks) EXPECT_EQ(hook.function.module, "ib_core");
+    for (const Hook& hook : make_plan({{}, true, {}})) EXPECT_EQ(hook.function.module, "ib_core");
+}
+
+TEST(Plan, TellsAReloadedDriverAtTheSameAddress) {
+    const KernelDevices devices{{0, device_of("rxe", 1)}};
+    EXPECT_NE(make_plan({{{"rxe", 7}}, true, devices}), make_plan({{{"rxe", 8}}, true, devices}));
 }
 
 TEST(Thunks, AreFollowedAndFunctionsAreNot) {

@@ -12,6 +12,10 @@ uint32_t object_of(uint64_t key) {
     return vs_key_kind(key) == vs_kind_object ? vs_key_a(key) : +vs_object_none;
 }
 
+bool only_kernel_sees(uint64_t key) {
+    return vs_key_kind(key) == vs_kind_command || vs_key_kind(key) == vs_kind_event;
+}
+
 }  // namespace
 
 Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedProcesses& preloaded,
@@ -30,7 +34,8 @@ Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedPro
     for (const auto& [owner, sheet] : kernel.sheets) {
         for (const auto& [key, amount] : sheet) {
             if (!owner.kernel && is_kernels(object_of(key))) seen.emplace(owner.device, object_of(key));
-            if (!has_library(owner) || is_kernels(object_of(key))) kept[owner][key] = amount;
+            if (!has_library(owner) || is_kernels(object_of(key)) || only_kernel_sees(key))
+                kept[owner][key] = amount;
         }
     }
     for (Sheets* sheets : {&preload.sheets, &preload.before}) {

@@ -48,6 +48,20 @@ void Reading::reap_leftovers() {
     for (QueuePair& qp : qps) qp.facts.open = 0;
 }
 
+void Reading::relabel_devices(const std::function<std::string(const Owner&)>& label_of) {
+    for (Sheets* all : {&sheets, &before}) {
+        Sheets relabelled;
+        for (const auto& [known, sheet] : *all) {
+            Owner owner = known;
+            owner.device = label_of(known);
+            add(relabelled, {{owner, sheet}});
+        }
+        *all = std::move(relabelled);
+    }
+    for (Evidence& record : evidence) record.owner.device = label_of(record.owner);
+    for (QueuePair& qp : qps) qp.owner.device = label_of(qp.owner);
+}
+
 void Reading::leave_out_before() {
     for (const auto& [owner, earlier] : before) {
         Sheet& sheet = sheets[owner];

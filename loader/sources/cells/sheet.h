@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -66,6 +67,7 @@ struct Reading {
     Reading& operator+=(const Reading& other);
     // For a process image that has ended: ends the life of every object that it left open.
     void reap_leftovers();
+    void relabel_devices(const std::function<std::string(const Owner&)>& label_of);
     // Objects that were alive then stay so.
     void leave_out_before();
 };

@@ -51,11 +51,23 @@ public:
             case vs_kind_object: add_objects(a, b, amount); break;
             case vs_kind_destination: add_destinations(b, amount.count); break;
             case vs_kind_completion_ns: observe("completion_ns", request_labels(a), b, amount, true); break;
+            case vs_kind_command: count("commands", {}, amount.count); break;
+            case vs_kind_mad:
+                count(a == vs_mad_buffer ? "mad_buffers" : "mads",
+                      {{"direction", a == vs_mad_send ? "send" : "recv"}, {"result", names::result(b)}},
+                      amount.count);
+                break;
+            case vs_kind_event: add_events(a, amount.count); break;
             default: break;
         }
     }
 
 private:
+    void add_events(uint32_t event, uint64_t number) {
+        if ((event & VS_CM_EVENT) != 0)
+            return count("cm_events", {{"event", names::cm_event(event & ~VS_CM_EVENT)}}, number);
+        count("async_events", {{"event", names::async_event(event)}}, number);
+    }
     [[nodiscard]] Labels request_labels(uint32_t opcode) const {
         return {{"opcode", names::request_opcode(opcode, labels_.at("origin") == "kernel")}};
     }
@@ -138,7 +150,8 @@ void declare_blind_spots(const Owner& owner, uint64_t key, Health& health) {
 
 bool is_split_by_qp(uint64_t key) {
     const uint32_t kind = vs_key_kind(key);
-    return kind == vs_kind_completion || (vs_key_qp(key) != VS_QP_NONE && kind != vs_kind_object);
+    return kind == vs_kind_completion ||
+           (vs_key_qp(key) != VS_QP_NONE && kind != vs_kind_object && kind != vs_kind_event);
 }
 
 std::string caller_label(const Owner& owner) {

@@ -21,19 +21,22 @@ vs_identity Inspector::identity() {
     return skeleton_->bss->identity;
 }
 
-KernelDevices Inspector::devices(const KernelDevices& known) {
+KernelDevices Inspector::devices() {
     KernelDevices devices;
-    if (!bpf_program__autoload(skeleton_->progs.read_device)) return devices;
     for (const std::string& name : list_devices("/sys")) {
-        const Fd folder(open(("/sys/class/infiniband/" + name).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-        if (!folder || run_once(skeleton_->progs.read_device, folder.get()) != 0) continue;
-        const vs_device_facts facts = skeleton_->bss->device;
-        if (known.contains(facts.index)) continue;
-        KernelDevice& device = devices[facts.index];
-        device.name = name;
-        for (size_t op = 0; op < device.ops.size(); ++op) device.ops[op] = function_at(facts.ops[op]);
+        if (const auto found = device(name)) devices.insert(*found);
     }
     return devices;
+}
+
+std::optional<std::pair<uint32_t, KernelDevice>> Inspector::device(const std::string& name) {
+    if (!bpf_program__autoload(skeleton_->progs.read_device)) return std::nullopt;
+    const Fd folder(open(("/sys/class/infiniband/" + name).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!folder || run_once(skeleton_->progs.read_device, folder.get()) != 0) return std::nullopt;
+    const vs_device_facts facts = skeleton_->bss->device;
+    KernelDevice device{name, {}, std::to_array(facts.ops)};
+    for (size_t op = 0; op < device.ops.size(); ++op) device.ops[op] = function_at(facts.ops[op]);
+    return std::pair(facts.index, device);
 }
 
 std::optional<KernelFunction> Inspector::function_at(uint64_t address) {

@@ -25,6 +25,7 @@ struct KernelDevice {
     std::string name;
     // In the order of VS_DRIVER_OPS; nothing where the driver lacks the op.
     std::array<std::optional<KernelFunction>, VS_DRIVER_OP_COUNT> ops;
+    std::array<__u64, VS_DRIVER_OP_COUNT> addresses{};  // as its table has them, before any thunk is followed
 };
 
 // By the kernel's index.
@@ -35,8 +36,9 @@ public:
     Inspector(KernelTypes& types, bool has_rdma);
 
     vs_identity identity();
-    // Those that are not known yet.
-    KernelDevices devices(const KernelDevices& known);
+    KernelDevices devices();
+    // With its index.
+    std::optional<std::pair<uint32_t, KernelDevice>> device(const std::string& name);
     std::optional<KernelSymbol> symbol_at(uint64_t address);
     // The calls that a kprobe or kretprobe did not get to see.
     uint64_t missed(int perf_event);

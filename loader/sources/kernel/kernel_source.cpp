@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "loader/host/machine.h"
+#include "loader/model/names.h"
 #include "loader/sources/kernel/uverbs_tables.h"
 #include "loader/sources/netlink/rdma_netlink.h"
 
@@ -27,30 +28,33 @@ KernelTypes checked_types(const KernelOptions& options) {
 
 }  // namespace
 
-KernelSource::KernelSource(const KernelOptions& options, const UprobeSetup& uprobes, Namer& namer)
-    : KernelSource(options, uprobes, namer, checked_types(options)) {}
+KernelSource::KernelSource(const KernelOptions& options, const UprobeSetup& uprobes, const Devices& devices,
+                           Namer& namer)
+    : KernelSource(options, uprobes, devices, namer, checked_types(options)) {}
 
-KernelSource::KernelSource(KernelOptions options, const UprobeSetup& uprobes, Namer& namer, KernelTypes types)
+KernelSource::KernelSource(KernelOptions options, const UprobeSetup& uprobes, const Devices& devices,
+                           Namer& namer, KernelTypes types)
     : options_(std::move(options)),
       obstacle_(rdma_obstacle(!options_.machine_wide)),
+      machine_(devices),
       inspector_(types, !obstacle_),
-      devices_(inspector_.devices({})),
+      devices_(devices, inspector_),
       user_space_(module_loaded("ib_uverbs")) {
-    PlanFacts facts{user_space_, options_.machine_wide, devices_, options_.has_older_targets(),
-                    !options_.preloaded};
-    std::erase_if(facts.devices, [&](const auto& device) { return !is_wanted(device.second); });
-    if (!obstacle_) plan_ = make_plan(facts);
+    devices_.update();
+    const Plan plan = present_plan();
+    const Plan first = plan.empty() ? plan : split_into_objects(plan).front();
     try {
-        load_programs(options_.mechanism, uprobes, namer, types);
+        load_programs(first, options_.mechanism, uprobes, namer, types);
     } catch (const Error&) {
         // Only a trial shows whether fentry works: arm64 loads such programs and then cannot attach them.
         if (options_.mechanism != Mechanism::automatic || obstacle_) throw;
-        probes_.reset();
         skeleton_ = {};
-        load_programs(Mechanism::kprobe, uprobes, namer, types);
+        load_programs(first, Mechanism::kprobe, uprobes, namer, types);
     }
     notices_.emplace(skeleton_->maps.notices);
-    for (const auto& [index, device] : devices_) learn_device(device.name);
+    hooks_->follow(plan);
+    judge_devices();
+    learn_devices();
 }
 
 KernelSource::~KernelSource() = default;
@@ -59,8 +63,25 @@ bool KernelSource::is_wanted(const KernelDevice& device) const {
     return options_.device.empty() || options_.device == device.name;
 }
 
-void KernelSource::load_programs(Mechanism mechanism, const UprobeSetup& uprobes, Namer& namer,
-                                 KernelTypes& types) {
+Plan KernelSource::present_plan() const {
+    if (obstacle_) return {};
+    PlanFacts facts{
+        {}, options_.machine_wide, devices_.present(), options_.has_older_targets(), !options_.preloaded};
+    std::erase_if(facts.devices, [&](const auto& device) { return !is_wanted(device.second); });
+    std::set<std::string> modules{"ib_uverbs", "rdma_cm"};
+    for (const auto& [index, device] : facts.devices) {
+        for (const auto& function : device.ops) {
+            if (function && !function->module.empty()) modules.insert(function->module);
+        }
+    }
+    for (const std::string& module : modules) {
+        if (const auto identity = module_identity(module)) facts.modules[module] = *identity;
+    }
+    return make_plan(facts);
+}
+
+void KernelSource::load_programs(const Plan& plan, Mechanism mechanism, const UprobeSetup& uprobes,
+                                 Namer& namer, KernelTypes& types) {
     const vs_store_config config = options_.config(inspector_.identity(), libbpf_num_possible_cpus());
     skeleton_->rodata->config = config;
     skeleton_->rodata->uverbs = uverbs_tables();
@@ -68,10 +89,10 @@ void KernelSource::load_programs(Mechanism mechanism, const UprobeSetup& uprobes
     skeleton_->rodata->page_size = getpagesize();
     size_maps(config);
 
-    probes_.emplace(skeleton_->obj, plan_, mechanism, types);
+    auto probes = std::make_unique<Probes>(skeleton_->obj, plan, mechanism, types);
     if (options_.follow_children || options_.follow_running) {
-        probes_->add_tracepoint(skeleton_->progs.on_fork, "sched_process_fork");
-        probes_->add_tracepoint(skeleton_->progs.on_free, "sched_process_free");
+        probes->add_tracepoint(skeleton_->progs.on_fork, "sched_process_fork");
+        probes->add_tracepoint(skeleton_->progs.on_free, "sched_process_free");
     }
     bpf_program__set_autoload(skeleton_->progs.follow_task, options_.follow_running);
     bpf_program__set_autoload(skeleton_->progs.count_user_objects,
@@ -80,9 +101,10 @@ void KernelSource::load_programs(Mechanism mechanism, const UprobeSetup& uprobes
         bpf_program__set_autoload(program, options_.uprobes);
         bpf_program__set_expected_attach_type(program, uprobes.attach_type);
     }
-    skeleton_.load(types, probes_->targets());
+    skeleton_.load(types, probes->targets());
     store_.emplace(skeleton_->obj, config, namer);
-    probes_->attach();
+    probes->attach();
+    hooks_.emplace(skeleton_->obj, std::move(probes), mechanism, inspector_);
 }
 
 void KernelSource::size_maps(const vs_store_config& config) {
@@ -105,7 +127,7 @@ void KernelSource::follow(const Process& task, bool just_the_thread) {
 }
 
 void KernelSource::start_objects() {
-    missed_before_start_ = probes_->missed(inspector_, 0);
+    missed_before_start_ = missed();
     __atomic_store_n(&skeleton_->bss->state.counting, 1, __ATOMIC_SEQ_CST);
     if (!obstacle_ && options_.has_older_targets()) take_census();
 }
@@ -124,7 +146,7 @@ void KernelSource::take_census() {
     bool settled = false;
     for (int pass = 0; pass < kMostPasses && !settled; ++pass) {
         const auto before = progress();
-        for (const auto& [index, device] : devices_) {
+        for (const auto& [index, device] : devices_.present()) {
             if (is_wanted(device)) netlink.visit_resources(index);
         }
         std::error_code absent;
@@ -142,7 +164,7 @@ void KernelSource::take_census() {
 void KernelSource::stop() {
     constexpr int kMostWaits = 100;
     vs_store_state& state = skeleton_->bss->state;
-    const uint64_t missed_while_counting = probes_->missed(inspector_, load(state.rescued));
+    const uint64_t missed_while_counting = missed();
     __atomic_store_n(&state.counting_calls, 0, __ATOMIC_SEQ_CST);
     __atomic_store_n(&state.counting, 0, __ATOMIC_SEQ_CST);
     // Posts and polls do not sleep, so one that is still open after this had its return skipped.
@@ -150,57 +172,98 @@ void KernelSource::stop() {
     for (int wait = 0;
          options_.machine_wide && (open = store_->open_data_path_frames()) != 0 && wait < kMostWaits; ++wait)
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    missed_at_stop_ = std::min(missed_while_counting, probes_->missed(inspector_, load(state.rescued)));
+    missed_at_stop_ = std::min(missed_while_counting, missed());
 }
 
-void KernelSource::find_new_devices() {
-    for (const auto& [index, device] : inspector_.devices(devices_)) {
-        devices_.emplace(index, device);
-        learn_device(device.name);
+uint64_t KernelSource::missed() const {
+    return hooks_->skips().uncounted_calls(load(skeleton_->bss->state.rescued));
+}
+
+void KernelSource::follow_machine() {
+    devices_.update();
+    devices_.add_sightings(store_->sightings());
+    judge_devices();
+    learn_devices();
+    if (missed_at_stop_) return;
+    const Plan before = hooks_->hooks();
+    hooks_->follow(present_plan());
+    for (const Hook& hook : hooks_->hooks()) {
+        if (hook.shape != Hook::data_path && std::ranges::count(before, hook) == 0)
+            late_modules_.emplace(hook.function.module, hook.module_identity);
+    }
+    std::erase_if(late_modules_, [](const auto& module) { return module.first == "ib_core"; });
+}
+
+// A device has lost calls unless its driver's probes were on when it appeared.
+void KernelSource::judge_devices() {
+    if (!options_.machine_wide || judged_.size() == devices_.all().size()) return;
+    Plan hooks = hooks_->hooks();
+    std::erase_if(hooks, [](const Hook& hook) {
+        return hook.module_identity != 0 && module_identity(hook.function.module) != hook.module_identity;
+    });
+    const auto is_probed = [&](const KernelDevice& device) {
+        return device.addresses == decltype(device.addresses){} ||
+               (std::ranges::any_of(device.ops, [](const auto& op) { return op.has_value(); }) &&
+                covers(hooks, device));
+    };
+    for (const auto& [index, device] : devices_.all()) {
+        if (!judged_.insert(index).second || !is_wanted(device)) continue;
+        // Of one that only the probes saw, nothing but its addresses is known.
+        const auto vouches = [&, &addresses = device.addresses](const auto& other) {
+            return other.second.addresses == addresses && is_probed(other.second);
+        };
+        if (std::ranges::none_of(devices_.all(), vouches)) unprobed_.insert(index);
     }
 }
 
 Reading KernelSource::read() {
-    find_new_devices();
+    follow_machine();
     const vs_store_state& state = skeleton_->bss->state;
     Reading reading = store_->read(devices_, state);
     reading += {{}, own_losses_};
-    const uint64_t missed =
-        missed_at_stop_ ? *missed_at_stop_ : probes_->missed(inspector_, load(state.rescued));
-    reading.lost[vs_loss_missed_probes] += missed - std::min(missed, missed_before_start_);
-    for (const auto& [index, device] : devices_) {
-        if (options_.machine_wide && is_wanted(device) && !plan_.covers(device))
-            ++reading.lost[vs_loss_unprobed_devices];
-    }
+    const uint64_t skipped = missed_at_stop_ ? *missed_at_stop_ : missed();
+    reading.lost[vs_loss_missed_probes] += skipped - std::min(skipped, missed_before_start_);
+    reading.lost[vs_loss_unprobed_devices] += unprobed_.size();
+    reading.lost[vs_loss_late_modules] += late_modules_.size();
     return reading;
 }
 
 void KernelSource::describe(Health& health) const {
     const vs_store_state& state = skeleton_->bss->state;
-    if (probes_->uses_kprobes()) health.notes.emplace_back(kKprobeNote);
+    if (hooks_->has_used_kprobes()) health.notes.emplace_back(kKprobeNote);
     if (load(state.overflow) != 0) health.notes.emplace_back(kOverflowNote);
     if (load(state.qps_used) > bpf_map__max_entries(skeleton_->maps.qps)) {
         for (const char* series : {"qps", "outstanding", "idle_ns"})
             health.unobserved.push_back(
                 {series, {}, "there were more QPs than records for them; raise --max-rows"});
     }
-    if (!obstacle_ && !user_space_)
-        health.notes.emplace_back("ib_uverbs was not loaded at the start, so user-space verbs are not seen");
+    std::set<std::string> unprobed;
+    for (const uint32_t index : unprobed_) unprobed.insert(devices_.label_of(index));
+    for (const std::string& name : unprobed)
+        health.notes.push_back("kernel consumers could post and poll on " + name +
+                               " before its driver was probed");
+    for (const auto& [hook, reason] : hooks_->refused()) {
+        health.notes.push_back(reason);
+        if (hook.shape != Hook::data_path) health.lose(names::loss(vs_loss_late_modules), 1);
+    }
 }
 
 UprobePrograms KernelSource::uprobe_programs() const {
     return {skeleton_->progs.on_user_entry, skeleton_->progs.on_user_return};
 }
 
+void KernelSource::learn_devices() {
+    for (const Device& device : machine_.all()) {
+        if (device.present && learnt_.emplace(device.identity, device.name).second) learn_device(device.name);
+    }
+}
+
 void KernelSource::learn_device(const std::string& name) {
     if (!options_.uprobes) return;
-    const auto known = std::find_if(devices_.rbegin(), devices_.rend(),
-                                    [&](const auto& device) { return device.second.name == name; });
-    const uint32_t index = known != devices_.rend() ? known->first : VS_FIRST_USER_DEVICE + devices_.size();
+    const uint32_t index = devices_.index_of(name);
     vs_device_name key{};
     name.copy(key.text, sizeof key.text - 1);
-    if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.device_indexes), &key, &index, BPF_ANY) == 0)
-        devices_.try_emplace(index, KernelDevice{name});
+    bpf_map_update_elem(bpf_map__fd(skeleton_->maps.device_indexes), &key, &index, BPF_ANY);
 }
 
 void KernelSource::set_errno_offset(uint32_t pid, int64_t offset) {

@@ -4,8 +4,8 @@
 
 #include "bpf/uprobes.h"
 #include "loader/model/report.h"
+#include "loader/sources/kernel/hook_keeper.h"
 #include "loader/sources/kernel/notices.h"
-#include "loader/sources/kernel/probes.h"
 #include "loader/sources/kernel/store_reader.h"
 
 struct kernel_bpf;
@@ -20,7 +20,8 @@ struct UprobeSetup {
 class KernelSource {
 public:
     // Returns once every probe is on. For uprobes alone it needs no RDMA in the kernel; see `obstacle`.
-    KernelSource(const KernelOptions& options, const UprobeSetup& uprobes, Namer& namer);
+    KernelSource(const KernelOptions& options, const UprobeSetup& uprobes, const Devices& devices,
+                 Namer& namer);
     ~KernelSource();
 
     // Why the kernel's own functions are not probed, if so.
@@ -33,6 +34,7 @@ public:
     void start_calls();
     // Stops counting, and waits for the calls that are under way.
     void stop();
+    // Also follows the devices and modules that have come or gone.
     Reading read();
     void describe(Health& health) const;
 
@@ -44,23 +46,32 @@ public:
     void set_errno_offset(uint32_t pid, int64_t offset);
 
 private:
-    KernelSource(KernelOptions options, const UprobeSetup& uprobes, Namer& namer, KernelTypes types);
-    void load_programs(Mechanism mechanism, const UprobeSetup& uprobes, Namer& namer, KernelTypes& types);
+    KernelSource(KernelOptions options, const UprobeSetup& uprobes, const Devices& devices, Namer& namer,
+                 KernelTypes types);
+    [[nodiscard]] Plan present_plan() const;
+    void load_programs(const Plan& plan, Mechanism mechanism, const UprobeSetup& uprobes, Namer& namer,
+                       KernelTypes& types);
     void size_maps(const vs_store_config& config);
-    void find_new_devices();
+    void follow_machine();
+    void judge_devices();
+    void learn_devices();
+    [[nodiscard]] uint64_t missed() const;
     void take_census();
     [[nodiscard]] bool is_wanted(const KernelDevice& device) const;
 
     KernelOptions options_;
     std::optional<std::string> obstacle_;
+    const Devices& machine_;
     Inspector inspector_;
-    KernelDevices devices_;  // all that have been seen
+    DeviceTable devices_;
+    std::set<uint32_t> judged_, unprobed_;
+    std::set<std::pair<uint64_t, std::string>> learnt_;  // each device's identity, with each of its names
+    std::set<std::pair<std::string, uint64_t>> late_modules_;  // and their identities
 
     bool user_space_;
-    Plan plan_;
     BpfObject<kernel_bpf> skeleton_;
     std::optional<StoreReader> store_;
-    std::optional<Probes> probes_;
+    std::optional<HookKeeper> hooks_;
     std::optional<Notices> notices_;
     uint64_t missed_before_start_ = 0;
     std::optional<uint64_t> missed_at_stop_;

@@ -7,58 +7,75 @@
 namespace verbstat {
 namespace {
 
-Hook named(const char* function, const char* module, bool at_return = true) {
-    return {function, {function, module}, at_return};
+Hook named(const char* function, const char* module, Hook::Shape shape = Hook::call) {
+    return {function, {function, module}, shape};
 }
 
 bool is_probed(const Plan& plan, const KernelFunction& function) {
-    return std::any_of(plan.hooks.begin(), plan.hooks.end(),
-                       [&](const Hook& hook) { return hook.function == function; });
+    return std::ranges::count(plan, function, &Hook::function) != 0;
 }
 
-void add_driver_ops(const KernelDevices& devices, Plan& plan) {
-#define NAME(op) #op,
+// A driver may register its devices while its module is still starting, when fentry cannot attach to it.
+void add_driver_ops(const PlanFacts& facts, Plan& plan) {
+#define NAME(op) "driver_" #op,
     constexpr std::array<const char*, VS_DRIVER_OP_COUNT> kOps{VS_DRIVER_OPS(NAME)};
-    for (size_t op = 0; op < kOps.size(); ++op) {
-        int slot = 0;
-        for (const auto& [index, device] : devices) {
+    for (const auto& [index, device] : facts.devices) {
+        for (size_t op = 0; op < kOps.size(); ++op) {
             const auto& function = device.ops[op];
-            if (!function || is_probed(plan, *function) || slot == VS_MAX_DRIVERS) continue;
-            plan.hooks.push_back({kOps[op] + ("_" + std::to_string(slot++)), *function, true, true});
+            if (!function || is_probed(plan, *function)) continue;
+            if (function->module.empty() || facts.modules.contains(function->module))
+                plan.push_back({kOps[op], *function, Hook::data_path});
         }
     }
 }
 
 }  // namespace
 
-bool Plan::covers(const KernelDevice& device) const {
-    return std::all_of(device.ops.begin(), device.ops.end(),
-                       [&](const auto& function) { return !function || is_probed(*this, *function); });
-}
-
 Plan make_plan(const PlanFacts& facts) {
-    Plan plan{{named("rdma_restrack_add", "ib_core", false), named("rdma_restrack_del", "ib_core", false)}};
-    if (facts.user_space) {
-        plan.hooks.insert(
-            plan.hooks.end(),
-            {named("rdma_alloc_commit_uobject", "ib_uverbs", false),
-             named("uverbs_destroy_uobject", "ib_uverbs"), named("ib_uverbs_ioctl", "ib_uverbs"),
-             named("ib_uverbs_write", "ib_uverbs"), named("rdma_create_user_ah", "ib_core", false)});
-    }
-    if (facts.user_space && facts.clues) {
-        plan.hooks.insert(plan.hooks.end(),
-                          {named("ib_create_qp_user", "ib_core"), named("ib_modify_qp_with_udata", "ib_core"),
-                           named("ib_umem_get", "ib_uverbs")});
-    }
-    if (facts.census)
-        plan.hooks.insert(plan.hooks.end(),
-                          {named("rdma_restrack_get", "ib_core", false), named("ib_query_qp", "ib_core")});
-    if (facts.consumers) {
+    Plan plan;
+    const auto add = [&](bool wanted, const Plan& hooks) {
+        if (wanted) plan.insert(plan.end(), hooks.begin(), hooks.end());
+    };
+    const bool user_space = facts.modules.contains("ib_uverbs");
+    add(true, {named("rdma_restrack_add", "ib_core", Hook::entry),
+               named("rdma_restrack_del", "ib_core", Hook::entry),
+               named("ib_dispatch_event", "ib_core", Hook::entry)});
+    add(facts.modules.contains("rdma_cm"), {named("cm_event_done", "rdma_cm", Hook::tracepoint)});
+#define QUEUE_HOOK(object) named("ib_uverbs_" #object "_event_handler", "ib_uverbs", Hook::entry),
+    add(user_space, {named("rdma_alloc_commit_uobject", "ib_uverbs", Hook::entry),
+                     named("uverbs_destroy_uobject", "ib_uverbs"), named("ib_uverbs_ioctl", "ib_uverbs"),
+                     named("ib_uverbs_write", "ib_uverbs"),
+                     named("rdma_create_user_ah", "ib_core", Hook::entry), VS_EVENT_QUEUES(QUEUE_HOOK)});
+    add(user_space && facts.clues,
+        {named("ib_create_qp_user", "ib_core"), named("ib_modify_qp_with_udata", "ib_core"),
+         named("ib_umem_get", "ib_uverbs")});
+    add(facts.census, {named("rdma_restrack_get", "ib_core", Hook::entry), named("ib_query_qp", "ib_core")});
 #define HOOK(function, ...) named(#function, "ib_core"),
-        plan.hooks.insert(plan.hooks.end(), {VS_KERNEL_CREATES(HOOK) VS_KERNEL_USES(HOOK)});
-        add_driver_ops(facts.devices, plan);
+    add(facts.consumers,
+        {named("ib_mad_send_done", "ib_core", Hook::entry), named("ib_mad_recv_done", "ib_core", Hook::entry),
+         VS_KERNEL_CREATES(HOOK) VS_KERNEL_USES(HOOK)});
+    if (facts.consumers) add_driver_ops(facts, plan);
+    for (Hook& hook : plan) {
+        if (const auto module = facts.modules.find(hook.function.module); module != facts.modules.end())
+            hook.module_identity = module->second;
     }
     return plan;
+}
+
+std::vector<Plan> split_into_objects(const Plan& plan) {
+    std::vector<Plan> objects;
+    std::map<std::string, size_t> uses;
+    for (const Hook& hook : plan) {
+        const size_t object = uses[hook.programs]++;
+        if (object == objects.size()) objects.emplace_back();
+        objects[object].push_back(hook);
+    }
+    return objects;
+}
+
+bool covers(const Plan& plan, const KernelDevice& device) {
+    return std::ranges::all_of(device.ops,
+                               [&](const auto& function) { return !function || is_probed(plan, *function); });
 }
 
 }  // namespace verbstat

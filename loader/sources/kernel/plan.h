@@ -1,7 +1,6 @@
 // Deciding what to probe, from facts alone.
 #pragma once
 
-#include <set>
 #include <vector>
 
 #include "loader/sources/kernel/inspector.h"
@@ -9,27 +8,32 @@
 namespace verbstat {
 
 struct Hook {
+    enum Shape { entry, call, data_path, tracepoint };
+
     std::string programs;  // the start of their names
     KernelFunction function;
-    bool at_return = true;
-    bool data_path = false;
+    Shape shape = call;
+    uint64_t module_identity = 0;  // a kprobe does not come back when its module does
+
+    bool operator==(const Hook&) const = default;
 };
 
 struct PlanFacts {
-    bool user_space = false;  // ib_uverbs is loaded
-    bool consumers = false;   // kernel consumers are wanted
-    KernelDevices devices;    // those that are wanted
-    bool census = false;      // there are objects older than the run
-    bool clues = false;       // not every target has the preload library
+    std::map<std::string, uint64_t> modules;  // the identities of those that are loaded
+    bool consumers = false;                   // kernel consumers are wanted
+    KernelDevices devices;                    // those that are wanted
+    bool census = false;                      // there are objects older than the run
+    bool clues = false;                       // not every target has the preload library
 };
 
-struct Plan {
-    std::vector<Hook> hooks;
-
-    // Whether every data-path function of the device is probed.
-    [[nodiscard]] bool covers(const KernelDevice& device) const;
-};
+using Plan = std::vector<Hook>;
 
 Plan make_plan(const PlanFacts& facts);
+
+// A fentry program is bound to one function, so hooks that share their programs go into separate objects.
+std::vector<Plan> split_into_objects(const Plan& plan);
+
+// Whether every data-path function of the device is in the plan.
+bool covers(const Plan& plan, const KernelDevice& device);
 
 }  // namespace verbstat

@@ -7,14 +7,16 @@ StoreReader::StoreReader(const bpf_object* object, const vs_store_config& config
       frames_(map_array(object, "frames")),
       evidence_(map_array(object, "evidence")),
       qps_(map_array(object, "qps")),
+      sightings_(map_array(object, "sightings")),
       namer_(namer) {}
 
-Owner StoreReader::owner_of(const vs_row& listed, const KernelDevices& devices) const {
-    const auto device = devices.find(listed.device);
-    // A device in another network namespace, or one that came and went between two readings, has no name
-    // here.
-    Owner owner{device != devices.end() ? device->second.name : "#" + std::to_string(listed.device),
-                listed.kernel != 0, listed.pid, listed.tid, bounded_text(listed.comm)};
+std::span<const vs_device_facts> StoreReader::sightings() const {
+    return elements<vs_device_facts>(sightings_);
+}
+
+Owner StoreReader::owner_of(const vs_row& listed, const DeviceTable& devices) const {
+    Owner owner{devices.label_of(listed.device), listed.kernel != 0, listed.pid, listed.tid,
+                bounded_text(listed.comm)};
     if (listed.cpu != VS_NO_CPU) owner.cpu = listed.cpu;
     owner.followed = listed.followed != 0;
     owner.cgroup = namer_.cgroup(listed.cgroup);
@@ -22,9 +24,12 @@ Owner StoreReader::owner_of(const vs_row& listed, const KernelDevices& devices) 
     return owner;
 }
 
-Reading StoreReader::read(const KernelDevices& devices, const vs_store_state& state) const {
+Reading StoreReader::read(DeviceTable& devices, const vs_store_state& state) const {
     Reading reading;
-    for (const auto& [row, cells] : cells_.read()) {
+    const auto rows = cells_.read();
+    // In this order, every device that has counts has a name.
+    devices.add_sightings(sightings());
+    for (const auto& [row, cells] : rows) {
         Sheet& sheet = reading.sheets[owner_of(row, devices)];
         for (const auto& [key, amount] : cells) sheet[key] += amount;
     }

@@ -3,7 +3,7 @@
 
 #include "loader/sources/cells/namer.h"
 #include "loader/sources/kernel/cell_store.h"
-#include "loader/sources/kernel/inspector.h"
+#include "loader/sources/kernel/device_table.h"
 
 namespace verbstat {
 
@@ -11,18 +11,20 @@ class StoreReader {
 public:
     StoreReader(const bpf_object* object, const vs_store_config& config, Namer& namer);
 
-    [[nodiscard]] Reading read(const KernelDevices& devices, const vs_store_state& state) const;
+    [[nodiscard]] Reading read(DeviceTable& devices, const vs_store_state& state) const;
 
+    [[nodiscard]] std::span<const vs_device_facts> sightings() const;
     // Data-path calls that have begun and whose return has not been seen.
     [[nodiscard]] uint64_t open_data_path_frames() const;
 
 private:
-    [[nodiscard]] Owner owner_of(const vs_row& listed, const KernelDevices& devices) const;
+    [[nodiscard]] Owner owner_of(const vs_row& listed, const DeviceTable& devices) const;
 
     CellStore cells_;
     Mapping frames_;
     Mapping evidence_;
     Mapping qps_;
+    Mapping sightings_;
     Namer& namer_;
 };
 

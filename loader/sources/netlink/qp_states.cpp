@@ -22,17 +22,19 @@ QueuePair unrecorded(const std::string& device, const ListedQp& listed, Namer& n
 
 }  // namespace
 
-void update_qp_states(RdmaNetlink& netlink, std::vector<QueuePair>& qps, bool everyones,
-                      const std::string& device, Namer& namer) {
+void update_qp_states(RdmaNetlink& netlink, const Devices& devices, std::vector<QueuePair>& qps,
+                      bool everyones, const std::string& device, Namer& namer) {
     std::map<std::string, std::map<uint32_t, size_t>> open;
     for (size_t i = 0; i < qps.size(); ++i) {
         if (qps[i].facts.open != 0) open[qps[i].owner.device][qps[i].facts.number] = i;
     }
     if (open.empty() && !everyones) return;
-    for (const auto& [name, index] : netlink.devices()) {
+    for (const Device& known : devices.all()) {
+        if (!known.present || !known.index) continue;
+        const std::string& name = known.label;
         if ((!device.empty() && name != device) || (!everyones && !open.contains(name))) continue;
         auto& unmatched = open[name];
-        for (const ListedQp& listed : netlink.qps(index)) {
+        for (const ListedQp& listed : netlink.qps(*known.index)) {
             // Each port has a management QP of the same number, so a record is used once.
             if (const auto recorded = unmatched.extract(vs_qp(listed.number))) {
                 qps[recorded.mapped()].facts.state = listed.state;

@@ -90,7 +90,7 @@ std::vector<Uprobe> Meter::user_probes() {
 std::vector<KernelSite> Meter::kernel_sites(KernelTypes& types) {
     constexpr uint32_t kArgumentsInRegisters = 6;
     if (plan_.kernel_verbs) {
-        KernelDevices devices = inspector_.devices({});
+        KernelDevices devices = inspector_.devices();
         const std::string& wanted = plan_.scope.device;
         std::erase_if(devices,
                       [&](const auto& device) { return !wanted.empty() && device.second.name != wanted; });

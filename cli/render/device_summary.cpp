@@ -1,0 +1,80 @@
+#include "cli/render/device_summary.h"
+
+#include <algorithm>
+
+#include "cli/render/row_labels.h"
+#include "cli/render/text.h"
+
+namespace verbstat {
+namespace {
+
+struct SummaryLine {
+    const char* title;
+    const char* series;
+    const char* key = "";             // a label
+    std::vector<std::string> values;  // that it must have; or, with `others`, must not
+    bool others = false;
+    const char* only_origin = nullptr;
+
+    [[nodiscard]] bool takes(const Labels& labels) const {
+        return values.empty() || (std::ranges::count(values, label(labels, key)) != 0) != others;
+    }
+};
+
+const std::vector<SummaryLine>& summary_lines() {
+    static const std::vector<SummaryLine> lines{
+        {"commands", "commands", "", {}, false, "user"},
+        {"requests sent", "send_wrs"},
+        {"bytes sent", "send_bytes"},
+        {"failed send posts", "failures", "verb", {"post_send"}},
+        {"receive buffers", "recv_wrs"},
+        {"receive buffer bytes", "recv_buffer_bytes"},
+        {"failed receive posts", "failures", "verb", {"post_recv", "post_srq_recv", "post_wq_recv"}},
+        {"completions", "completions"},
+        {"failed completions", "completions", "status", {"success"}, true},
+        {"polls", "calls", "verb", {"poll_cq"}},
+        {"requests in flight", "outstanding", "queue", {"send"}},
+        {"MADs sent", "mads", "direction", {"send"}, false, "kernel"},
+        {"MADs received", "mads", "direction", {"recv"}, false, "kernel"},
+        {"failed MADs", "mads", "result", {"success"}, true, "kernel"},
+        {"MAD buffers", "mad_buffers", "", {}, false, "kernel"},
+        {"failed MAD buffers", "mad_buffers", "result", {"success"}, true, "kernel"},
+        {"live PDs", "live", "object", {"pd"}},
+        {"live MRs", "live", "object", {"mr"}},
+        {"live contexts", "live", "object", {"ctx"}, false, "user"},
+        {"live QPs", "live", "object", {"qp"}},
+        {"live CQs", "live", "object", {"cq"}},
+    };
+    return lines;
+}
+
+std::string summary_cell(const SummaryLine& line, const std::string& origin, const Report& report) {
+    if (line.only_origin != nullptr && line.only_origin != origin) return "";
+    uint64_t sum = 0;
+    for (const auto& [id, value] : series_named(report.series, line.series)) {
+        if (label(id.labels, "origin") == origin && line.takes(id.labels)) sum += value.number;
+    }
+    const bool partial = std::ranges::any_of(report.health.unobserved, [&](const Unobserved& gap) {
+        // A gap that names a process is in user space.
+        const std::string whose = gap.labels.contains("pid") ? "user" : label(gap.labels, "origin");
+        return gap.series == line.series && (whose.empty() || whose == origin) &&
+               (!gap.labels.contains(line.key) || line.takes(gap.labels));
+    });
+    return !partial ? text::count(sum) : sum == 0 ? "?" : text::count(sum) + "+?";
+}
+
+}  // namespace
+
+std::string render_device_summary(const Report& report, const Painter& paint) {
+    if (!report.run.machine_wide || !report.of_one_device || report.filtered) return "";
+    Grid grid{{"what", "user", "kernel"}, {}, 1};
+    for (const SummaryLine& line : summary_lines())
+        grid.rows.push_back(
+            {line.title, summary_cell(line, "user", report), summary_cell(line, "kernel", report)});
+    const bool partial = std::ranges::any_of(
+        grid.rows, [](const auto& row) { return row[1].ends_with('?') || row[2].ends_with('?'); });
+    return heading("Summary", paint) + grid.render(paint) +
+           (partial ? footnote("? stands for what was not observed", paint) : "");
+}
+
+}  // namespace verbstat

@@ -1,0 +1,55 @@
+#include "loader/sources/kernel/device_table.h"
+
+#include <algorithm>
+
+#include "bpf/store.h"
+#include "bpf/uprobes.h"
+#include "loader/sources/cells/sheet.h"
+
+namespace verbstat {
+
+void DeviceTable::update() {
+    for (const Device& device : machine_.all()) {
+        if (!device.present || indexes_.contains(device.identity)) continue;
+        auto found = inspector_.device(device.name);
+        if (!found) continue;
+        auto& [index, examined] = *found;
+        // If the probes saw it first, its counts have a label already.
+        examined.name = all_.contains(index) ? all_.at(index).name : device.label;
+        all_[index] = std::move(examined);
+        indexes_[device.identity] = index;
+    }
+}
+
+void DeviceTable::add_sightings(std::span<const vs_device_facts> sightings) {
+    for (const vs_device_facts& sighting : sightings) {
+        if (load(sighting.filled) == 0 || all_.contains(sighting.index)) continue;
+        const vs_device_facts facts = load_words(sighting);
+        all_[facts.index] = {machine_.label_of(bounded_text(facts.name)), {}, std::to_array(facts.ops)};
+    }
+}
+
+uint32_t DeviceTable::index_of(const std::string& name) {
+    const std::string label = machine_.label_of(name);
+    const auto known = std::find_if(all_.rbegin(), all_.rend(),
+                                    [&](const auto& device) { return device.second.name == label; });
+    if (known != all_.rend()) return known->first;
+    return all_.try_emplace(VS_FIRST_USER_DEVICE + all_.size(), KernelDevice{label}).first->first;
+}
+
+KernelDevices DeviceTable::present() const {
+    KernelDevices devices;
+    for (const Device& device : machine_.all()) {
+        const auto index = indexes_.find(device.identity);
+        if (device.present && index != indexes_.end()) devices.insert(*all_.find(index->second));
+    }
+    return devices;
+}
+
+std::string DeviceTable::label_of(uint32_t index) const {
+    if (index == VS_NO_DEVICE) return "none";
+    const auto device = all_.find(index);
+    return device != all_.end() ? device->second.name : "#" + std::to_string(index);
+}
+
+}  // namespace verbstat
