@@ -9,7 +9,7 @@ target_link_libraries(verbstat_render PUBLIC verbstat_model PRIVATE fmt::fmt nlo
 
 add_library(verbstat_commands STATIC
   arguments.cpp diff.cpp doctor.cpp list.cpp output.cpp presenter.cpp record.cpp report.cpp script.cpp
-  counters.cpp res.cpp script_python.cpp stat.cpp)
+  counters.cpp counters_show.cpp res.cpp script_python.cpp stat.cpp)
 include(script.cmake)
 target_compile_definitions(verbstat_commands PRIVATE VERBSTAT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbstat_commands

@@ -28,6 +28,8 @@ std::string summary_of(const recording::Writer& writer, const Report& total) {
 int run_record(RecordRequest request) {
     const Presentation& presentation = request.presentation;
     SessionOptions& session = request.session;
+    if (!session.functions.empty() && !session.with_counters.empty())
+        throw UsageError("--with-counters means nothing for functions", "leave it out");
     // Formulas that are given later may ask about the processors.
     session.describes_processors = true;
     const Metrics metrics = prepare_metrics(presentation.metrics, session);

@@ -42,6 +42,8 @@ inline void add_grouping(CLI::App& app, Grouping& grouping, Subject subject) {
 
 inline void add_verb_options(CLI::App& app, SessionOptions& options) {
     add_text(app, "-d,--device", options.device, "DEV[/PORT]", "Only this device");
+    add_list(app, "--with-counters", "NAME,...", "Switch these optional counters on for the run",
+             [&options](const std::string& name) { options.with_counters.push_back(name); });
     add_choice(app, "--data-path", options.data_path,
                {{"auto", DataPath::automatic},
                 {"preload", DataPath::preload},

@@ -44,6 +44,13 @@ std::string nested_json(const Finding::Detail& detail) {
     return std::visit([](const auto& value) { return nested_json(value); }, detail);
 }
 
+std::string nested_json(const Resource::Field& field) {
+    if (const auto* word = std::get_if<std::string>(&field)) return nested_json(*word);
+    if (const auto* number = std::get_if<uint64_t>(&field)) return nested_json(*number);
+    if (const auto* truth = std::get_if<bool>(&field)) return *truth ? "true" : "false";
+    return fmt::format("[{}]", fmt::join(std::get<std::vector<uint64_t>>(field), ","));
+}
+
 template <class T>
 std::string object_field(const std::map<std::string, T>& members) {
     std::string object;
@@ -110,6 +117,12 @@ public:
         }
         column_of_.insert({{"host", "host"}, {"rank", "rank"}});
         columns_.insert(columns_.end(), kCsvTrailingColumns.begin(), kCsvTrailingColumns.end());
+        if (report.run.subject != Subject::counters) return;
+        // Last, so that every other column is where it is in any report.
+        for (const char* column : {"port", "counter", "direction", "set"}) {
+            columns_.emplace_back(column);
+            column_of_[column] = column;
+        }
     }
 
     void add_header() {
@@ -154,6 +167,12 @@ public:
         row["value"] = std::to_string(finding.count);
         row["details"] = object_field(finding.details);
         row["text"] = csv_field(finding.hint);
+        add(row);
+    }
+
+    void add_resource(const Resource& resource) {
+        CsvRow row = begin("resource", resource.object, {{"device", resource.device}});
+        row["details"] = object_field(std::map(resource.fields.begin(), resource.fields.end()));
         add(row);
     }
 
@@ -272,6 +291,9 @@ std::string render_csv(const Report& report, bool with_header) {
     table.add_span();
     for (const auto& [id, value] : report.series) table.add_series(id, value);
     for (const Finding& finding : report.errors) table.add_finding(finding);
+    if (report.resources) {
+        for (const Resource& resource : *report.resources) table.add_resource(resource);
+    }
     if (report.spread) table.add_spread(*report.spread);
     table.add_gaps();
     if (with_header || report.type == Report::total) table.add_remarks();

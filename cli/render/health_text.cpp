@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <set>
 
+#include "cli/render/row_labels.h"
 #include "cli/render/text.h"
+#include "loader/model/catalogue.h"
+#include "loader/model/first_few.h"
 
 namespace verbstat {
 namespace {
@@ -20,6 +23,8 @@ std::string meaning(const std::string& cause, Subject subject) {
     static const std::map<std::string, std::string> meanings{
         {"cells_full", "counts found no free cell; narrow the run with -d"},
         {"objects_full", "objects did not fit the table, so `live` is short; raise --max-objects"},
+        {"counter_resets", "hardware counters fell, and what they gained just before is missing"},
+        {"late_readings", "32-bit data counters were read so late that they may have gone round unseen"},
         {"cut_chains", "request chains were too long to walk; raise --max-chain"},
         {"cut_maps", "maps of a --bpf object had more than 65,536 entries, and the rest were not read"},
         {"cut_recording", "recordings end before their total, so the rest of the run is missing"},
@@ -40,11 +45,19 @@ std::string meaning(const std::string& cause, Subject subject) {
 std::vector<std::string> unobserved_lines(const Health& health) {
     constexpr size_t kMostNamed = 8;
     struct Scope {
-        std::set<std::string> series, functions, pids;
+        std::set<std::string> series, functions, pids, counters;
     };
     std::map<std::string, Scope> by_reason;
     for (const Unobserved& entry : health.unobserved) {
         Scope& scope = by_reason[entry.reason];
+        if (is_of_hardware(entry.series) && entry.labels.contains("device")) {
+            // port_bytes goes with the counter that it is made from.
+            const std::string port = label(entry.labels, "port");
+            if (entry.labels.contains("counter"))
+                scope.counters.insert(fmt::format("{} of {}{}{}", entry.labels.at("counter"),
+                                                  entry.labels.at("device"), port.empty() ? "" : "/", port));
+            continue;
+        }
         const auto object = entry.labels.find("object");
         scope.series.insert(object != entry.labels.end() ? object->second + " objects" : entry.series);
         if (entry.labels.contains("function")) scope.functions.insert(entry.labels.at("function"));
@@ -55,6 +68,8 @@ std::vector<std::string> unobserved_lines(const Health& health) {
         std::string what = scope.series.contains("send_wrs")
                                ? "posts and polls"
                                : fmt::format("{}", fmt::join(scope.series, ", "));
+        if (!scope.counters.empty())
+            what += (what.empty() ? "" : ", ") + first_few(scope.counters, kMostNamed);
         if (!scope.functions.empty()) {
             const size_t named = std::min(scope.functions.size(), kMostNamed);
             const auto first = scope.functions.begin();

@@ -53,6 +53,9 @@ private:
                        "name one of them", input.position);
         if (!events.empty())
             return check_selectors(input, measures_calls(run_) ? "call_events" : "events", place);
+        if (const std::string series = series_of_counter(input.name, run_); !series.empty())
+            return check_selectors(input, series, place);
+        check_not_off(input.name, place, input.position);
         const auto guards = [&](const Input& other) {
             return other.form == Input::has_event && other.name == input.name;
         };
@@ -69,6 +72,7 @@ private:
         for (const auto* names : {&std::as_const(generic), &program_.names, &run_.events})
             known.insert(known.end(), names->begin(), names->end());
         for (const KnownSeries& series : kKnownSeries) known.emplace_back(series.name);
+        for (const auto& counter : run_.counters) known.push_back(counter.first);
         known.emplace_back("elapsed");
 
         // A misspelt page-faults has been read as a subtraction.
@@ -87,6 +91,12 @@ private:
             input.position);
     }
 
+    void check_not_off(const std::string& counter, const Place& place, size_t position) const {
+        if (run_.counters.contains(counter) && series_of_counter(counter, run_).empty())
+            place.fail(counter + " is an optional counter that is off in this run",
+                       "switch it on with --with-counters, or `verbstat counters enable`", position);
+    }
+
     void check_selectors(const Input& input, const std::string& series, const Place& place) const {
         const std::vector<std::string> labels = labels_of(series, run_);
         for (const Selector& selector : input.selectors) {
@@ -95,7 +105,9 @@ private:
                            suggestion(selector.label, labels,
                                       fmt::format("it has {}, and --by adds more", fmt::join(labels, ", "))),
                            selector.position);
-            const std::vector<std::string> values = values_of(selector.label, run_);
+            if (selector.label == "counter" && !selector.negated)
+                check_not_off(selector.pattern, place, selector.pattern_position);
+            const std::vector<std::string> values = values_of(series, selector.label, run_);
             const auto matches = [&](const std::string& value) {
                 return selector.accepts(value) != selector.negated;
             };
@@ -104,7 +116,8 @@ private:
                 std::ranges::none_of(values, matches))
                 place.fail(fmt::format("no {} is '{}'", selector.label, selector.pattern),
                            suggestion(selector.pattern, values,
-                                      selector.label == "verb" ? "`verbstat list verbs` shows them"
+                                      selector.label == "verb"      ? "`verbstat list verbs` shows them"
+                                      : selector.label == "counter" ? "`verbstat counters` shows them"
                                       : selector.label == "errno"
                                           ? "write it as in ENOMEM"
                                           : fmt::format("there are {}", fmt::join(values, ", "))),

@@ -107,6 +107,22 @@ const std::vector<std::string>& Inputs::events_of(const Input& input) {
 
 bool Inputs::is_event(const Input& input) { return input.may_be_event() && !events_of(input).empty(); }
 
+// A bare hardware counter stands for hw{counter=NAME}. Any other input is as it was written.
+const Input& Inputs::resolved(const Input& input) {
+    if (!input.may_be_event() || is_event(input)) return input;
+    const std::string series = series_of_counter(input.name, report_.run);
+    if (series.empty()) return input;
+    const auto [entry, is_new] = counters_.try_emplace(input.spelling, input);
+    Input& counter = entry->second;
+    if (!is_new) return counter;
+    std::string pattern;
+    for (const char letter : input.name) pattern.append(is_glob({&letter, 1}) ? "\\" : "") += letter;
+    counter.selectors.push_back({"counter", pattern});
+    counter.name = series;
+    counter.meaning = Input::series;
+    return counter;
+}
+
 // Empty for an input that is the same in every row.
 std::string Inputs::series_of(const Input& input) {
     if (input.meaning == Input::series) return why_absent(input.name, report_.run).empty() ? input.name : "";
@@ -117,7 +133,8 @@ std::string Inputs::series_of(const Input& input) {
     return input.may_be_event() && is_custom ? input.name : "";
 }
 
-Mask Inputs::carried(const Input& input) {
+Mask Inputs::carried(const Input& given) {
+    const Input& input = resolved(given);
     const auto [entry, is_new] = carried_.try_emplace(input.spelling, 0);
     Mask& mask = entry->second;
     if (!is_new) return mask;
@@ -168,7 +185,7 @@ Inputs::Columns Inputs::read(const Node& node, Mask mask) {
     columns.of_input.resize(inputs.size());
     std::vector<size_t> events;
     for (size_t i = 0; i < inputs.size(); ++i) {
-        const Input& input = inputs[i];
+        const Input& input = resolved(inputs[i]);
         if (input.meaning == Input::metric) continue;
         const std::string series = series_of(input);
         if (series.empty()) {
@@ -257,6 +274,9 @@ std::shared_ptr<const Column> Inputs::column_of(const Input& input,
     const std::string series = series_of(input);
     for (const Unobserved& gap : report_.health.unobserved) {
         const auto is_outside = [&](const Selector& selector) {
+            // A counter of the whole device has no port.
+            if (selector.label == "port" && gap.labels.contains("counter") && gap.labels.contains("device"))
+                return !selector.accepts(value_of(gap.labels, "port"));
             return gap.labels.contains(selector.label) && !selector.accepts(gap.labels.at(selector.label));
         };
         if (gap.series != series || std::ranges::any_of(input.selectors, is_outside)) continue;

@@ -47,7 +47,7 @@ public:
 
     Rows& rows() { return rows_; }
     // The labels by which it can be split. All, for a constant.
-    Mask carried(const Input& input);
+    Mask carried(const Input& given);
     Columns read(const Node& node, Mask mask);
     std::string_view keep(std::string text) { return *texts_.insert(std::move(text)).first; }
 
@@ -62,6 +62,7 @@ private:
 
     const std::vector<std::string>& events_of(const Input& input);
     bool is_event(const Input& input);
+    const Input& resolved(const Input& input);
     std::string series_of(const Input& input);
     Result constant(const Input& input, const Node& node);
     std::shared_ptr<const Column> read_series(const Input& input, Mask mask);
@@ -75,6 +76,7 @@ private:
     std::vector<std::string> events_;
     std::map<std::string, std::vector<std::string>> events_by_name_;
     std::map<Labels, std::vector<Count>> counts_;  // by all their labels but the event's own
+    std::map<std::string, Input> counters_;        // by spelling
     std::map<std::string, Mask> carried_;
     std::map<std::pair<std::string, Mask>, std::shared_ptr<const Column>> columns_;
     std::set<std::string> texts_;

@@ -8,6 +8,7 @@
 
 #include "loader/formula/evaluator.h"
 #include "loader/formula/vocabulary.h"
+#include "loader/model/catalogue.h"
 #include "loader/model/first_few.h"
 
 namespace verbstat {
@@ -160,7 +161,7 @@ std::vector<std::string> Metrics::events() const {
             if (input.may_be_event() || input.form == input.has_event || input.form == input.source_count)
                 add(input.name);
             for (const formula::Selector& selector : input.selectors) {
-                if (input.meaning == input.series && selector.label == "event" && selector.is_exact())
+                if (is_of_perf_events(input.name) && selector.label == "event" && selector.is_exact())
                     add(selector.pattern);
             }
         }

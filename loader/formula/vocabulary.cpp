@@ -22,6 +22,11 @@ bool is_of_objects(const std::string& series) {
 
 bool is_split(const std::string& series, const std::string& label, const Run& run) {
     const bool of_memory = series == "registered_bytes" || series.starts_with("ah_destinations");
+    // The host and the rank are a recording's, so every series in it has them.
+    if (label == "host" || label == "rank") return true;
+    if (is_of_hardware(series) || series == "mads" || series == "mad_buffers") return false;
+    if (is_among(series, {"commands", "cm_events", "async_events"}))
+        return !is_among(label, {"verb", "qp", "caller"});
     if (label == "verb") return is_of_calls(series) || series == "failures";
     if (series == "events") return !is_among(label, {"qp", "caller", "consumer", "device"});
     if (label == "qp") return !is_of_objects(series) && !of_memory && series != "empty_polls";
@@ -64,6 +69,10 @@ bool measures_calls(const Run& run) {
 std::string why_absent(const std::string& series, const Run& run) {
     if (run.subject == Subject::functions && !is_of_calls(series) && series != "events")
         return series + " is counted by stat, not by func";
+    if (run.subject == Subject::counters && !is_of_hardware(series))
+        return series + " is counted by stat, not by counters";
+    if (is_of_hardware(series) && !run.has_counters) return "this run has no hardware counters";
+    if (series == "port_bytes" && !run.has_port_bytes) return "no port of this run has data counters";
     if (is_among(series, {"call_events", "call_cpu_ns", "call_probe_ns"}) && !measures_calls(run))
         return series + " is counted only by func, or with --by verb";
     if (series == "idle_ns" && !is_among("qp", run.split)) return "idle_ns is measured only with --by qp";
@@ -78,9 +87,12 @@ Words labels_of(const std::string& series, const Run& run) {
         }
     };
     const bool in_func = run.subject == Subject::functions;
-    add(series != "events", in_func ? Words{"function", "module", "origin"} : Words{"device", "origin"});
+    add(is_of_hardware(series), {"device", "port", series == "port_bytes" ? "direction" : "counter"});
+    add(series == "set_hw", {"set"});
+    add(series != "events" && !is_of_hardware(series),
+        in_func ? Words{"function", "module", "origin"} : Words{"device", "origin"});
     add(!in_func && (is_of_calls(series) || series == "failures"), {"verb", "api"});
-    add(series == "events" || series == "call_events", {"event", "mode"});
+    add(is_of_perf_events(series), {"event", "mode"});
     add(series == "failures", {"errno"});
     add(series == "mads" || series == "mad_buffers", {"direction", "result"});
     add(series == "cm_events" || series == "async_events", {"event"});
@@ -95,7 +107,20 @@ Words labels_of(const std::string& series, const Run& run) {
     return labels;
 }
 
-Words values_of(const std::string& label, const Run& run) {
+std::string series_of_counter(const std::string& name, const Run& run) {
+    const auto found = run.counters.find(name);
+    return found != run.counters.end() && found->second != Run::kSwitchedOff ? found->second : "";
+}
+
+Words counter_names(const std::string& series, const Run& run) {
+    Words names;
+    for (const auto& [name, own] : run.counters) {
+        if (own == (series == "set_hw" ? "hw" : series)) names.push_back(name);
+    }
+    return names;
+}
+
+Words values_of(const std::string& series, const std::string& label, const Run& run) {
 #define VERBSTAT_WORD(name) #name,
     if (label == "verb") return {VS_VERBS(VERBSTAT_WORD)};
     if (label == "object") return {VS_OBJECTS(VERBSTAT_WORD)};
@@ -104,8 +129,9 @@ Words values_of(const std::string& label, const Run& run) {
     if (label == "api") return {"extended"};
     if (label == "mode") return {"user", "kernel", "hypervisor", "all"};
     if (label == "state") return {"reset", "init", "rtr", "rts", "sqd", "sqe", "err", "unknown"};
-    if (label == "event") return run.events;
-    if (label == "queue") return {"send", "recv"};
+    if (label == "event") return is_of_perf_events(series) ? run.events : Words{};
+    if (label == "counter") return counter_names(series, run);
+    if (label == "queue" || label == "direction") return {"send", "recv"};
     if (label == "status") return named_by({names::completion_status});
     if (label == "errno") return named_by({names::error_number});
     if (label == "type") return named_by({names::qp_type});

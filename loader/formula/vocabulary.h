@@ -19,6 +19,10 @@ std::string why_absent(const std::string& series, const Run& run);
 
 std::vector<std::string> labels_of(const std::string& series, const Run& run);
 // Empty if they cannot be listed.
-std::vector<std::string> values_of(const std::string& label, const Run& run);
+std::vector<std::string> values_of(const std::string& series, const std::string& label, const Run& run);
+
+// The series that has the hardware counter of this name, or nothing.
+std::string series_of_counter(const std::string& name, const Run& run);
+std::vector<std::string> counter_names(const std::string& series, const Run& run);
 
 }  // namespace verbstat::formula

@@ -51,6 +51,7 @@ constexpr auto kKnownSeries = std::to_array<KnownSeries>({
     {"async_events", Kind::counter, "asynchronous events of devices, ports and queues"},
     {"hw", Kind::counter, "a device's or a port's own counter"},
     {"hw_gauge", Kind::gauge, "a level that a device keeps among its counters"},
+    {"set_hw", Kind::counter, "a counter of the QPs that are bound to one set"},
     {"port_bytes", Kind::counter, "a port's data counters, in bytes"},
 });
 
@@ -58,6 +59,14 @@ inline bool is_built_in(std::string_view name) {
     return std::any_of(kKnownSeries.begin(), kKnownSeries.end(),
                        [&](const KnownSeries& known) { return known.name == name; });
 }
+
+// These are a device's, whatever the run's target.
+inline bool is_of_hardware(std::string_view name) {
+    return name == "hw" || name == "hw_gauge" || name == "set_hw" || name == "port_bytes";
+}
+
+// Other series have a label `event` too.
+inline bool is_of_perf_events(std::string_view name) { return name == "events" || name == "call_events"; }
 
 // perf has two names for some generic events.
 inline std::string usual_event_name(const std::string& name) {

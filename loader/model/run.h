@@ -20,6 +20,13 @@ struct Run {
     std::map<std::string, double> literals;  // as formulas name them, in lower case and without the #
     std::string cpuid;                       // as perf spells it
 
+    // The devices' own counters.
+    static constexpr const char* kSwitchedOff = "off";
+    bool has_counters = false;
+    bool has_port_bytes = false;
+    std::string device;                           // the DEV[/PORT] that they were read from; empty for all
+    std::map<std::string, std::string> counters;  // each one's series at the start, or kSwitchedOff
+
     bool operator==(const Run&) const = default;
 };
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "loader/model/catalogue.h"
+#include "loader/record/host_wide.h"
 #include "loader/record/selection.h"
 
 namespace verbstat {
@@ -14,8 +15,11 @@ using Amount = std::optional<long double>;
 // Whether the run would have shown this series, had it not been zero.
 bool would_show(const Report& report, const SeriesId& id) {
     if (!is_built_in(id.name)) return report.run.has_custom_series;
+    if (is_of_hardware(id.name) && !recording::reads_counters_of(report.run, id.labels)) return false;
     const auto event = id.labels.find("event");
-    if (event != id.labels.end() && !recording::contains(report.run.events, event->second)) return false;
+    if (is_of_perf_events(id.name) && event != id.labels.end() &&
+        !recording::contains(report.run.events, event->second))
+        return false;
     const auto origin = id.labels.find("origin");
     if (report.run.subject == Subject::verbs && !report.run.machine_wide && origin != id.labels.end() &&
         origin->second == "kernel")

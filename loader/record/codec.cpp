@@ -20,6 +20,10 @@ void fields(auto& field, Run& run) {
     field("shared_events", run.shared_events);
     field("literals", run.literals);
     field("cpuid", run.cpuid);
+    field.unless_empty("has_counters", run.has_counters);
+    field.unless_empty("has_port_bytes", run.has_port_bytes);
+    field.unless_empty("device", run.device);
+    field.unless_empty("counters", run.counters);
 }
 
 void fields(auto& field, MetricDefinition& metric) {

@@ -31,6 +31,7 @@ bool bypasses_kernel(const SeriesId& id) {
 bool counts_for_host(const Report& piece, const SeriesId& id) {
     const Run& run = piece.run;
     if (!is_built_in(id.name)) return run.has_custom_series;
+    if (is_of_hardware(id.name)) return piece.series.contains(id) || reads_counters_of(run, id.labels);
     if (const auto event = id.labels.find("event"); id.name == "events" && event != id.labels.end())
         return contains(run.machine_wide ? run.events : run.shared_events, event->second);
     return run.machine_wide && !(has_own_data_path(piece.health) && bypasses_kernel(id));
@@ -42,14 +43,23 @@ uint64_t size_of(const Value& value) {
 
 void share_series(std::span<Report* const> group, SeriesSet& host) {
     SeriesSet largest;
+    // Decided before any piece loses a series, since having it is one sign of counting it.
+    std::map<SeriesId, std::vector<const Report*>> counted_by;
+    for (const Report* piece : group) {
+        for (const auto& [id, value] : piece->series) {
+            if (!counts_for_host(*piece, id) || counted_by.contains(id)) continue;
+            std::copy_if(group.begin(), group.end(), std::back_inserter(counted_by[id]),
+                         [&id = id](const Report* other) { return counts_for_host(*other, id); });
+        }
+    }
     for (Report* piece : group) {
         std::erase_if(piece->series, [&](const auto& series) {
-            const auto counts = [&](const Report* other) { return counts_for_host(*other, series.first); };
-            if (!counts(piece)) return false;
-            const auto first = std::find_if(group.begin(), group.end(), counts);
-            if (std::none_of(first + 1, group.end(), counts)) return false;
+            const auto found = counted_by.find(series.first);
+            if (found == counted_by.end() || found->second.size() == 1 ||
+                std::ranges::count(found->second, piece) == 0)
+                return false;
             // The recordings' intervals are out of step, so a burst may be in the next one for another.
-            if (piece->type == Report::interval && piece != *first) return true;
+            if (piece->type == Report::interval && piece != found->second.front()) return true;
             Value& kept = largest.insert(series).first->second;
             if (size_of(series.second) > size_of(kept)) kept = series.second;
             return true;
@@ -80,6 +90,16 @@ void share_errors(std::span<Report* const> group, std::vector<Finding>& host) {
 
 }  // namespace
 
+bool reads_counters_of(const Run& run, const Labels& labels) {
+    const size_t slash = run.device.find('/');
+    const auto counter =
+        labels.contains("counter") ? run.counters.find(labels.at("counter")) : run.counters.end();
+    return run.has_counters &&
+           (run.device.empty() || has_label(labels, "device", {run.device.substr(0, slash)})) &&
+           (slash == std::string::npos || has_label(labels, "port", {run.device.substr(slash + 1)})) &&
+           (counter == run.counters.end() || counter->second != Run::kSwitchedOff);
+}
+
 bool has_own_data_path(const Health& health) {
     return std::none_of(health.sources.begin(), health.sources.end(), [](const SourceState& source) {
         return source.name == "uprobe" && source.state == SourceState::on;
@@ -89,7 +109,8 @@ bool has_own_data_path(const Health& health) {
 std::map<std::string, Snapshot> take_host_wide(std::span<Report> pieces) {
     std::map<std::string, std::vector<Report*>> by_host;
     for (Report& piece : pieces) {
-        if (piece.run.machine_wide || piece.run.has_custom_series || !piece.run.shared_events.empty())
+        if (piece.run.machine_wide || piece.run.has_custom_series || piece.run.has_counters ||
+            !piece.run.shared_events.empty())
             by_host[piece.host].push_back(&piece);
     }
     std::map<std::string, Snapshot> shared;

@@ -10,6 +10,9 @@ namespace verbstat::recording {
 // Whether the preload library, and nothing else, counted the posts and polls of processes.
 bool has_own_data_path(const Health& health);
 
+// Whether the run read the hardware counter that has these labels.
+bool reads_counters_of(const Run& run, const Labels& labels);
+
 // Takes it out of the pieces, and returns it once for each host.
 std::map<std::string, Snapshot> take_host_wide(std::span<Report> pieces);
 

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "loader/model/catalogue.h"
 #include "loader/model/first_few.h"
 #include "loader/record/host_wide.h"
 #include "loader/record/selection.h"
@@ -37,6 +38,15 @@ std::set<Unobserved> gaps_of(const Report& piece, const Run& run) {
         if (contains(piece.run.events, event)) continue;
         for (const char* series : {"events", "call_events"})
             gaps.insert({series, {{"event", event}}, "not every recording counted " + event});
+    }
+    for (const KnownSeries& series : kKnownSeries) {
+        if (is_of_hardware(series.name) && run.has_counters && !piece.run.has_counters)
+            gaps.insert({std::string(series.name), {}, "not every recording has hardware counters"});
+    }
+    for (const auto& [name, series] : piece.run.counters) {
+        const auto merged = run.counters.find(name);
+        if (series == Run::kSwitchedOff && merged != run.counters.end() && merged->second != series)
+            gaps.insert({merged->second, {{"counter", name}}, "not every recording had it switched on"});
     }
     return gaps;
 }
@@ -156,6 +166,13 @@ Run merge_runs(Run run, const Run& other) {
         for (const std::string& name : other.*names) {
             if (!contains(run.*names, name)) (run.*names).push_back(name);
         }
+    }
+    run.has_counters = run.has_counters || other.has_counters;
+    run.has_port_bytes = run.has_port_bytes || other.has_port_bytes;
+    if (run.device != other.device) run.device.clear();
+    for (const auto& [name, series] : other.counters) {
+        std::string& known = run.counters.emplace(name, series).first->second;
+        if (known == Run::kSwitchedOff) known = series;
     }
     std::erase_if(run.literals, [&](const auto& literal) {
         const auto found = other.literals.find(literal.first);

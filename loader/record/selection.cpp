@@ -28,15 +28,17 @@ constexpr auto kSplitLabels = std::to_array<SplitLabel>({{"host", "host"},
                                                          {"caller", "caller"},
                                                          {"verb", "verb"}});
 
-constexpr std::array kPlainLabels{"host",   "rank",   "device", "origin",   "verb",  "api",
-                                  "errno",  "opcode", "status", "queue",    "state", "type",
-                                  "object", "event",  "mode",   "function", "module"};
+constexpr std::array kPlainLabels{"host",    "rank",   "device",    "origin",   "verb",   "api",
+                                  "errno",   "opcode", "status",    "queue",    "state",  "type",
+                                  "object",  "event",  "mode",      "function", "module", "port",
+                                  "counter", "set",    "direction", "result"};
 
 // The label whose split brings this one.
 std::string leader_of(const std::string& label) { return label.starts_with("peer_") ? "qp" : label; }
 
 // Whether a series that lacks the label has others of its name that may have it.
 bool could_have(const Labels& labels, const std::string& label) {
+    if (label == "port") return labels.contains("counter");
     if (label == "api") return labels.contains("verb");
     const bool is_owner =
         label == "pid" || label == "comm" || label == "tid" || label == "cgroup" || label == "consumer";

@@ -7,17 +7,32 @@
 #include "loader/host/topology.h"
 
 namespace verbstat {
+namespace {
+
+std::unique_ptr<counters::Lease> lease_counters(const SessionOptions& options, const Devices& devices,
+                                                const DeviceChoice& choice) {
+    counters::repair_ledger();
+    if (options.with_counters.empty()) return nullptr;
+    return std::make_unique<counters::Lease>(devices, choice, options.with_counters);
+}
+
+}  // namespace
 
 Observer::Observer(const SessionOptions& options)
     : options_(options),
       devices_(sysfs_root()),
       targets_(options),
+      lease_(lease_counters(options, devices_, targets_.device)),
       namer_(options.grouping),
       events_(options, targets_, namer_) {
     if (options.functions.empty())
         verbs_.emplace(options, targets_, devices_, namer_, events_.inner_probes());
     events_.start();
     for (const std::string& path : options.bpf_objects) custom_.emplace_back(path);
+    if (!verbs_) return;
+    // Last, since probes take a while to attach and the counters' start should be the run's.
+    transport_ = open_counter_transport();
+    counters_.emplace(devices_, transport_.get(), CounterOptions{targets_.device});
 }
 
 Run Observer::describe_run() const {
@@ -30,6 +45,7 @@ Run Observer::describe_run() const {
         run.literals["source_count(" + formula::lower_case(event.name) + ")"] =
             static_cast<double>(event.configs.size());
     }
+    if (counters_) counters_->describe(run);
     if (options_.describes_processors) {
         describe_processors("/sys", run);
         run.literals["core_wide"] = run.machine_wide && !options_.cpus ? 1 : 0;
@@ -49,23 +65,30 @@ std::vector<int> Observer::descriptors() const {
 }
 
 Observer::Clock::time_point Observer::next_attention() const {
-    return std::min(events_.next_attention(), verbs_ ? verbs_->next_attention() : Clock::time_point::max());
+    return std::min({events_.next_attention(), verbs_ ? verbs_->next_attention() : Clock::time_point::max(),
+                     counters_ ? counters_->next_attention() : Clock::time_point::max()});
 }
 
 void Observer::attend() {
     events_.attend();
     if (verbs_) verbs_->attend();
+    if (counters_) counters_->attend();
 }
 
 void Observer::stop() {
+    // First, since probes take a while to come off.
+    if (counters_) counters_->read();
+    stopped_ = true;
     events_.stop();
     for (CustomSource& source : custom_) source.stop();
     if (verbs_) verbs_->stop();
 }
 
 Snapshot Observer::snapshot() {
+    if (counters_ && !stopped_) counters_->read();
     Snapshot snapshot = verbs_ ? verbs_->snapshot() : Snapshot{};
     events_.report(snapshot);
+    if (counters_) counters_->report(snapshot);
     for (const CustomSource& source : custom_) source.report(options_.grouping.cpu, snapshot);
     // Two sources may have the same thing to say.
     std::set<std::string> said;

@@ -3,6 +3,8 @@
 
 #include "loader/session/event_observer.h"
 #include "loader/session/verb_observer.h"
+#include "loader/sources/counters/counter_source.h"
+#include "loader/sources/counters/lease.h"
 #include "loader/sources/custom/custom_source.h"
 #include "loader/sources/netlink/devices.h"
 
@@ -35,10 +37,14 @@ private:
     const SessionOptions& options_;
     Devices devices_;
     Targets targets_;
+    std::unique_ptr<counters::Lease> lease_;
     Namer namer_;
     EventObserver events_;
     std::optional<VerbObserver> verbs_;
     std::vector<CustomSource> custom_;
+    std::unique_ptr<netlink::Transport> transport_;
+    std::optional<CounterSource> counters_;
+    bool stopped_ = false;
 };
 
 }  // namespace verbstat

@@ -27,7 +27,8 @@ struct SessionOptions {
     std::vector<std::string> metric_events;  // counted too, wherever they can be
     std::vector<std::string> bpf_objects;
 
-    std::string device;  // "NAME" or "NAME/PORT"; empty for all
+    std::string device;                      // "NAME" or "NAME/PORT"; empty for all
+    std::vector<std::string> with_counters;  // optional ones, to be on for the run
     Grouping grouping;
     DataPath data_path = DataPath::automatic;
     Mechanism mechanism = Mechanism::automatic;

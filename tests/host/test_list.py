@@ -52,7 +52,7 @@ def test_verbs_are_those_that_a_report_names(launch):
 
 def test_series_are_those_of_the_documents(launch):
     documented = {"events"}
-    for page in ("output.md", "func.md"):
+    for page in ("output.md", "func.md", "counters.md"):
         for cell in re.findall(r"^\| ([^|]+) \| (?:counter|histogram|gauge|metric) \|",
                                (CHECKOUT / "docs" / page).read_text(), re.MULTILINE):
             documented.update(re.findall(r"`(\w+)`", cell))

@@ -85,7 +85,8 @@ class Report(Series):
         identities = [(entry["name"], *sorted(entry["labels"].items())) for entry in self.entries]
         assert [identity for identity, times in Counter(identities).items() if times > 1] == []
         for entry in self.entries:
-            _check(entry)
+            # `counters show` has a row for those that stand at zero too.
+            _check(entry, least=0 if set(self.sources) == {"counters"} else 1)
         if os.environ.get("PYTEST_CURRENT_TEST", "").startswith("tests/host/"):
             from support import schema
             schema.validate_new_shapes(self.json)
@@ -107,12 +108,12 @@ class Report(Series):
         return found[0]
 
 
-def _check(entry):
+def _check(entry, least):
     assert all(isinstance(value, str) for value in entry["labels"].values()), entry
     if "raw" in entry:
         _check_event(entry)
     elif entry["kind"] == "counter":
-        assert entry["value"] > 0, entry
+        assert entry["value"] >= least, entry
     elif entry["kind"] == "histogram":
         edges = [edge for edge, _ in entry["buckets"]]
         assert edges == sorted({bucket_edge(edge) for edge in edges}), entry

@@ -1,1 +1,161 @@
-#include <gtest/gtest.h>
+#include "loader/sources/counters/device_counters.h"
+#include "loader/sources/counters/port_list.h"
+#include "tests/unit/support.h"
+
+namespace verbstat::counters {
+namespace {
+
+PROPERTY(Odometer, AddsUpSmallStepsThroughAnyWrap, (uint16_t below_top, const std::vector<uint32_t>& steps)) {
+    Odometer odometer;
+    auto value = static_cast<uint32_t>(kLap - 2 - below_top);
+    odometer.advance(value, 0, true);
+    uint64_t sum = 0;
+    for (const uint32_t bits : steps) {
+        RC_PRE(value != kLap - 1);
+        const uint32_t step = bits % Odometer::kSureWrap;
+        sum += step;
+        RC_ASSERT(odometer.advance(value += step, 1, true) != Odometer::reset);
+    }
+    RC_ASSERT(odometer.distance() == sum);
+}
+
+PROPERTY(Odometer, FollowsASteadyPaceRoundManyLaps, (uint32_t bits, uint8_t readings)) {
+    const uint32_t step = (bits % (kLap / 4)) & ~1U;
+    Odometer odometer;
+    for (uint32_t i = 0; i <= readings; ++i) odometer.advance(static_cast<uint32_t>(i * step), 1, true);
+    RC_ASSERT(odometer.distance() == uint64_t{step} * readings);
+}
+
+PROPERTY(Odometer, NeverExceedsTheTruthAcrossResets,
+         (uint32_t start, const std::vector<std::pair<bool, uint16_t>>& steps, bool may_wrap)) {
+    Odometer odometer;
+    uint64_t value = start % (kLap - 2 * Odometer::kSureWrap);
+    odometer.advance(value, 0, may_wrap);
+    uint64_t sum = 0;
+    for (const auto& [is_reset, gain] : steps) {
+        value = (is_reset ? 0 : value) + gain;
+        sum += gain;
+        odometer.advance(value, 1, may_wrap);
+        RC_ASSERT(odometer.distance() <= sum);
+    }
+}
+
+TEST(Odometer, TellsFallsApart) {
+    const auto gain = [](uint64_t before, uint64_t after, bool may_wrap) {
+        Odometer odometer;
+        odometer.advance(before, 0, may_wrap);
+        odometer.advance(after, 1, may_wrap);
+        return odometer.distance();
+    };
+    EXPECT_EQ(gain(kLap - 10, 5, true), 15);
+    EXPECT_EQ(gain(kLap - 10, 5, false), 5);
+    EXPECT_EQ(gain(kLap - 1, 5, true), 5) << "it was stuck, and has been cleared";
+    EXPECT_EQ(gain(3'000'000'000, 5, true), 5);
+    EXPECT_EQ(gain(1'000'000, 999'990, true), 0);
+    EXPECT_EQ(gain(2 * kLap + 100, kLap + 107, true), 7) << "one part of a sum has wrapped";
+}
+
+TEST(CounterNames, TellLevelsAndWidths) {
+    for (const char* name : {"active_ahs", "watermark_qps", "tcpCurrEstab", "cur_mrs"})
+        EXPECT_TRUE(is_level(name)) << name;
+    for (const char* name : {"max_retry_exceeded", "tcpActiveOpens", "concurrent_errors", "_", ""})
+        EXPECT_FALSE(is_level(name)) << name;
+    // From the kernel's table of the PortCounters attribute.
+    const std::map<std::string, unsigned> widths{{"symbol_error", 16},
+                                                 {"link_error_recovery", 8},
+                                                 {"link_downed", 8},
+                                                 {"port_rcv_errors", 16},
+                                                 {"port_rcv_remote_physical_errors", 16},
+                                                 {"port_rcv_switch_relay_errors", 16},
+                                                 {"port_xmit_discards", 16},
+                                                 {"port_xmit_constraint_errors", 8},
+                                                 {"port_rcv_constraint_errors", 8},
+                                                 {"local_link_integrity_errors", 4},
+                                                 {"excessive_buffer_overrun_errors", 4},
+                                                 {"VL15_dropped", 16},
+                                                 {"port_xmit_data", 32},
+                                                 {"port_rcv_packets", 32},
+                                                 {"port_xmit_wait", 32}};
+    for (const auto& [name, bits] : widths) EXPECT_EQ(pma_field(name).bits, bits) << name;
+}
+
+Snapshot gains_of(const DeviceCounters& device) {
+    Snapshot snapshot;
+    Remarks remarks;
+    device.report({}, snapshot, remarks);
+    return snapshot;
+}
+
+TEST(DeviceCounters, DeclareAReadingThatMayHaveMissedALap) {
+    using std::chrono::milliseconds;
+    const Place data{1, Place::pma, 0, "port_rcv_data"};
+    DeviceCounters device("d", false);
+    const Clock::time_point start = Clock::now();
+    device.take_all({{data, 0}}, start);
+    device.set_link_rate(1, 100e9 / 8);
+    EXPECT_NEAR(device.lap_times().at(1).count(), 1.374, 0.001);
+    device.take_some({{data, 10}}, start + milliseconds(1300));
+    EXPECT_TRUE(gains_of(device).health.complete());
+    device.take_some({{data, 30}}, start + milliseconds(2700));
+    EXPECT_EQ(gains_of(device).health.lost.at("late_readings"), 1);
+    EXPECT_EQ(total(gains_of(device).series, "port_bytes", {{"direction", "recv"}}), 120);
+    device.take_some({{data, kLap}}, start + milliseconds(2800));
+    EXPECT_TRUE(device.lap_times().empty());
+}
+
+TEST(DeviceCounters, StartANewSetFromZeroAndANewCounterFromItsValue) {
+    const Place optional{1, Place::driver, 0, "x"};
+    const Place of_set{1, Place::bound_set, 7, "x"};
+    DeviceCounters device("d", false);
+    device.take_all({}, Clock::now());
+    device.take_all({{optional, 1000}, {of_set, 4}}, Clock::now());
+    device.take_all({{optional, 1001}}, Clock::now());
+    device.take_all({}, Clock::now());
+    device.take_all({{optional, 9000}, {of_set, 6}}, Clock::now());
+    const Snapshot snapshot = gains_of(device);
+    EXPECT_EQ(total(snapshot.series, "hw"), 1);
+    EXPECT_EQ(total(snapshot.series, "set_hw"), 6);
+    EXPECT_EQ(snapshot.health.unobserved.size(), 1);
+}
+
+PROPERTY(PortLists, SurviveShellsAndEditors,
+         (const std::map<std::pair<std::string, uint32_t>, Names>& ports, bool is_supported)) {
+    PortList list;
+    for (auto [port, names] : ports) {
+        names.erase("");
+        if (!port.first.empty()) list.by_port[port] = names;
+    }
+    const std::string text = format_port_list(is_supported ? "supported" : "enabled", list);
+    std::string saved = "\xef\xbb\xbf";
+    std::string as_words;
+    for (const char letter : text) {
+        saved += letter == '\n' ? "\r\n" : std::string(1, letter);
+        as_words += letter == '\n' ? ' ' : letter;
+    }
+    RC_ASSERT(text.find_first_of("*?[\\") == std::string::npos);
+    for (const std::string& form : {text, saved, as_words}) RC_ASSERT(parse_port_list(form) == list);
+}
+
+PROPERTY(PortLists, AreParsedOrRefused, (const std::vector<uint8_t>& picks)) {
+    constexpr std::string_view kLetters = "a/1%2F ,\n";
+    std::string text;
+    for (const uint8_t pick : picks) text += kLetters[pick % kLetters.size()];
+    try {
+        const PortList list = parse_port_list(text);
+        RC_ASSERT(parse_port_list(format_port_list("enabled", list)).by_port == list.by_port);
+    } catch (const UsageError&) {
+        RC_SUCCEED("refused");
+    }
+}
+
+TEST(PortLists, KeepKeywordsApartFromNamesAndRefuseWhatIsCut) {
+    const PortList list{{}, {{{"enabled", 1}, {"none", "-x", "supported"}}, {{"d", 2}, {}}}};
+    EXPECT_EQ(parse_port_list(format_port_list("enabled", list)), list);
+    EXPECT_EQ(parse_port_list("a,b c").everywhere, (Names{"a", "b", "c"}));
+    EXPECT_EQ(parse_port_list("none").everywhere, Names{});
+    for (const char* text : {"", " \r\n", "enabled d/1", "d/1 d/2 a", "d/x a", "/1 a", "d/ a"})
+        EXPECT_THROW(parse_port_list(text), UsageError) << text;
+}
+
+}  // namespace
+}  // namespace verbstat::counters

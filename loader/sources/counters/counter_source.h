@@ -1,0 +1,54 @@
+// The series hw, hw_gauge, set_hw and port_bytes.
+#pragma once
+
+#include "loader/sources/counters/device_counters.h"
+
+namespace verbstat {
+
+struct CounterOptions {
+    DeviceChoice device;
+    std::vector<std::string> globs;  // of the counters to read; none for all
+    counters::View view;
+};
+
+// Null on a machine without RDMA netlink.
+std::unique_ptr<netlink::Transport> open_counter_transport();
+
+class CounterSource {
+public:
+    using Clock = counters::Clock;
+
+    // Takes the first reading. Without a transport, it reads sysfs alone.
+    CounterSource(Devices& devices, netlink::Transport* transport, CounterOptions options);
+
+    void describe(Run& run) const;
+    // Those that the globs leave out too.
+    [[nodiscard]] const counters::Names& names() const { return names_; }
+
+    // Readings between reports keep 32-bit counters from going round unseen, and the counts of a device that
+    // is about to vanish.
+    [[nodiscard]] Clock::time_point next_attention() const { return std::min(next_reading_, next_glance_); }
+    void attend();
+
+    void read();
+    // As of the last reading.
+    void report(Snapshot& snapshot) const;
+
+private:
+    bool read_device(const Device& device);
+    void glance_at_narrow_ports();
+    void plan_glance();
+    [[nodiscard]] bool is_wanted(const counters::Place& place) const;
+    bool is_unchanged(const Device& device);
+
+    Devices& devices_;
+    std::optional<counters::CounterNetlink> netlink_;
+    CounterOptions options_;
+    std::map<uint64_t, counters::DeviceCounters> by_identity_;
+    counters::Names names_;
+    size_t devices_seen_ = 0;
+    bool has_begun_ = false;
+    Clock::time_point next_reading_, next_glance_;
+};
+
+}  // namespace verbstat
