@@ -7,13 +7,15 @@ import subprocess
 from pathlib import Path
 
 from support import vsdev
-from support.paths import VERBSTAT
+from support.paths import VERBSTAT, workload
 from support.process import AS_NOBODY, wait_until
 from support.series import Report
 
 pytest_plugins = ["support.vsdev"]
 
 LEDGER = Path("/run/verbstat/counters")
+# Probes take seconds to attach here, and counters need none.
+WITHOUT_PROBES = ("setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin")
 
 
 def counters(*arguments, status=0, prefix=(), **settings):
@@ -32,15 +34,18 @@ def enabled():
     return {link["port"]: link["optional-counters"] for link in rdma("mode")}
 
 
+def modes():
+    return [link["mode"] for link in rdma("qp", "mode", "link", "vs0")]
+
+
 def values(report, *names, **labels):
     return {entry["labels"]["counter"]: entry["value"]
             for name in names for entry in report.select(name, **labels)}
 
 
 def borrow(launch, names):
-    """Without the capabilities for probes, which take seconds to attach here."""
     run = launch.stat("--with-counters", names, "-d", "vs0/1", command=["sh", "-c", "echo begun; cat"],
-                      prefix=["setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin"])
+                      prefix=WITHOUT_PROBES)
     run.expect("begun")
     return run
 
@@ -72,6 +77,16 @@ def test_values_equal_those_of_rdma_and_sysfs(vs0):
     assert report.by("hw_gauge", "counter") == {"active_ahs": 3}
     assert report.by("port_bytes", "port", "direction") == {("1", "send"): 2**35}
     assert [gap["labels"]["counter"] for gap in report.health["unobserved"]] == ["link_downed"]
+
+
+def test_stat_has_what_rdma_saw_move(launch):
+    before, = rdma("show", "link", "rxe0/1")
+    run = launch.stat("-M", "packets = sent_pkts / send_wrs", command=workload("every_verb"),
+                      prefix=WITHOUT_PROBES).finish()
+    after, = rdma("show", "link", "rxe0/1")
+    moved = {name: after[name] - before[name] for name in after if after[name] != before[name]}
+    assert run.total().by("hw", "counter") == moved
+    assert run.total().one("packets")["value"] == moved["sent_pkts"] / run.books().sum("send_wrs")
 
 
 def test_unreadable_counters_are_named(vs0):
@@ -197,11 +212,11 @@ def test_binding(launch, vs0):
     assert rdma("qp", "show", "link", "vs0") == []
 
     counters("bind", "type,pid", "-d", "vs0/1")
-    assert [link["mode"] for link in rdma("qp", "mode", "link", "vs0")] == ["auto type,pid on", "auto off"]
+    assert modes() == ["qp auto type,pid on", "qp auto off"]
     second, qps = vs0.hold_qps(launch, 2)
     vs0.count(qps[0], retransmits=2)
     assert assert_sets_agree() == [(qps, [second.pid])]
     counters("unbind", "auto")
-    assert [link["mode"] for link in rdma("qp", "mode", "link", "vs0")] == ["auto off"] * 2
+    assert modes() == ["qp auto off"] * 2
     for process in (holder, second):
         process.finish()
