@@ -157,10 +157,10 @@ void DeviceCounters::report(View view, Snapshot& snapshot, Remarks& remarks) con
         const bool is_current = !is_gone_ && track.is_listed && track.problem.empty();
         const bool as_it_is = track.is_level || view.absolute;
         const uint64_t number = !as_it_is ? track.odometer.distance() : is_current ? track.value : 0;
+        const Kind kind = track.is_level ? Kind::gauge : Kind::counter;
         const auto add = [&](const SeriesId& id, uint64_t amount) {
             if (!gap.empty()) snapshot.health.unobserved.push_back({id.name, id.labels, gap});
-            if (amount != 0 || (view.zeros && is_current))
-                snapshot.series[id] += Value{track.is_level ? Kind::gauge : Kind::counter, amount};
+            if (amount != 0 || (view.zeros && is_current)) snapshot.series[id] += Value{kind, amount};
         };
         Labels labels{{"device", label_}};
         if (place.port) labels["port"] = std::to_string(*place.port);
