@@ -2,68 +2,45 @@
 // object in once, so one that is made or destroyed meanwhile is neither missed nor counted twice.
 #pragma once
 
+#include "bpf/list_walk.bpf.h"
 #include "bpf/user_objects.bpf.h"
 
-enum { MOST_LIST_STEPS = 1 << 23 };
-
-// The lists cannot be locked. They are walked from their oldest end, where they change least, and a walk
-// that finds its node unlinked says so, for the loader to try again.
-struct list_walk {
-    __u64 head;
-    __u64 node;
+struct context_walk {
+    struct list_walk list;
     __u64 owner;
     __u32 row;
 };
 
-static __always_inline bool advance(struct list_walk* walk, bool backwards) {
-    struct list_head* node = (struct list_head*)walk->node;
-    struct list_head* next = backwards ? BPF_CORE_READ(node, prev) : BPF_CORE_READ(node, next);
-    struct list_head* back = backwards ? BPF_CORE_READ(next, next) : BPF_CORE_READ(next, prev);
-    if (back != node || (next == node && walk->node != walk->head)) {
-        __sync_fetch_and_add(&state.derailed, 1);
-        return false;
-    }
-    walk->node = (__u64)next;
-    return walk->node != walk->head;
-}
-
-static long visit_uobject(__u32 index, struct list_walk* walk) {
-    if (!advance(walk, true)) return 1;
-    struct ib_uobject* uobject = CONTAINER(walk->node, struct ib_uobject, list);
+static long visit_uobject(__u32 index, struct context_walk* walk) {
+    struct ib_uobject* uobject = next_uobject(&walk->list, &state.derailed);
+    if (!uobject) return 1;
     // If its destroy got past the probe first, the pointer is null by now.
     if (add_uobject((__u64)uobject, walk->row, walk->owner, true) && !BPF_CORE_READ(uobject, object))
         drop_object((__u64)uobject);
     return 0;
 }
 
-static __always_inline int visit_context(__u64 file_address) {
-    struct ib_uverbs_file* file = (struct ib_uverbs_file*)file_address;
+static long visit_file(__u32 index, struct list_walk* files) {
+    struct ib_uverbs_file* file = next_file(files, &state.derailed);
+    if (!file) return 1;
     struct ib_ucontext* context = BPF_CORE_READ(file, ucontext);
     const __u64 entry = (__u64)context + bpf_core_field_offset(struct ib_ucontext, res);
     if (!context || !BPF_CORE_READ(context, res.valid) || !add_tracked(entry, true)) return 0;
     if (!BPF_CORE_READ(context, res.valid)) drop_object(entry);
 
     // An address handle does not know who made it, so all go to whoever opened the device.
-    const __u64 head = file_address + bpf_core_field_offset(struct ib_uverbs_file, uobjects);
     const __u64 owner = (__u64)BPF_CORE_READ(context, res.task);
-    struct list_walk walk = {head, head, owner, user_row(owner, BPF_CORE_READ(context, device, index), 0)};
+    struct context_walk walk = {walk_of_uobjects(file), owner,
+                                user_row(owner, BPF_CORE_READ(context, device, index), 0)};
     bpf_loop(MOST_LIST_STEPS, visit_uobject, &walk, 0);
-    return 0;
-}
-
-static long visit_file(__u32 index, struct list_walk* walk) {
-    if (!advance(walk, false)) return 1;
-    visit_context((__u64)CONTAINER(walk->node, struct ib_uverbs_file, list));
     return 0;
 }
 
 // Run by the loader, with a descriptor of a device's folder in /sys/class/infiniband_verbs.
 SEC("raw_tp")
 int count_user_objects(__u64* ctx) {
-    const __u64 head = (__u64)CONTAINER(sysfs_owner(ctx[0]), struct ib_uverbs_device, dev) +
-                       bpf_core_field_offset(struct ib_uverbs_device, uverbs_file_list);
-    struct list_walk walk = {head, head};
-    bpf_loop(MOST_LIST_STEPS, visit_file, &walk, 0);
+    struct list_walk files = walk_of_files(ctx[0]);
+    bpf_loop(MOST_LIST_STEPS, visit_file, &files, 0);
     return 0;
 }
 

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "cli/presenter.h"
+#include "loader/sources/resources/inventory.h"
 
 namespace verbstat {
 
 struct ResRequest {
     Presentation presentation;
+    resources::Query query;
 
     // The words that no option took.
     void set_words(std::vector<std::string> words);

@@ -1,0 +1,117 @@
+#include "loader/sources/resources/address_handles.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+
+#include <fstream>
+
+#include "bpf/address_handles.h"
+#include "loader/host/machine.h"
+#include "loader/sources/cells/sheet.h"
+#include "loader/sources/kernel/bpf_object.h"
+
+// It names the types of bpf/address_handles.h.
+#include "address_handles.skel.h"
+
+namespace verbstat::resources {
+namespace {
+
+// None for a device that user space cannot open.
+Fd uverbs_folder(const std::string& device) {
+    const std::filesystem::path all = "/sys/class/infiniband_verbs";
+    for (const std::string& entry : names_in(all)) {
+        std::string name;
+        if (std::getline(std::ifstream(all / entry / "ibdev"), name) && name == device)
+            return Fd(open((all / entry).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    }
+    return {};
+}
+
+Fields fields_of(const vs_address_handle& record) {
+    Fields fields;
+    if (record.port != 0) fields.emplace_back("port", uint64_t{record.port});
+    fields.emplace_back("handle", uint64_t{record.handle});
+    fields.emplace_back("pdn", uint64_t{record.pd});
+    fields.emplace_back("ctxn", uint64_t{record.context});
+    fields.emplace_back("origin", std::string("user"));
+    if (record.pid != 0) {
+        fields.emplace_back("pid", uint64_t{record.pid});
+        fields.emplace_back("comm", bounded_text(record.comm));
+    }
+    return fields;
+}
+
+class HandleCensus {
+public:
+    explicit HandleCensus(uint32_t most) : most_(most) {}
+
+    Listing list(const std::string& device) {
+        if (!has_sys_admin())
+            throw Error("listing address handles needs root (CAP_SYS_ADMIN)", "run verbstat with sudo");
+        const Fd folder = uverbs_folder(device);
+        return folder ? settle([&] { return walk(folder.get()); }) : Listing{};
+    }
+
+private:
+    // The kernel allocates all of the room at once, so it starts small.
+    static constexpr uint64_t kFirstRoom = 1 << 12;
+
+    void load(uint64_t room) {
+        require_bpf();
+        if (!types_) types_.emplace();
+        const auto entries = static_cast<uint32_t>(std::min<uint64_t>(room, most_));
+        auto program = std::make_unique<BpfObject<address_handles_bpf>>();
+        bpf_map__set_max_entries((*program)->maps.handles, entries);
+        program->load(*types_);
+        program_ = std::move(program);
+        room_ = entries;
+    }
+
+    vs_address_tally run(int folder) {
+        (*program_)->bss->tally = {};
+        run_once((*program_)->progs.list_address_handles, folder);
+        return (*program_)->bss->tally;
+    }
+
+    std::vector<vs_address_handle> read(uint32_t count) {
+        std::vector<vs_address_handle> records(count);
+        std::vector<uint32_t> slots(count);
+        uint32_t position = 0;
+        const int error =
+            count == 0 ? 0
+                       : bpf_map_lookup_batch(bpf_map__fd((*program_)->maps.handles), nullptr, &position,
+                                              slots.data(), records.data(), &count, nullptr);
+        if (count != records.size() || (error != 0 && error != -ENOENT))
+            throw bpf_error("read the address handles", -error);
+        return records;
+    }
+
+    Listing walk(int folder) {
+        if (!program_) load(kFirstRoom);
+        vs_address_tally tally = run(folder);
+        while (tally.found > room_ && room_ < most_) {
+            load(2 * tally.found);
+            tally = run(folder);
+        }
+        const auto kept = static_cast<uint32_t>(std::min<uint64_t>(tally.found, room_));
+        Listing listing{.settled = tally.derailed == 0, .left_out = tally.found - kept};
+        for (const vs_address_handle& record : read(kept))
+            listing.objects.insert_or_assign({record.context, record.handle}, fields_of(record));
+        return listing;
+    }
+
+    uint32_t most_;
+    uint32_t room_ = 0;
+    std::optional<KernelTypes> types_;
+    std::unique_ptr<BpfObject<address_handles_bpf>> program_;
+};
+
+}  // namespace
+
+ListAddressHandles address_handle_census(uint32_t most) {
+    return [census = std::make_shared<HandleCensus>(most)](const std::string& device) {
+        return census->list(device);
+    };
+}
+
+}  // namespace verbstat::resources

@@ -1,0 +1,60 @@
+#include "loader/sources/resources/dump.h"
+
+#include <rdma/rdma_netlink.h>
+
+#include "loader/model/error.h"
+
+namespace verbstat::resources {
+namespace {
+
+// An entry that fits no message, such as an SRQ with thousands of scattered QPs, makes the kernel send empty
+// ones for ever.
+struct StalledDump : std::exception {};
+constexpr int kMostEmptyReplies = 8;
+
+std::optional<Listing::Key> key_of(const ObjectType& type, const Fields& fields) {
+    const auto id = number_of(fields, type.id);
+    if (!id) return std::nullopt;
+    // Each port has its own management QPs, 0 and 1.
+    const uint64_t port = type.name == "qp" && *id <= 1 ? number_of(fields, "port").value_or(0) : 0;
+    return Listing::Key{static_cast<uint32_t>(*id), static_cast<uint32_t>(port)};
+}
+
+Listing dump_once(netlink::Transport& transport, uint32_t device, const ObjectType& type) {
+    Listing listing;
+    int empty_replies = 0;
+    const auto take = [&](const netlink::Attributes& reply) {
+        const auto entries = reply.entries(type.table);
+        empty_replies = entries.empty() ? empty_replies + 1 : 0;
+        if (empty_replies > kMostEmptyReplies) throw StalledDump();
+        for (const netlink::Attributes& entry : entries) {
+            Fields fields = decode(type, entry);
+            if (const auto key = key_of(type, fields)) {
+                listing.objects.insert_or_assign(*key, std::move(fields));
+            } else {
+                listing.failure = "the kernel listed some without their number";
+            }
+        }
+    };
+    try {
+        if (const int error =
+                transport.ask({type.command, true, {{RDMA_NLDEV_ATTR_DEV_INDEX, device}}}, take))
+            listing.failure = describe_errno("list them over netlink", error);
+    } catch (const StalledDump&) {
+        listing.failure = "one is too large for a netlink message, and hides those after it";
+    }
+    return listing;
+}
+
+}  // namespace
+
+// A dump resumes by position, so a change before that position makes it skip or repeat an entry.
+Listing dump(const Connect& connect, uint32_t device, const ObjectType& type) {
+    return settle([&] { return dump_once(*connect(), device, type); });
+}
+
+bool is_registered(const Connect& connect, uint32_t device) {
+    return connect()->ask({RDMA_NLDEV_CMD_GET, false, {{RDMA_NLDEV_ATTR_DEV_INDEX, device}}}, {}) != EINVAL;
+}
+
+}  // namespace verbstat::resources

@@ -1,0 +1,298 @@
+#include "loader/sources/resources/fields.h"
+
+#include <arpa/inet.h>
+#include <fmt/format.h>
+#include <libmnl/libmnl.h>
+#include <rdma/rdma_netlink.h>
+
+#include <algorithm>
+#include <array>
+
+#include "loader/model/error.h"
+#include "loader/model/names.h"
+
+namespace verbstat::resources {
+namespace {
+
+using Decoded = std::optional<Resource::Field>;
+
+template <class T>
+std::optional<T> whole(std::string_view bytes) {
+    if (bytes.size() != sizeof(T)) return std::nullopt;
+    T value;
+    std::memcpy(&value, bytes.data(), sizeof value);
+    return value;
+}
+
+template <class T>
+Decoded as_number(std::string_view bytes) {
+    const auto number = whole<T>(bytes);
+    return number ? Decoded(uint64_t{*number}) : std::nullopt;
+}
+
+template <class T>
+Decoded as_signed(std::string_view bytes) {
+    const auto number = whole<T>(bytes);
+    if (!number) return std::nullopt;
+    return *number < 0 ? Decoded(std::to_string(*number)) : Decoded(static_cast<uint64_t>(*number));
+}
+
+Decoded as_flag(std::string_view bytes) {
+    const auto number = whole<uint8_t>(bytes);
+    return number ? Decoded(*number != 0) : std::nullopt;
+}
+
+template <std::string (*name_of)(uint32_t), class T = uint8_t>
+Decoded as_name(std::string_view bytes) {
+    const auto number = whole<T>(bytes);
+    return number ? Decoded(name_of(*number)) : std::nullopt;
+}
+
+std::string nth(uint32_t number, std::initializer_list<const char*> names) {
+    return number < names.size() ? names.begin()[number] : std::to_string(number);
+}
+
+std::string migration_state(uint32_t state) { return nth(state, {"migrated", "rearm", "armed"}); }
+std::string srq_type(uint32_t type) { return nth(type, {"basic", "xrc", "tm"}); }
+// The order of Linux 5.8 and later. iproute2 has the older one, in which `direct` came first.
+std::string poll_context(uint32_t context) {
+    return nth(context, {"softirq", "workqueue", "unbound_workqueue", "direct"});
+}
+std::string cm_state(uint32_t state) {
+    return nth(state, {"idle", "addr_query", "addr_resolved", "route_query", "route_resolved", "connect",
+                       "disconnect", "addr_bound", "listen", "device_removal", "destroying"});
+}
+std::string port_space(uint32_t space) {
+    static const std::map<uint32_t, std::string> kNames{
+        {0x2, "ipoib"}, {0x106, "tcp"}, {0x111, "udp"}, {0x13f, "ib"}};
+    return kNames.contains(space) ? kNames.at(space) : std::to_string(space);
+}
+
+struct AddressLayout {
+    sa_family_t family;
+    int printed_as;
+    size_t address, address_size, port;
+};
+
+// An InfiniBand address is a GID, and its port the end of its service id.
+constexpr auto kAddressLayouts = std::to_array<AddressLayout>(
+    {{AF_INET, AF_INET, 4, 4, 2}, {AF_INET6, AF_INET6, 8, 16, 2}, {AF_IB, AF_INET6, 8, 16, 30}});
+
+const AddressLayout* layout_of(std::string_view bytes) {
+    for (const AddressLayout& layout : kAddressLayouts) {
+        if (whole<sa_family_t>(bytes.substr(0, sizeof(sa_family_t))) == layout.family &&
+            bytes.size() >= std::max(layout.address + layout.address_size, layout.port + sizeof(in_port_t)))
+            return &layout;
+    }
+    return nullptr;
+}
+
+Decoded as_address(std::string_view bytes) {
+    const AddressLayout* layout = layout_of(bytes);
+    if (layout == nullptr) return std::nullopt;
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    inet_ntop(layout->printed_as, &bytes[layout->address], text.data(), text.size());
+    return std::string(text.data());
+}
+
+Decoded as_port(std::string_view bytes) {
+    const AddressLayout* layout = layout_of(bytes);
+    if (layout == nullptr) return std::nullopt;
+    return uint64_t{ntohs(whole<in_port_t>(bytes.substr(layout->port, sizeof(in_port_t))).value_or(0))};
+}
+
+// For nests in which types repeat and order matters.
+template <class Visit>
+void each_attribute(std::string_view bytes, const Visit& visit) {
+    while (bytes.size() >= sizeof(nlattr)) {
+        const nlattr header = whole<nlattr>(bytes.substr(0, sizeof(nlattr))).value_or(nlattr{});
+        if (header.nla_len < sizeof header || header.nla_len > bytes.size()) return;
+        visit(header.nla_type & NLA_TYPE_MASK, bytes.substr(sizeof header, header.nla_len - sizeof header));
+        bytes.remove_prefix(std::min<size_t>(MNL_ALIGN(header.nla_len), bytes.size()));
+    }
+}
+
+// Single numbers and ranges, ascending.
+Decoded as_qp_numbers(std::string_view bytes) {
+    constexpr uint32_t kHighestQp = (1 << 24) - 1;
+    std::vector<uint64_t> numbers;
+    each_attribute(bytes, [&](uint16_t /*type*/, std::string_view nest) {
+        const netlink::Attributes entry(nest);
+        const auto single = entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_LQPN);
+        const auto first = single ? single : entry.number<uint32_t>(RDMA_NLDEV_ATTR_MIN_RANGE);
+        const auto last = single ? single : entry.number<uint32_t>(RDMA_NLDEV_ATTR_MAX_RANGE);
+        if (!first || !last || *last > kHighestQp || (!numbers.empty() && *first <= numbers.back())) return;
+        for (uint64_t number = *first; number <= *last; ++number) numbers.push_back(number);
+    });
+    return numbers;
+}
+
+// A name, perhaps a hint for printing, and a value, over and over.
+void add_driver_fields(std::string_view table, Fields& fields) {
+    std::string name;
+    each_attribute(table, [&](uint16_t type, std::string_view bytes) {
+        if (type == RDMA_NLDEV_ATTR_DRIVER_PRINT_TYPE || type == RDMA_NLDEV_ATTR_PAD) return;
+        const std::string text(bytes.substr(0, bytes.find('\0')));
+        if (name.empty()) {
+            if (type != RDMA_NLDEV_ATTR_DRIVER_STRING) return;
+            name = std::string(kDriverPrefix) + text;
+            std::ranges::replace_if(
+                name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+            return;
+        }
+        const Decoded value = type == RDMA_NLDEV_ATTR_DRIVER_STRING ? Decoded(text)
+                              : type == RDMA_NLDEV_ATTR_DRIVER_U32  ? as_number<uint32_t>(bytes)
+                              : type == RDMA_NLDEV_ATTR_DRIVER_U64  ? as_number<uint64_t>(bytes)
+                              : type == RDMA_NLDEV_ATTR_DRIVER_S32  ? as_signed<int32_t>(bytes)
+                              : type == RDMA_NLDEV_ATTR_DRIVER_S64  ? as_signed<int64_t>(bytes)
+                                                                    : std::nullopt;
+        if (value && find_field(fields, name) == nullptr) fields.emplace_back(name, *value);
+        name.clear();
+    });
+}
+
+std::vector<ObjectType> make_object_types() {
+    constexpr auto u32 = as_number<uint32_t>;
+    constexpr auto u64 = as_number<uint64_t>;
+    const FieldRule port{"port", RDMA_NLDEV_ATTR_PORT_INDEX, u32};
+    const FieldRule ctxn{"ctxn", RDMA_NLDEV_ATTR_RES_CTXN, u32};
+    const FieldRule pdn{"pdn", RDMA_NLDEV_ATTR_RES_PDN, u32};
+    const FieldRule cqn{"cqn", RDMA_NLDEV_ATTR_RES_CQN, u32};
+    const FieldRule lqpn{"lqpn", RDMA_NLDEV_ATTR_RES_LQPN, u32};
+    const FieldRule users{"users", RDMA_NLDEV_ATTR_RES_USECNT, u64};
+    const FieldRule qp_type{"type", RDMA_NLDEV_ATTR_RES_TYPE, as_name<names::qp_type>};
+    return {
+        {"ctx", "ctxn", {ctxn}, RDMA_NLDEV_CMD_RES_CTX_GET, RDMA_NLDEV_ATTR_RES_CTX},
+        {"pd",
+         "pdn",
+         {pdn,
+          users,
+          {"local_dma_lkey", RDMA_NLDEV_ATTR_RES_LOCAL_DMA_LKEY, u32},
+          {"unsafe_global_rkey", RDMA_NLDEV_ATTR_RES_UNSAFE_GLOBAL_RKEY, u32},
+          ctxn},
+         RDMA_NLDEV_CMD_RES_PD_GET,
+         RDMA_NLDEV_ATTR_RES_PD},
+        {"cq",
+         "cqn",
+         {cqn,
+          {"cqe", RDMA_NLDEV_ATTR_RES_CQE, u32},
+          users,
+          {"poll_ctx", RDMA_NLDEV_ATTR_RES_POLL_CTX, as_name<poll_context>},
+          {"adaptive_moderation", RDMA_NLDEV_ATTR_DEV_DIM, as_flag},
+          ctxn},
+         RDMA_NLDEV_CMD_RES_CQ_GET,
+         RDMA_NLDEV_ATTR_RES_CQ},
+        {"qp",
+         "lqpn",
+         {port,
+          lqpn,
+          qp_type,
+          {"state", RDMA_NLDEV_ATTR_RES_STATE, as_name<names::qp_state>},
+          {"rqpn", RDMA_NLDEV_ATTR_RES_RQPN, u32},
+          {"sq_psn", RDMA_NLDEV_ATTR_RES_SQ_PSN, u32},
+          {"rq_psn", RDMA_NLDEV_ATTR_RES_RQ_PSN, u32},
+          {"path_mig_state", RDMA_NLDEV_ATTR_RES_PATH_MIG_STATE, as_name<migration_state>},
+          pdn},
+         RDMA_NLDEV_CMD_RES_QP_GET,
+         RDMA_NLDEV_ATTR_RES_QP},
+        {"srq",
+         "srqn",
+         {{"srqn", RDMA_NLDEV_ATTR_RES_SRQN, u32},
+          {"type", RDMA_NLDEV_ATTR_RES_TYPE, as_name<srq_type>},
+          {"lqpn", RDMA_NLDEV_ATTR_RES_QP, as_qp_numbers},
+          cqn,
+          pdn},
+         RDMA_NLDEV_CMD_RES_SRQ_GET,
+         RDMA_NLDEV_ATTR_RES_SRQ},
+        {"mr",
+         "mrn",
+         {{"mrn", RDMA_NLDEV_ATTR_RES_MRN, u32},
+          {"mrlen", RDMA_NLDEV_ATTR_RES_MRLEN, u64},
+          {"iova", RDMA_NLDEV_ATTR_RES_IOVA, u64},
+          {"lkey", RDMA_NLDEV_ATTR_RES_LKEY, u32},
+          {"rkey", RDMA_NLDEV_ATTR_RES_RKEY, u32},
+          pdn},
+         RDMA_NLDEV_CMD_RES_MR_GET,
+         RDMA_NLDEV_ATTR_RES_MR},
+        {"ah", "handle", {port, {"handle"}, pdn, ctxn}},
+        {"cm_id",
+         "cm_idn",
+         {port,
+          {"cm_idn", RDMA_NLDEV_ATTR_RES_CM_IDN, u32},
+          {"state", RDMA_NLDEV_ATTR_RES_STATE, as_name<cm_state>},
+          {"ps", RDMA_NLDEV_ATTR_RES_PS, as_name<port_space, uint32_t>},
+          {"src_addr", RDMA_NLDEV_ATTR_RES_SRC_ADDR, as_address},
+          {"src_port", RDMA_NLDEV_ATTR_RES_SRC_ADDR, as_port},
+          {"dst_addr", RDMA_NLDEV_ATTR_RES_DST_ADDR, as_address},
+          {"dst_port", RDMA_NLDEV_ATTR_RES_DST_ADDR, as_port},
+          lqpn,
+          qp_type},
+         RDMA_NLDEV_CMD_RES_CM_ID_GET,
+         RDMA_NLDEV_ATTR_RES_CM_ID},
+    };
+}
+
+}  // namespace
+
+std::span<const ObjectType> object_types() {
+    static const std::vector<ObjectType> kTypes = make_object_types();
+    return kTypes;
+}
+
+const ObjectType& object_type(const std::string& name) {
+    std::vector<std::string> known;
+    for (const ObjectType& type : object_types()) {
+        if (type.name == name) return type;
+        known.push_back(type.name);
+    }
+    throw UsageError("there is no type of object '" + name + "'",
+                     fmt::format("choose from {}", fmt::join(known, ", ")));
+}
+
+std::vector<std::string> field_names(const std::vector<const ObjectType*>& types) {
+    std::vector<std::string> names{"object", "device"};
+    for (const ObjectType* type : types) {
+        for (const FieldRule& rule : type->rules) {
+            if (std::ranges::count(names, rule.name) == 0) names.emplace_back(rule.name);
+        }
+    }
+    names.insert(names.end(), {"origin", "consumer", "tid", "pid", "comm"});
+    return names;
+}
+
+Fields decode(const ObjectType& type, const netlink::Attributes& entry) {
+    constexpr size_t kOwnerFields = 4;
+    Fields fields;
+    fields.reserve(type.rules.size() + kOwnerFields);
+    for (const FieldRule& rule : type.rules) {
+        const auto bytes = entry.payload(rule.attribute);
+        if (Decoded value = bytes ? rule.decode(*bytes) : std::nullopt)
+            fields.emplace_back(rule.name, std::move(*value));
+    }
+    add_driver_fields(entry.payload(RDMA_NLDEV_ATTR_DRIVER).value_or(""), fields);
+    const bool in_kernel = entry.payload(RDMA_NLDEV_ATTR_RES_KERN_NAME).has_value();
+    fields.emplace_back("origin", std::string(in_kernel ? "kernel" : "user"));
+    if (in_kernel) {
+        fields.emplace_back("consumer", entry.text(RDMA_NLDEV_ATTR_RES_KERN_NAME));
+    } else if (const uint32_t thread = entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_PID).value_or(0)) {
+        fields.emplace_back("tid", uint64_t{thread});
+    }
+    return fields;
+}
+
+const Resource::Field* find_field(const Fields& fields, std::string_view name) {
+    const auto found = std::ranges::find(fields, name, &Fields::value_type::first);
+    return found != fields.end() ? &found->second : nullptr;
+}
+
+std::optional<uint64_t> number_of(const Fields& fields, std::string_view name) {
+    const auto* number = std::get_if<uint64_t>(find_field(fields, name));
+    return number != nullptr ? std::optional(*number) : std::nullopt;
+}
+
+std::string text_of(const Fields& fields, std::string_view name) {
+    const auto* text = std::get_if<std::string>(find_field(fields, name));
+    return text != nullptr ? *text : "";
+}
+
+}  // namespace verbstat::resources

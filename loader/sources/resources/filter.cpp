@@ -1,0 +1,89 @@
+#include "loader/sources/resources/filter.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "loader/model/error.h"
+#include "loader/model/suggest.h"
+
+namespace verbstat::resources {
+namespace {
+
+std::vector<std::string> spellings(const Resource& resource, const std::string& name) {
+    if (name == "object") return {resource.object};
+    if (name == "device") return {resource.device};
+    const Resource::Field* field = find_field(resource.fields, name);
+    if (const auto* text = std::get_if<std::string>(field)) return {*text};
+    if (const auto* number = std::get_if<uint64_t>(field)) return {std::to_string(*number)};
+    if (const auto* flag = std::get_if<bool>(field)) return {*flag ? "true" : "false"};
+    std::vector<std::string> all;
+    if (const auto* list = std::get_if<std::vector<uint64_t>>(field)) {
+        for (const uint64_t number : *list) all.push_back(std::to_string(number));
+    }
+    if (all.empty()) all.emplace_back();
+    return all;
+}
+
+}  // namespace
+
+Filter::Filter(const std::vector<std::string>& conditions, const std::vector<const ObjectType*>& types,
+               std::set<uint32_t> pids, const std::vector<std::string>& comms)
+    : pids_(std::move(pids)) {
+    constexpr size_t kLongestComm = 15;
+    for (const std::string& comm : comms) comms_.insert(comm.substr(0, kLongestComm));
+
+    const std::vector<std::string> known = field_names(types);
+    for (const std::string& condition : conditions) {
+        const size_t equals = condition.find('=');
+        const bool negated = equals != std::string::npos && equals > 0 && condition[equals - 1] == '!';
+        const std::string field = condition.substr(0, negated ? equals - 1 : equals);
+        if (equals == std::string::npos || field.empty())
+            throw UsageError("'" + condition + "' is not a condition",
+                             "give --where FIELD=GLOB or FIELD!=GLOB");
+        if (std::ranges::count(known, field) == 0 && !field.starts_with(kDriverPrefix))
+            throw UsageError("these objects have no field '" + field + "'",
+                             fmt::format("choose from {}", fmt::join(known, ", ")));
+        Globs& globs = by_field_[field];
+        (negated ? globs.unwanted : globs.wanted).push_back(condition.substr(equals + 1));
+    }
+}
+
+bool Filter::accepts(const std::string& field, const std::vector<std::string>& values) const {
+    const auto globs = by_field_.find(field);
+    if (globs == by_field_.end()) return true;
+    const auto matches = [&](const std::string& glob) {
+        return std::ranges::any_of(values,
+                                   [&](const std::string& value) { return matches_glob(glob, value); });
+    };
+    const auto& [wanted, unwanted] = globs->second;
+    return std::ranges::none_of(unwanted, matches) &&
+           (wanted.empty() || std::ranges::any_of(wanted, matches));
+}
+
+bool Filter::passes(const Resource& resource) const {
+    if (names_processes() && !pids_.contains(number_of(resource.fields, "pid").value_or(0)) &&
+        !comms_.contains(text_of(resource.fields, "comm")))
+        return false;
+    return std::ranges::all_of(by_field_, [&](const auto& condition) {
+        return accepts(condition.first, spellings(resource, condition.first));
+    });
+}
+
+bool Filter::may_pass(const ObjectType& type, const std::string& device) const {
+    const std::vector<std::string> known = field_names({&type});
+    const auto is_possible = [&](const auto& condition) {
+        const std::string& field = condition.first;
+        return std::ranges::count(known, field) != 0 || field.starts_with(kDriverPrefix) ||
+               accepts(field, {""});
+    };
+    return accepts("object", {type.name}) && accepts("device", {device}) &&
+           std::ranges::all_of(by_field_, is_possible);
+}
+
+bool Filter::may_pass_kernel() const {
+    return !names_processes() && accepts("origin", {"kernel"}) && accepts("pid", {""}) &&
+           accepts("tid", {""}) && accepts("comm", {""});
+}
+
+}  // namespace verbstat::resources
