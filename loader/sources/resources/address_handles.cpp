@@ -54,7 +54,7 @@ public:
 
 private:
     // The kernel allocates all of the room at once, so it starts small.
-    static constexpr uint64_t kFirstRoom = 1 << 12;
+    static constexpr uint64_t kFirstRoom = 256;
 
     void load(uint64_t room) {
         require_bpf();
