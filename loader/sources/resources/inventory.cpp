@@ -145,7 +145,7 @@ Listing Inventory::list_address_handles(const Device& device, Tally& tally) cons
     }
 }
 
-void Inventory::count(const Device& device, const ObjectType& type, Listing listing, Owners& owners,
+void Inventory::count(const Device& device, const ObjectType& type, Listing&& listing, Owners& owners,
                       Tally& tally) const {
     Health& health = tally.snapshot.health;
     health.lose("unsettled_census", listing.settled ? 0 : 1);

@@ -46,7 +46,7 @@ private:
     struct Tally;
     void read_device(const Device& device, uint32_t index, Tally& tally) const;
     Listing list_address_handles(const Device& device, Tally& tally) const;
-    void count(const Device& device, const ObjectType& type, Listing listing, Owners& owners,
+    void count(const Device& device, const ObjectType& type, Listing&& listing, Owners& owners,
                Tally& tally) const;
     [[nodiscard]] bool is_on_chosen_port(const Resource& resource) const;
 
