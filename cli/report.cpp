@@ -1,7 +1,5 @@
 #include "cli/report.h"
 
-#include <algorithm>
-
 namespace verbstat {
 
 int run_report(const ReportRequest& request) {
@@ -9,11 +7,14 @@ int run_report(const ReportRequest& request) {
     const Metrics metrics(request.presentation.metrics, replay.metrics());
     metrics.check(replay.run());
     Presenter presenter(request.presentation, metrics);
-    const auto names_a_device = [](const std::string& filter) {
-        return filter.starts_with("device=") && filter.find_first_of("*?[") == std::string::npos;
-    };
+    // Narrowed to one device, a machine-wide recording has that device's summary.
+    std::vector<std::string> devices;
+    for (const std::string& filter : request.replay.where) {
+        if (filter.starts_with("device=")) devices.push_back(filter.substr(filter.find('=') + 1));
+    }
+    const bool names_one = devices.size() == 1 && devices[0].find_first_of("*?[") == std::string::npos;
     replay.play([&](Report report) {
-        report.of_one_device = std::ranges::count_if(request.replay.where, names_a_device) == 1;
+        if (names_one && report.run.device.empty()) report.run.device = devices[0];
         return presenter.show(std::move(report));
     });
     return presenter.status();

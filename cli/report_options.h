@@ -45,8 +45,10 @@ inline void add_filter_options(CLI::App& app, ReplayOptions& replay) {
                  if (word != "none") replay.by->push_back(word);
              });
     add_texts(app, "--where", replay.where, "LABEL=GLOB", "Only series with such a label; != excludes");
-    add_each(app, "-d,--device", "DEV", "Only this device", [&replay](const std::string& device) {
-        replay.where.push_back("device=" + device.substr(0, device.find('/')));
+    add_each(app, "-d,--device", "DEV[/PORT]", "Only this device", [&replay](const std::string& device) {
+        const size_t slash = device.find('/');
+        replay.where.push_back("device=" + device.substr(0, slash));
+        if (slash != std::string::npos) replay.where.push_back("port=" + device.substr(slash + 1));
     });
     add_time(app, "--from", replay.from, "SECONDS", 0, "Leave out the intervals before this time");
     add_time(app, "--to", replay.to, "SECONDS", 0, "Leave out the intervals after this time");

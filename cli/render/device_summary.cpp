@@ -66,7 +66,7 @@ std::string summary_cell(const SummaryLine& line, const std::string& origin, con
 }  // namespace
 
 std::string render_device_summary(const Report& report, const Painter& paint) {
-    if (!report.run.machine_wide || !report.of_one_device || report.filtered) return "";
+    if (!report.run.machine_wide || report.run.device.empty() || report.filtered) return "";
     Grid grid{{"what", "user", "kernel"}, {}, 1};
     for (const SummaryLine& line : summary_lines())
         grid.rows.push_back(

@@ -25,6 +25,8 @@ std::string title_of(const Report& report, const Labels& common) {
         title = fmt::format(
             "{:%H:%M:%S}, the last {}",
             fmt::localtime(std::chrono::system_clock::to_time_t(report.start + report.elapsed)), title);
+    } else if (report.run.subject == Subject::counters && report.elapsed.count() == 0) {
+        title = "Counters";
     } else {
         title = "Total of " + title;
         if (!report.command.empty()) title += fmt::format(" for '{}'", fmt::join(report.command, " "));

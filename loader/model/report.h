@@ -106,9 +106,8 @@ struct Report : Snapshot {
     std::chrono::nanoseconds elapsed{};
     std::optional<Spread> spread;
     std::optional<std::vector<Resource>> resources;
-    std::set<Labels> members;    // the host and rank of each recording that was merged
-    bool of_one_device = false;  // which -d chose
-    bool filtered = false;       // series have been left out by name
+    std::set<Labels> members;  // the host and rank of each recording that was merged
+    bool filtered = false;     // series have been left out by name
 };
 
 }  // namespace verbstat

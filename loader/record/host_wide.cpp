@@ -32,6 +32,8 @@ bool counts_for_host(const Report& piece, const SeriesId& id) {
     const Run& run = piece.run;
     if (!is_built_in(id.name)) return run.has_custom_series;
     if (is_of_hardware(id.name)) return piece.series.contains(id) || reads_counters_of(run, id.labels);
+    if (id.name == "async_events" && has_label(id.labels, "origin", {"kernel"}))
+        return piece.series.contains(id);
     if (const auto event = id.labels.find("event"); id.name == "events" && event != id.labels.end())
         return contains(run.machine_wide ? run.events : run.shared_events, event->second);
     return run.machine_wide && !(has_own_data_path(piece.health) && bypasses_kernel(id));

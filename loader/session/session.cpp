@@ -87,10 +87,8 @@ private:
 
     void emit(Snapshot snapshot, Report::Type type, Clock::time_point from, Clock::time_point to) {
         observer_->name_devices(snapshot);
-        Report report{std::move(snapshot),      type,     run_, host_name(), job_rank(), options_.command,
-                      epoch_ + (from - begin_), to - from};
-        report.of_one_device = !options_.device.empty();
-        read_ = read_ && sink_(report);
+        read_ = read_ && sink_({std::move(snapshot), type, run_, host_name(), job_rank(), options_.command,
+                                epoch_ + (from - begin_), to - from});
     }
 
     int wait_for_command() {

@@ -93,9 +93,9 @@ class Report(Series):
 
     @property
     def unobserved(self):
-        """The series' names. No workload that keeps books makes a cm_id, so gaps in those are left out."""
+        """The series' names. No books have what only the kernel source sees, so gaps in that are left out."""
         return {entry["series"] for entry in self.health["unobserved"]
-                if entry["reason"] and entry["labels"].get("object") != "cm_id"}
+                if entry["reason"] and entry["reason"] != "only the kernel source sees them"}
 
     def errors(self, what, **labels):
         return [entry for entry in self.json["errors"] if entry["what"] == what

@@ -52,8 +52,10 @@ std::vector<Attributes> Attributes::entries(uint16_t table) const {
     return found;
 }
 
-Socket::Socket()
-    : socket_(mnl_socket_open2(NETLINK_RDMA, SOCK_CLOEXEC), mnl_socket_close), buffer_(kBufferBytes) {
+Socket::Socket() : socket_(nullptr, mnl_socket_close), buffer_(kBufferBytes) { open(); }
+
+void Socket::open() {
+    socket_.reset(mnl_socket_open2(NETLINK_RDMA, SOCK_CLOEXEC));
     if (!socket_ || mnl_socket_bind(socket_.get(), 0, MNL_SOCKET_AUTOPID) != 0)
         throw Error(describe_errno("open the kernel's RDMA netlink", errno), "load ib_core");
 }
@@ -68,7 +70,10 @@ int Socket::ask(const Request& request, const Take& take) {
     if (mnl_socket_sendto(socket_.get(), header, header->nlmsg_len) < 0)
         throw Error(describe_errno("send to the kernel's RDMA netlink", errno));
 
-    for (;;) {
+    // A dump that comes to an entry too large for any message repeats an empty one for ever.
+    constexpr int kMostRepeats = 64;
+    std::string last;
+    for (int repeats = 0; repeats < kMostRepeats;) {
         int size = static_cast<int>(mnl_socket_recvfrom(socket_.get(), buffer_.data(), buffer_.size()));
         if (size < 0 && errno == EINTR) continue;
         if (size < 0) throw Error(describe_errno("read from the kernel's RDMA netlink", errno));
@@ -77,9 +82,13 @@ int Socket::ask(const Request& request, const Take& take) {
             if (message->nlmsg_seq != sequence_) continue;
             if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
                 return outcome_of(message);
-            if (take) take(Attributes(payload_of(message)));
+            repeats = last == payload_of(message) ? repeats + 1 : 0;
+            last = payload_of(message);
+            if (take) take(Attributes(last));
         }
     }
+    open();
+    return EMSGSIZE;
 }
 
 }  // namespace verbstat::netlink

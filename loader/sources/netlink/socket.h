@@ -60,6 +60,8 @@ public:
     int ask(const Request& request, const Take& take) override;
 
 private:
+    void open();
+
     std::unique_ptr<mnl_socket, int (*)(mnl_socket*)> socket_;
     std::vector<char> buffer_;
     uint32_t sequence_ = 0;
