@@ -11,18 +11,12 @@ struct {
     __type(value, struct vs_live_object);
 } objects SEC(".maps");
 
-struct destination {
-    __u64 handles;
-    __u32 row;  // of the first handle's creator, who is credited with its whole life
-    __u32 cpu;
-};
-
 // Entries stay when their last handle goes, since deleting one would race with the next handle.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, __u64);
-    __type(value, struct destination);
+    __type(value, struct vs_live_destination);
 } destinations SEC(".maps");
 
 // `owner` tells apart those whose destinations are counted separately.
@@ -34,15 +28,20 @@ static __always_inline __u64 destination_tag(__u64 attributes, __u32 device, __u
 
 // `step` is 1 for a new handle and -1 for one that is gone.
 static __always_inline int step_destination(__u64 tag, __u32 row, __s64 step) {
-    const struct destination fresh = {.row = row, .cpu = bpf_get_smp_processor_id()};
+    const struct vs_live_destination fresh = {.row = row, .cpu = bpf_get_smp_processor_id()};
     if (step > 0) bpf_map_update_elem(&destinations, &tag, &fresh, BPF_NOEXIST);
-    struct destination* destination = bpf_map_lookup_elem(&destinations, &tag);
+    struct vs_live_destination* destination = bpf_map_lookup_elem(&destinations, &tag);
     if (!destination) {
         if (step > 0) lose(vs_loss_objects_full);
         return 0;
     }
     const __u64 before = __sync_fetch_and_add(&destination->handles, step);
     if (before && before + step) return 0;
+    // The row of an earlier life may be another process's by now.
+    if (step > 0) {
+        destination->row = fresh.row;
+        destination->cpu = fresh.cpu;
+    }
     const __u32 life = step > 0 ? vs_life_created : vs_life_destroyed;
     return add_on_cpu(vs_what(vs_kind_destination, 0, life) | destination->row, 1, 0, destination->cpu);
 }

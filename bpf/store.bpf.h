@@ -29,6 +29,13 @@ struct {
     __type(value, __u32);
 } row_index SEC(".maps");
 
+// Rows that the loader has given back.
+struct {
+    __uint(type, BPF_MAP_TYPE_QUEUE);
+    __uint(max_entries, 1);
+    __type(value, __u32);
+} free_rows SEC(".maps");
+
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
@@ -72,8 +79,8 @@ __noinline int add_in_region(__u64 key, __u64 count, __u64 sum, __u32 first, __u
 __noinline int add_on_cpu(__u64 key, __u64 count, __u64 sum, __u32 cpu) {
     __u32 row = vs_key_row(key);
     if (row & VS_ROW_LISTED || vs_key_qp(key)) {
-        const int added =
-            add_in_region(key, count, sum, config.banks * config.bank_cells, config.shared_cells);
+        const __u32 first = config.banks * config.bank_cells + state.half * config.shared_cells;
+        const int added = add_in_region(key, count, sum, first, config.shared_cells);
         if (added) return added;
         if (row & VS_ROW_LISTED) {
             const __u32 index = row & ~VS_ROW_LISTED;
@@ -133,15 +140,18 @@ __noinline int add_time(__u64 whose, __u32 verb, __u64 start_ns) {
 static __always_inline __u32 listed_row(const struct vs_row* row) {
     const __u32* known = bpf_map_lookup_elem(&row_index, row);
     if (known) return *known | VS_ROW_LISTED;
+    __u32 index = config.max_rows;
     if (state.rows_used < config.max_rows) {
-        const __u32 index = __sync_fetch_and_add(&state.rows_used, 1);
-        struct vs_row* slot = bpf_map_lookup_elem(&rows, &index);
-        if (slot) {
-            // If another CPU lists the same row first, there are two; the loader adds them up.
-            *slot = *row;
-            bpf_map_update_elem(&row_index, row, &index, BPF_NOEXIST);
-            return index | VS_ROW_LISTED;
-        }
+        index = __sync_fetch_and_add(&state.rows_used, 1);
+    } else if (config.recycles && bpf_map_pop_elem(&free_rows, &index)) {
+        index = config.max_rows;
+    }
+    struct vs_row* slot = bpf_map_lookup_elem(&rows, &index);
+    if (slot) {
+        // If another CPU lists the same row first, there are two; the loader adds them up.
+        *slot = *row;
+        bpf_map_update_elem(&row_index, row, &index, BPF_NOEXIST);
+        return index | VS_ROW_LISTED;
     }
     __sync_fetch_and_add(&state.overflow, 1);
     return overflow_row(row);

@@ -56,6 +56,7 @@ struct vs_store_config {
     __u8 by_caller;
     __u8 keep_qp_facts;
     __u8 send_notices;
+    __u8 recycles;
     __u8 comm_count;
     __u8 cgroup_count;
     __u64 comms[VS_MAX_COMMS][2];
@@ -90,12 +91,20 @@ struct vs_live_object {
 };
 VS_ASSERT_SIZE(struct vs_live_object, 32);
 
+// An entry of the table of address handles' destinations.
+struct vs_live_destination {
+    __u64 handles;
+    __u32 row;  // of the first handle's creator, who is credited with its whole life
+    __u32 cpu;
+};
+
 struct vs_store_state {
     __u64 lost[vs_loss_count];
     __u64 rescued;    // calls whose entry program was skipped and whose exit program stood in
     __u64 overflow;   // counts that fell back to a plain row
     __u64 inherited;  // objects that the census found
     __u64 derailed;   // census walks that met a list while it changed
+    __u32 half;       // of the shared cells that is in use, if they are recycled
     __u32 rows_used;
     __u32 qps_used;
     __u32 evidence_used;

@@ -34,7 +34,7 @@ inline void add_grouping(CLI::App& app, Grouping& grouping, Subject subject) {
     Choices<bool Grouping::*> labels{
         {"process", &Grouping::process}, {"thread", &Grouping::thread},     {"qp", &Grouping::qp},
         {"cgroup", &Grouping::cgroup},   {"consumer", &Grouping::consumer}, {"caller", &Grouping::caller},
-        {"cpu", &Grouping::cpu}};
+        {"cpu", &Grouping::cpu},         {"job", &Grouping::job},           {"pod", &Grouping::pod}};
     if (subject == Subject::verbs) labels.emplace_back("verb", &Grouping::verb);
     add_list(app, "--by", "LABEL,...", "Split by " + names_of(labels, ", "),
              [&grouping, labels](const std::string& word) { grouping.*choose("--by", word, labels) = true; });

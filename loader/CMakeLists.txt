@@ -28,14 +28,14 @@ target_link_libraries(verbstat_netlink_source PUBLIC verbstat_cells PkgConfig::l
 
 add_subdirectory(sources/counters)
 
-verbstat_library(preload_source sources/preload environment listener preload_source segment_reader)
+verbstat_library(preload_source sources/preload environment listener preload_source run_folder segment_reader vetting)
 target_link_libraries(verbstat_preload_source PUBLIC verbstat_cells PRIVATE fmt::fmt)
 
 verbstat_bpf_skeleton(kernel ${PROJECT_SOURCE_DIR}/bpf/kernel.bpf.c)
 verbstat_bpf_skeleton(inspect ${PROJECT_SOURCE_DIR}/bpf/inspect.bpf.c)
 verbstat_library(kernel_source sources/kernel
   bpf_object cell_store code device_table hook_keeper inspector kernel_options kernel_source kernel_types
-  libbpf_support notices perf_probe plan probes store_reader trials uverbs_tables)
+  libbpf_support notices perf_probe plan probes recycler store_reader trials uverbs_tables)
 target_link_libraries(verbstat_kernel_source
   PUBLIC verbstat_netlink_source PkgConfig::libbpf PRIVATE kernel_skel inspect_skel)
 
@@ -55,7 +55,7 @@ verbstat_library(diagnosis diagnosis events explain hints queue_watch silence)
 target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)
 
 verbstat_library(session session
-  child coverage doctor event_observer observer process_state session targets verb_observer)
+  child coverage doctor event_observer expiry monitor observer process_state session targets verb_observer)
 target_link_libraries(verbstat_session
   PUBLIC verbstat_pmu_source verbstat_counter_source verbstat_custom_source verbstat_diagnosis
   PRIVATE verbstat_formula fmt::fmt)

@@ -9,8 +9,8 @@
 namespace verbstat {
 namespace {
 
-constexpr std::array kOwnerLabels{"host", "rank", "device", "origin", "consumer", "cgroup",
-                                  "pid",  "comm", "tid",    "cpu",    "qp"};
+constexpr std::array kOwnerLabels{"host",   "rank", "device", "origin", "consumer", "slurm_job", "pod",
+                                  "cgroup", "pid",  "comm",   "tid",    "cpu",      "qp"};
 constexpr std::array kSubjectLabels{"peer_qp",  "peer_lid", "peer_gid", "type",  "state",     "module",
                                     "function", "verb",     "api",      "errno", "status",    "opcode",
                                     "object",   "caller",   "event",    "mode",  "direction", "result"};

@@ -130,6 +130,13 @@ Finding QueueWatch::stuck_finding(const Entry& entry, bool polled) const {
     return finding;
 }
 
+void QueueWatch::forget(const std::set<uint32_t>& pids) {
+    std::erase_if(entries_, [&](const auto& known) {
+        const auto& [id, entry] = known;
+        return pids.contains(id.pid) || (entry.qp.facts.open == 0 && !entry.stuck);
+    });
+}
+
 const QueuePair* QueueWatch::find(const QpId& id) const {
     const auto found = entries_.find(id);
     return found != entries_.end() ? &found->second.qp : nullptr;
@@ -139,10 +146,10 @@ void QueueWatch::add_gauges(const Entry& entry, const Grouping& grouping, QpRows
                             Snapshot& snapshot) const {
     const auto& [owner, facts] = entry.qp;
     // A QP is its process's, whichever thread or CPU uses it.
-    Labels labels = Grouping{.process = grouping.process || grouping.thread,
-                             .cgroup = grouping.cgroup,
-                             .consumer = grouping.consumer}
-                        .labels(owner);
+    Grouping coarser = grouping.of_groups();
+    coarser.process = grouping.process || grouping.thread;
+    coarser.consumer = grouping.consumer;
+    Labels labels = coarser.labels(owner);
     const bool own_row = grouping.qp && rows.admit(owner, facts.number) == facts.number;
     if (own_row) labels.merge(peer_of(facts));
     if (grouping.qp) labels["qp"] = qp_label(own_row ? facts.number : +VS_QP_OTHER);

@@ -31,6 +31,9 @@ public:
     // Adds the gauges, and findings for the QPs that are stuck or in error.
     void report(const Grouping& grouping, QpRows& rows, const Watched& watched, Snapshot& snapshot) const;
 
+    // Also forgets closed QPs, until a reading has them again.
+    void forget(const std::set<uint32_t>& pids);
+
     // The last that was known of a QP, or null.
     [[nodiscard]] const QueuePair* find(const QpId& id) const;
 

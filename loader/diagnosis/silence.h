@@ -10,6 +10,10 @@ public:
     void update(const Reading& reading, const QueueWatch::Watched& watched, Report::Time now);
     void report(Snapshot& snapshot) const;
 
+    void forget(const std::set<uint32_t>& pids) {
+        std::erase_if(entries_, [&](const auto& entry) { return pids.contains(entry.first.pid); });
+    }
+
 private:
     struct Entry {
         Owner owner;

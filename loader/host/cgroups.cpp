@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <filesystem>
@@ -35,6 +36,31 @@ uint64_t cgroup_id(const std::string& path) {
     }
     throw UsageError("there is no cgroup '" + path + "'",
                      "give a folder under " + root() + ", as /proc/PID/cgroup names it");
+}
+
+std::optional<std::string> slurm_job_of(const std::string& path) {
+    // Under a user's own slice, anyone can name a group as they like.
+    if (path.starts_with("/user.slice/")) return std::nullopt;
+    const size_t start = path.find("/job_", path.find("slurm"));
+    if (start == std::string::npos) return std::nullopt;
+    const std::string id = path.substr(start + 5, path.find('/', start + 1) - start - 5);
+    return !id.empty() && id.find_first_not_of("0123456789") == std::string::npos ? std::optional(id)
+                                                                                  : std::nullopt;
+}
+
+// The kubelet names a pod's group pod<UID>; through systemd it has underscores for the dashes, and ends in
+// .slice.
+std::optional<std::string> pod_of(const std::string& path) {
+    constexpr size_t kShortest = 32;  // a static pod's
+    if (path.starts_with("/user.slice/")) return std::nullopt;
+    for (size_t start = path.find("kubepods"); start != std::string::npos;
+         start = path.find("pod", start + 1)) {
+        std::string id =
+            path.substr(start + 3, path.find_first_not_of("0123456789abcdef-_", start + 3) - start - 3);
+        std::ranges::replace(id, '_', '-');
+        if (id.size() >= kShortest) return id;
+    }
+    return std::nullopt;
 }
 
 std::string cgroup_path(uint64_t id) {

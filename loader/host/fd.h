@@ -40,12 +40,13 @@ private:
     int number_ = -1;
 };
 
-// A read-only view of a file. `flags` is MAP_SHARED or MAP_PRIVATE.
+// A view of a file. `flags` is MAP_SHARED or MAP_PRIVATE.
 class Mapping {
 public:
     Mapping() = default;
-    Mapping(int fd, size_t bytes, int flags)
-        : address_(mmap(nullptr, bytes, PROT_READ, flags, fd, 0)), bytes_(bytes) {
+    Mapping(int fd, size_t bytes, int flags, bool writable = false)
+        : address_(mmap(nullptr, bytes, PROT_READ | (writable ? PROT_WRITE : 0), flags, fd, 0)),
+          bytes_(bytes) {
         if (address_ == MAP_FAILED) throw Error(describe_errno("map the counters", errno));
     }
     Mapping(Mapping&& other) noexcept { *this = std::move(other); }
@@ -61,6 +62,10 @@ public:
     template <class T>
     [[nodiscard]] const T* as() const {
         return static_cast<const T*>(address_);
+    }
+    template <class T>
+    [[nodiscard]] T* writable() const {
+        return static_cast<T*>(address_);
     }
     [[nodiscard]] size_t size() const { return bytes_; }
 

@@ -85,6 +85,14 @@ std::string Process::cgroup() const {
     return line == std::string::npos ? "" : all.substr(line + 4, all.find('\n', line + 1) - line - 4);
 }
 
+std::string Process::variable(const std::string& name) const {
+    const std::string all = '\0' + text("environ");
+    const size_t entry = all.find('\0' + name + "=");
+    if (entry == std::string::npos) return "";
+    const size_t start = entry + name.size() + 2;
+    return all.substr(start, all.find('\0', start) - start);
+}
+
 Fd Process::open_mapped(const Region& region, int flags) const {
     return open_regular(folder_.get(), fmt::format("map_files/{:x}-{:x}", region.start, region.end), flags);
 }

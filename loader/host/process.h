@@ -42,6 +42,9 @@ public:
     }
     [[nodiscard]] std::string comm() const;
     [[nodiscard]] std::string cgroup() const;
+    [[nodiscard]] uid_t user() const { return std::strtoul(status("Uid").c_str(), nullptr, 10); }
+    // As it was when the program started.
+    [[nodiscard]] std::string variable(const std::string& name) const;
     [[nodiscard]] bool has_seccomp_filter() const { return status("Seccomp") == "2"; }
     [[nodiscard]] std::vector<Region> regions() const { return parse_regions(text("maps")); }
 

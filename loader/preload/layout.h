@@ -10,6 +10,12 @@
 // an abstract name after '@'. A launcher lists its addresses side by side, and the first that works is used.
 #define VS_SOCKETS_VARIABLE "VERBSTAT_SOCKETS"
 
+// Collectors listen in a folder, on sockets whose names have the prefix, and take a token that is no secret.
+#define VS_RUN_FOLDER "/run/verbstat"
+#define VS_RUN_FOLDER_VARIABLE "VERBSTAT_RUN_DIR"
+#define VS_COLLECTOR_PREFIX "collector-"
+#define VS_COLLECTOR_TOKEN "segment"
+
 constexpr __u64 VS_SEGMENT_MAGIC = 0x7461747362726576;  // "verbstat"
 constexpr __u32 VS_SEGMENT_VERSION = 1;
 constexpr __u32 VS_SEGMENT_BYTES = 64 << 20;  // sparse: only what is used takes memory

@@ -42,6 +42,8 @@ void Coverage::describe(const KernelOptions& options, const Reading& reading,
     }
     describe_data_path(options, reading, health);
     describe_objects(options, reading, health);
+    if (folder_obstacle)
+        health.notes.push_back("short jobs with the preload library may be missed: " + *folder_obstacle);
     if (!probed.empty()) health.notes.push_back(overhead(reading, elapsed));
     std::sort(health.unobserved.begin(), health.unobserved.end());
     health.unobserved.erase(std::unique(health.unobserved.begin(), health.unobserved.end()),
@@ -63,11 +65,14 @@ void Coverage::describe_data_path(const KernelOptions& options, const Reading& r
         }
     } else if (!options.preloaded) {
         const char* reason =
-            "they bypass the kernel; launch the program with verbstat, or attach with -p or --data-path "
-            "uprobe";
-        // Where some processes are seen in full, the rest are named.
-        if (preloaded.empty()) declare_data_path_unobserved(health, {{"origin", "user"}}, reason);
-        for (const uint32_t pid : preloaded.empty() ? std::set<uint32_t>{} : others)
+            "they bypass the kernel; start the program with verbstat or its preload library, or attach with "
+            "-p or --data-path uprobe";
+        // Where processes are seen in full, or may be later, the rest are named.
+        const bool names_them = !preloaded.empty() || (options.recycles && kernel.state == SourceState::on);
+        if (!names_them) declare_data_path_unobserved(health, {{"origin", "user"}}, reason);
+        if (takes_all_segments && kernel.state != SourceState::on)
+            health.notes.emplace_back("only processes with the preload library are counted");
+        for (const uint32_t pid : names_them ? others : std::set<uint32_t>{})
             declare_data_path_unobserved(health, of_pid(pid), reason);
         if (!others.empty())
             health.notes.emplace_back(

@@ -16,6 +16,8 @@ struct Coverage {
     SourceState uprobe{"uprobe", SourceState::on};
     SourceState netlink{"netlink", SourceState::on};
     bool launched_preloaded = false;
+    bool takes_all_segments = false;
+    std::optional<std::string> folder_obstacle;  // why jobs cannot announce themselves
     std::optional<std::string> preload_obstacle;
     PreloadedProcesses preloaded;
     std::set<uint32_t> probed;

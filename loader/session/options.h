@@ -42,6 +42,9 @@ struct SessionOptions {
     std::optional<std::chrono::nanoseconds> duration;  // from the end of the delay
     std::chrono::nanoseconds delay{};
 
+    // For a run with no end: how long a process that has ended keeps its rows.
+    std::optional<std::chrono::nanoseconds> expiry;
+
     [[nodiscard]] bool names_tasks() const { return !pids.empty() || !tids.empty(); }
     [[nodiscard]] bool names_groups() const { return !cgroups.empty() || !comms.empty(); }
     // Otherwise a command only bounds the run.

@@ -1,10 +1,9 @@
 #include "loader/session/session.h"
 
-#include <poll.h>
-
 #include <algorithm>
 
 #include "loader/host/machine.h"
+#include "loader/host/wait.h"
 #include "loader/session/observer.h"
 
 namespace verbstat {
@@ -118,12 +117,9 @@ private:
     }
 
     void sleep_until(Clock::time_point deadline) {
-        std::vector<pollfd> descriptors{{state_.fd(), POLLIN, 0}};
-        for (const int fd : observer_ ? observer_->descriptors() : std::vector<int>{})
-            descriptors.push_back({fd, POLLIN, 0});
-        const int64_t ns = std::max<int64_t>(std::chrono::nanoseconds(deadline - Clock::now()).count(), 0);
-        const timespec timeout{ns / 1'000'000'000, ns % 1'000'000'000};
-        ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr);
+        std::vector<int> descriptors = observer_ ? observer_->descriptors() : std::vector<int>{};
+        descriptors.push_back(state_.fd());
+        wait_for_input(descriptors, deadline);
     }
 
     void handle(const signalfd_siginfo& signal) {

@@ -58,12 +58,15 @@ Targets::Targets(const SessionOptions& options)
         data_path == DataPath::uprobe || (data_path == DataPath::automatic && options.names_tasks());
     // A segment cannot be narrowed to the threads asked for.
     find_segments = wants_preload && named && options.tids.empty();
+    take_all_segments = wants_preload && kernel.machine_wide;
+    kernel.recycles = options.expiry.has_value();
     kernel.notices = kernel.uprobes || find_segments;
     kernel.device = device.name;
     kernel.grouping = options.grouping;
     kernel.grouping.cpu = options.grouping.cpu || options.cpus;
     // A device's summary has the kernel's requests in flight.
-    kernel.grouping.qp = options.grouping.qp || (kernel.machine_wide && !device.name.empty());
+    kernel.grouping.qp =
+        options.grouping.qp || (kernel.machine_wide && !device.name.empty() && !kernel.recycles);
     if (options.cpus) check_cpus(*options.cpus);
     kernel.mechanism = options.mechanism;
     kernel.limits = options.limits;

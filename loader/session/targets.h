@@ -15,7 +15,8 @@ struct Targets {
     std::vector<Process> threads;
     DeviceChoice device;  // verbs act on a device, so its port narrows only the counters
     bool launch_preloaded = false;
-    bool find_segments = false;
+    bool find_segments = false;  // of named targets
+    bool take_all_segments = false;
 
     [[nodiscard]] std::vector<uint32_t> pids() const;
     // True once every named process and thread has ended, if those are the only targets.

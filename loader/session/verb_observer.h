@@ -4,6 +4,7 @@
 #include "loader/diagnosis/silence.h"
 #include "loader/session/child.h"
 #include "loader/session/coverage.h"
+#include "loader/session/expiry.h"
 #include "loader/session/targets.h"
 #include "loader/sources/netlink/rdma_netlink.h"
 #include "loader/sources/uprobe/attacher.h"
@@ -23,7 +24,9 @@ public:
 
     // Call `attend` when one of these is readable, and at `next_attention`.
     [[nodiscard]] std::vector<int> descriptors() const;
-    [[nodiscard]] Clock::time_point next_attention() const { return std::min(next_reading_, next_look_); }
+    [[nodiscard]] Clock::time_point next_attention() const {
+        return std::min({next_reading_, next_look_, next_expiry_});
+    }
     void attend();
 
     void stop();
@@ -32,6 +35,11 @@ public:
 private:
     void start_kernel(const InnerProbes& inner_probes);
     void start_netlink();
+    void start_collecting();
+    void take_up_devices();
+    // Says whether the preload source has more to read now.
+    bool search_for_segments(const Reading& kernel);
+    void expire();
     Reading read();
     void label_devices(Reading& preload);
     void watch(const Reading& reading);
@@ -47,7 +55,12 @@ private:
     std::optional<Attacher> attacher_;
     std::optional<RdmaNetlink> netlink_;
     std::map<std::pair<uint32_t, std::string>, std::string> labels_;  // by PID and its name for a device
+    bool collecting_ = false;
     Coverage coverage_;
+    std::map<uint32_t, uint64_t> searched_;  // each process's opens when its segments were last looked for
+    std::optional<Expiry> expiry_;
+    Clock::time_point next_expiry_ = Clock::time_point::max();
+    std::optional<std::string> rdma_obstacle_;  // as of the last try
     QpRows qp_rows_;
     QueueWatch queues_;
     SilenceWatch silence_;

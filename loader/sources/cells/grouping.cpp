@@ -1,10 +1,14 @@
 #include "loader/sources/cells/grouping.h"
 
+#include "loader/host/cgroups.h"
+
 namespace verbstat {
 namespace {
 
 // Past a limit on rows, or outside our PID namespace, counts are kept without their owner's number.
-std::string id_or_other(uint32_t id) { return id != 0 ? std::to_string(id) : "other"; }
+std::string id_or_other(uint32_t id) {
+    return id == kExited ? kExitedName : id != 0 ? std::to_string(id) : "other";
+}
 
 }  // namespace
 
@@ -30,6 +34,8 @@ std::vector<std::string> Grouping::label_names() const {
                                        {cpu, "cpu"},
                                        {qp, "qp"},
                                        {cgroup, "cgroup"},
+                                       {job, "slurm_job"},
+                                       {pod, "pod"},
                                        {consumer, "consumer"},
                                        {caller, "caller"},
                                        {verb, "verb"}}) {
@@ -46,8 +52,15 @@ Labels Grouping::labels(const Owner& owner) const {
         labels["comm"] = owner.pid == 0 && owner.comm.empty() ? "other" : owner.comm;
         if (thread) labels["tid"] = id_or_other(owner.tid);
     }
-    if (cgroup && !owner.kernel)
-        labels["cgroup"] = !owner.cgroup.empty() ? owner.cgroup : owner.pid != 0 ? "unknown" : "other";
+    if (needs_cgroups() && !owner.kernel) {
+        const std::string path = !owner.cgroup.empty() ? owner.cgroup : owner.pid != 0 ? "unknown" : "other";
+        if (cgroup) labels["cgroup"] = path;
+        const auto within = [&](auto name_in) {
+            return path[0] == '/' ? name_in(path).value_or("none") : path[0] == '#' ? "unknown" : path;
+        };
+        if (job) labels["slurm_job"] = within(slurm_job_of);
+        if (pod) labels["pod"] = within(pod_of);
+    }
     if (consumer && owner.kernel) labels["consumer"] = owner.comm.empty() ? "other" : owner.comm;
     if (cpu) labels["cpu"] = owner.cpu ? std::to_string(*owner.cpu) : "unknown";
     return labels;

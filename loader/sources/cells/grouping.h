@@ -8,6 +8,10 @@
 
 namespace verbstat {
 
+// Stand for the processes that have expired, and for their groups.
+constexpr uint32_t kExited = UINT32_MAX;
+constexpr const char* kExitedName = "exited";
+
 struct Grouping {
     bool process = false;
     bool thread = false;
@@ -18,6 +22,12 @@ struct Grouping {
     bool caller = false;
     bool verb = false;  // events inside each verb
 
+    bool job = false;
+    bool pod = false;
+
+    [[nodiscard]] bool needs_cgroups() const { return cgroup || job || pod; }
+    // The part that depends on a process's cgroup.
+    [[nodiscard]] Grouping of_groups() const { return {.cgroup = cgroup, .job = job, .pod = pod}; }
     [[nodiscard]] std::vector<std::string> label_names() const;
     // All but `qp` and `caller`, which only some series have.
     [[nodiscard]] Labels labels(const Owner& owner) const;
@@ -36,13 +46,16 @@ struct QpId {
 
 inline QpId id_of(const Owner& owner, uint32_t number) { return {owner.device, owner.pid, number}; }
 
-// The QPs that have rows of their own. The first to be seen keep theirs for the whole run.
+// The QPs that have rows of their own. The first to be seen keep theirs until their process is forgotten.
 class QpRows {
 public:
     explicit QpRows(size_t most) : most_(most) {}
 
     // The field itself, or VS_QP_OTHER.
     uint32_t admit(const Owner& owner, uint32_t field);
+    void forget(const std::set<uint32_t>& pids) {
+        std::erase_if(admitted_, [&](const QpId& qp) { return pids.contains(qp.pid); });
+    }
     [[nodiscard]] bool overflowed() const { return overflowed_; }
 
 private:

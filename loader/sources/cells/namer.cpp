@@ -22,15 +22,20 @@ std::string caller_name(ElfFile* file, const std::string& path, uint64_t return_
 }
 
 std::string Namer::cgroup(uint64_t id) {
-    if (!grouping_.cgroup || id == 0) return "";
+    if (!grouping_.needs_cgroups() || id == 0) return "";
     std::string& name = cgroups_[id];
-    if (name.empty()) name = cgroup_path(id);
+    if (name.empty()) name = earlier_cgroups_.contains(id) ? earlier_cgroups_.at(id) : cgroup_path(id);
     if (name.empty()) name = fmt::format("#{}", id);
     return name;
 }
 
+void Namer::forget(const std::set<uint32_t>& pids) {
+    earlier_cgroups_ = std::exchange(cgroups_, {});
+    std::erase_if(callers_, [&](const auto& caller) { return pids.contains(std::get<0>(caller.first)); });
+}
+
 std::string Namer::cgroup_of(uint32_t pid) const {
-    const auto process = grouping_.cgroup ? Process::find(pid) : std::nullopt;
+    const auto process = grouping_.needs_cgroups() ? Process::find(pid) : std::nullopt;
     return process ? process->cgroup() : "";
 }
 

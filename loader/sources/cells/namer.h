@@ -21,9 +21,13 @@ public:
     std::string caller(uint32_t pid, uint64_t address);
     std::string caller(uint32_t pid, const std::string& path, uint64_t address);
 
+    // Forgets the callers of these processes, and the cgroups that have not been asked for since the last
+    // time.
+    void forget(const std::set<uint32_t>& pids);
+
 private:
     Grouping grouping_;
-    std::map<uint64_t, std::string> cgroups_;
+    std::map<uint64_t, std::string> cgroups_, earlier_cgroups_;
     std::map<std::tuple<uint32_t, std::string, uint64_t>, std::string> callers_;
     ElfFiles files_;
 };

@@ -1,5 +1,6 @@
 #include "loader/sources/cells/ownership.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -29,6 +30,15 @@ Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedPro
         return type != vs_object_none && (!by_caller || type == vs_object_cm_id);
     };
 
+    // A short-lived process is gone before its cgroup can be looked up, but the kernel has noted it.
+    if (std::ranges::any_of(kernel.sheets, [](const auto& sheet) { return !sheet.first.cgroup.empty(); })) {
+        std::map<uint32_t, std::string> cgroups;
+        for (const auto& [owner, sheet] : kernel.sheets) cgroups.emplace(owner.pid, owner.cgroup);
+        preload.change_owners([&](Owner& owner) {
+            if (owner.cgroup.empty()) owner.cgroup = cgroups[owner.pid];
+        });
+    }
+
     std::set<std::pair<std::string, uint32_t>> seen;
     Sheets kept;
     for (const auto& [owner, sheet] : kernel.sheets) {
@@ -52,14 +62,23 @@ Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedPro
     return preload;
 }
 
-std::map<uint32_t, std::string> unreached_processes(const Sheets& kernel,
-                                                    const PreloadedProcesses& preloaded) {
+std::map<uint32_t, uint64_t> device_opens(const Sheets& kernel) {
     std::map<uint32_t, uint64_t> opens;
-    std::map<uint32_t, std::string> unreached;
     for (const auto& [owner, sheet] : kernel) {
         const auto cell = sheet.find(vs_what(vs_kind_calls, vs_verb_open_device, 0));
-        if (cell == sheet.end() || owner.pid == 0 || !owner.followed) continue;
-        opens[owner.pid] += cell->second.count;
+        if (cell != sheet.end() && owner.pid != 0) opens[owner.pid] += cell->second.count;
+    }
+    return opens;
+}
+
+std::map<uint32_t, std::string> unreached_processes(const Sheets& kernel,
+                                                    const PreloadedProcesses& preloaded) {
+    std::map<uint32_t, uint64_t> opens = device_opens(kernel);
+    std::map<uint32_t, std::string> unreached;
+    for (const auto& [owner, sheet] : kernel) {
+        if (!owner.followed || !sheet.contains(vs_what(vs_kind_calls, vs_verb_open_device, 0)) ||
+            owner.pid == 0)
+            continue;
         const auto library = preloaded.find(owner.pid);
         if (library == preloaded.end() || library->second < opens[owner.pid])
             unreached[owner.pid] = owner.comm;

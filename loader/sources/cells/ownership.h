@@ -14,6 +14,9 @@ using PreloadedProcesses = std::map<uint32_t, uint64_t>;
 Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedProcesses& preloaded,
                       bool by_caller);
 
+// How often the kernel saw each process open a device.
+std::map<uint32_t, uint64_t> device_opens(const Sheets& kernel);
+
 // The followed processes that the kernel saw open a device more often than the library did, with their names.
 std::map<uint32_t, std::string> unreached_processes(const Sheets& kernel,
                                                     const PreloadedProcesses& preloaded);

@@ -11,10 +11,11 @@ bool has_life(uint64_t key) {
 Sheet alive(const Sheet& sheet, vs_life life) {
     Sheet left;
     for (const auto& [key, amount] : sheet) {
-        if (!has_life(key)) continue;
+        if (!has_life(key) || (vs_key_b(key) & vs_life_untracked) != 0) continue;
         Amount& open = left[vs_what(vs_key_kind(key), vs_key_a(key), life) | (key - vs_key_what(key))];
         switch (vs_key_b(key)) {
-            case vs_life_created: open += amount; break;
+            case vs_life_created:
+            case vs_life_inherited: open += amount; break;
             case vs_life_resized: open.sum += amount.sum; break;
             default: open += -amount;
         }
@@ -32,6 +33,8 @@ void add(Sheets& sheets, const Sheets& more) {
 
 }  // namespace
 
+bool has_live_objects(const Sheet& sheet) { return !alive(sheet, vs_life_created).empty(); }
+
 Reading& Reading::operator+=(const Reading& other) {
     add(sheets, other.sheets);
     add(before, other.before);
@@ -48,18 +51,18 @@ void Reading::reap_leftovers() {
     for (QueuePair& qp : qps) qp.facts.open = 0;
 }
 
-void Reading::relabel_devices(const std::function<std::string(const Owner&)>& label_of) {
+void Reading::change_owners(const std::function<void(Owner&)>& change) {
     for (Sheets* all : {&sheets, &before}) {
         Sheets relabelled;
         for (const auto& [known, sheet] : *all) {
             Owner owner = known;
-            owner.device = label_of(known);
+            change(owner);
             add(relabelled, {{owner, sheet}});
         }
         *all = std::move(relabelled);
     }
-    for (Evidence& record : evidence) record.owner.device = label_of(record.owner);
-    for (QueuePair& qp : qps) qp.owner.device = label_of(qp.owner);
+    for (Evidence& record : evidence) change(record.owner);
+    for (QueuePair& qp : qps) change(qp.owner);
 }
 
 void Reading::leave_out_before() {

@@ -67,10 +67,13 @@ struct Reading {
     Reading& operator+=(const Reading& other);
     // For a process image that has ended: ends the life of every object that it left open.
     void reap_leftovers();
-    void relabel_devices(const std::function<std::string(const Owner&)>& label_of);
+    void change_owners(const std::function<void(Owner&)>& change);
     // Objects that were alive then stay so.
     void leave_out_before();
 };
+
+// Destinations of address handles included.
+bool has_live_objects(const Sheet& sheet);
 
 inline uint64_t without_row(uint64_t key) { return key - vs_key_row(key); }
 

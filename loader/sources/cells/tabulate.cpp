@@ -174,7 +174,7 @@ void tabulate(const Sheets& sheets, const Grouping& grouping, QpRows& qps, Snaps
             if (grouping.caller && vs_key_kind(key) == vs_kind_object)
                 row = &rows[with(labels, "caller", caller_label(owner))];
             (*row)[vs_key_what(key)] += amount;
-            if (amount.count != 0) declare_blind_spots(owner, key, snapshot.health);
+            if (amount.count != 0 && owner.pid != kExited) declare_blind_spots(owner, key, snapshot.health);
         }
     }
     for (const auto& [labels, sheet] : rows) {

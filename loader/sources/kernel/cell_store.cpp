@@ -2,16 +2,18 @@
 
 namespace verbstat {
 
-Mapping map_array(const bpf_object* object, const char* name) {
+Mapping map_array(const bpf_object* object, const char* name, bool writable) {
     const bpf_map* map = bpf_object__find_map_by_name(object, name);
-    return {bpf_map__fd(map), size_t{bpf_map__value_size(map)} * bpf_map__max_entries(map), MAP_SHARED};
+    return {bpf_map__fd(map), size_t{bpf_map__value_size(map)} * bpf_map__max_entries(map), MAP_SHARED,
+            writable};
 }
 
 void CellStore::size_maps(const bpf_object* object, const vs_store_config& config) {
     const auto resize = [&](const char* name, uint32_t entries) {
         bpf_map__set_max_entries(bpf_object__find_map_by_name(object, name), entries);
     };
-    resize("cells", config.banks * config.bank_cells + config.shared_cells);
+    resize("cells", config.banks * config.bank_cells + (config.recycles != 0 ? 2 : 1) * config.shared_cells);
+    resize("free_rows", config.recycles != 0 ? config.max_rows : 1);
     resize("rows", config.max_rows);
     resize("row_index", config.max_rows);
 }

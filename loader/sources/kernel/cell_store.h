@@ -15,7 +15,7 @@ namespace verbstat {
 constexpr const char* kOverflowNote =
     "some counts are in `other` rows, though totals are exact; raise --max-rows";
 
-Mapping map_array(const bpf_object* object, const char* name);
+Mapping map_array(const bpf_object* object, const char* name, bool writable = false);
 
 template <class T>
 std::span<const T> elements(const Mapping& mapping, size_t most = SIZE_MAX) {

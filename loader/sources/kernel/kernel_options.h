@@ -28,7 +28,8 @@ struct KernelOptions {
     bool preloaded = false;  // every target is meant to have the preload library
     bool notices = false;
     bool uprobes = false;
-    std::string device;  // empty for all
+    bool recycles = false;  // the run has no end
+    std::string device;     // empty for all
     Grouping grouping;
     Mechanism mechanism = Mechanism::automatic;
     KernelLimits limits;

@@ -103,6 +103,7 @@ void KernelSource::load_programs(const Plan& plan, Mechanism mechanism, const Up
     }
     skeleton_.load(types, probes->targets());
     store_.emplace(skeleton_->obj, config, namer);
+    if (options_.recycles) recycler_.emplace(skeleton_->obj, config, skeleton_->bss->state);
     probes->attach();
     hooks_.emplace(skeleton_->obj, std::move(probes), mechanism, inspector_);
 }
@@ -219,7 +220,7 @@ void KernelSource::judge_devices() {
 Reading KernelSource::read() {
     follow_machine();
     const vs_store_state& state = skeleton_->bss->state;
-    Reading reading = store_->read(devices_, state);
+    Reading reading = store_->read(devices_, state, recycler());
     reading += {{}, own_losses_};
     const uint64_t skipped = missed_at_stop_ ? *missed_at_stop_ : missed();
     reading.lost[vs_loss_missed_probes] += skipped - std::min(skipped, missed_before_start_);

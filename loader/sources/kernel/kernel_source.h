@@ -38,6 +38,9 @@ public:
     Reading read();
     void describe(Health& health) const;
 
+    // Null unless the options ask for one.
+    Recycler* recycler() { return recycler_ ? &*recycler_ : nullptr; }
+
     // Readable when there are notices.
     [[nodiscard]] int notice_fd() const { return notices_->fd(); }
     std::vector<vs_notice> take_notices() { return notices_->take(); }
@@ -71,6 +74,7 @@ private:
     bool user_space_;
     BpfObject<kernel_bpf> skeleton_;
     std::optional<StoreReader> store_;
+    std::optional<Recycler> recycler_;
     std::optional<HookKeeper> hooks_;
     std::optional<Notices> notices_;
     uint64_t missed_before_start_ = 0;

@@ -24,9 +24,16 @@ Owner StoreReader::owner_of(const vs_row& listed, const DeviceTable& devices) co
     return owner;
 }
 
-Reading StoreReader::read(DeviceTable& devices, const vs_store_state& state) const {
+Reading StoreReader::read(DeviceTable& devices, const vs_store_state& state, const Recycler* recycler) const {
     Reading reading;
-    const auto rows = cells_.read();
+    auto rows = cells_.read();
+    std::vector<vs_evidence> records;
+    if (recycler != nullptr) {
+        for (const auto& [row, sheet] : recycler->sheets()) rows.emplace_back(cells_.row(row), sheet);
+        for (const auto& [key, record] : recycler->evidence()) records.push_back(record);
+    }
+    for (const vs_evidence& record : elements<vs_evidence>(evidence_, load(state.evidence_used)))
+        records.push_back(load_words(record));
     // In this order, every device that has counts has a name.
     devices.add_sightings(sightings());
     for (const auto& [row, cells] : rows) {
@@ -35,8 +42,7 @@ Reading StoreReader::read(DeviceTable& devices, const vs_store_state& state) con
     }
     for (size_t cause = 0; cause < reading.lost.size(); ++cause)
         reading.lost[cause] = load(state.lost[cause]);
-    for (const vs_evidence& record : elements<vs_evidence>(evidence_, load(state.evidence_used))) {
-        vs_evidence evidence = load_words(record);
+    for (vs_evidence& evidence : records) {
         const uint32_t row = vs_key_row(evidence.key);
         evidence.key -= row;
         if (evidence.key != 0) reading.evidence.push_back({owner_of(cells_.row(row), devices), evidence});

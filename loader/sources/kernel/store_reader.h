@@ -2,8 +2,8 @@
 #pragma once
 
 #include "loader/sources/cells/namer.h"
-#include "loader/sources/kernel/cell_store.h"
 #include "loader/sources/kernel/device_table.h"
+#include "loader/sources/kernel/recycler.h"
 
 namespace verbstat {
 
@@ -11,7 +11,8 @@ class StoreReader {
 public:
     StoreReader(const bpf_object* object, const vs_store_config& config, Namer& namer);
 
-    [[nodiscard]] Reading read(DeviceTable& devices, const vs_store_state& state) const;
+    [[nodiscard]] Reading read(DeviceTable& devices, const vs_store_state& state,
+                               const Recycler* recycler) const;
 
     [[nodiscard]] std::span<const vs_device_facts> sightings() const;
     // Data-path calls that have begun and whose return has not been seen.

@@ -16,7 +16,7 @@ bool MeterPlan::has_kernel_calls() const {
 }
 
 bool MeterPlan::lists_rows() const {
-    return grouping.process || grouping.thread || grouping.cgroup ||
+    return grouping.process || grouping.thread || grouping.needs_cgroups() ||
            (!functions.empty() && (grouping.caller || grouping.consumer));
 }
 

@@ -12,6 +12,8 @@
 #include <cstring>
 #include <random>
 
+#include "loader/preload/layout.h"
+
 namespace verbstat {
 namespace {
 
@@ -33,20 +35,44 @@ Listener::Listener()
       events_(Fd::from(epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
       spare_(open_spare()) {
     const std::string name = "@verbstat-" + random_word();
-    if (!listen_on(name)) throw Error(describe_errno("listen for the command's counters", errno));
+    if (!listen_on(name, SOMAXCONN)) throw Error(describe_errno("listen for the command's counters", errno));
     addresses_ = token_ + ":" + name;
     listen_on_unlinked_path();
 }
 
-bool Listener::listen_on(const std::string& address) {
+Listener::Listener(const std::filesystem::path& folder)
+    : token_(VS_COLLECTOR_TOKEN),
+      file_(folder / (VS_COLLECTOR_PREFIX + random_word())),
+      events_(Fd::from(epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
+      spare_(open_spare()) {
+    // Descriptors on their way count against the sending user's limit, which a stopped collector must not use
+    // up.
+    constexpr int kBacklog = 256;
+    // It gets its name only once it works, or another collector would clear it away.
+    const std::string unfinished = folder / ("." + file_.filename().string());
+    if (listen_on(unfinished, kBacklog) && chmod(unfinished.c_str(), 0666) == 0 &&
+        rename(unfinished.c_str(), file_.c_str()) == 0)
+        return;
+    const int error = errno;
+    unlink(unfinished.c_str());
+    throw Error(describe_errno("listen in " + folder.string(), error));
+}
+
+Listener::~Listener() {
+    if (!file_.empty()) unlink(file_.c_str());
+}
+
+bool Listener::listen_on(const std::string& address, int backlog) {
     sockaddr_un name{};
+    errno = ENAMETOOLONG;
+    if (address.size() >= sizeof name.sun_path) return false;
     name.sun_family = AF_UNIX;
     address.copy(name.sun_path, sizeof name.sun_path - 1);
     if (address[0] == '@') name.sun_path[0] = '\0';
     Fd listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (bind(listener.get(), reinterpret_cast<sockaddr*>(&name),
              offsetof(sockaddr_un, sun_path) + address.size()) != 0 ||
-        listen(listener.get(), SOMAXCONN) != 0)
+        listen(listener.get(), backlog) != 0)
         return false;
     watch(listener);
     sockets_.push_back(std::move(listener));
@@ -57,7 +83,7 @@ bool Listener::listen_on(const std::string& address) {
 // socket file that is held open and unlinked can still be reached, through /proc.
 void Listener::listen_on_unlinked_path() {
     const std::string path = "/dev/shm/verbstat-" + random_word();
-    if (!listen_on(path)) return;
+    if (!listen_on(path, SOMAXCONN)) return;
     path_ = Fd(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
     unlink(path.c_str());
     if (path_) addresses_ += fmt::format(",{}:/proc/{}/fd/{}", token_, getpid(), path_.get());
@@ -115,7 +141,7 @@ bool Listener::receive(const Fd& connection, std::vector<Announcement>& found) {
     socklen_t size = sizeof peer;
     getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
     if (std::string_view(text.data(), length) == token_)
-        found.push_back({static_cast<uint32_t>(peer.pid), std::move(segment)});
+        found.push_back({static_cast<uint32_t>(peer.pid), peer.uid, std::move(segment)});
     return true;
 }
 

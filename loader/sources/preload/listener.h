@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -11,13 +11,20 @@
 namespace verbstat {
 
 struct Announcement {
-    uint32_t pid;  // from the kernel, not from the sender
-    Fd segment;    // none if the process could not make one, or it could not be received
+    uint32_t pid;  // this and the user are from the kernel, not from the sender
+    uid_t user;
+    Fd segment;  // none if the process could not make one, or it could not be received
 };
 
 class Listener {
 public:
+    // For a command that we launch.
     Listener();
+    // For anyone, with a socket file in this folder.
+    explicit Listener(const std::filesystem::path& folder);
+    Listener(const Listener&) = delete;
+    Listener& operator=(const Listener&) = delete;
+    ~Listener();
 
     // The entries for the variable that tells the library where to announce.
     [[nodiscard]] const std::string& addresses() const { return addresses_; }
@@ -27,7 +34,7 @@ public:
     std::vector<Announcement> collect();
 
 private:
-    bool listen_on(const std::string& address);
+    bool listen_on(const std::string& address, int backlog);
     void listen_on_unlinked_path();
     void accept_all(int socket, std::vector<Announcement>& found);
     // False while the message has not arrived.
@@ -36,6 +43,7 @@ private:
 
     std::string token_;
     std::string addresses_;
+    std::filesystem::path file_;
     Fd events_;
     Fd path_;
     Fd spare_;

@@ -27,39 +27,95 @@ bool has_ended(const Fd& file) { return fcntl(file.get(), F_ADD_SEALS, F_SEAL_WR
 
 }  // namespace
 
+void PreloadSource::listen_in(const std::filesystem::path& folder, bool all) {
+    public_listener_.emplace(folder);
+    takes_all_ = all;
+}
+
+std::vector<int> PreloadSource::descriptors() const {
+    std::vector<int> all;
+    for (const auto* listener : {&listener_, &public_listener_}) {
+        if (*listener) all.push_back((*listener)->fd());
+    }
+    return all;
+}
+
 void PreloadSource::collect() {
-    if (!listener_) return;
-    for (Announcement& announcement : listener_->collect()) add(std::move(announcement));
+    constexpr std::chrono::seconds kTimeToClaim{5};
+    constexpr size_t kMostUnclaimed = 512;
+    std::vector<Announcement> strangers;
+    // In this order, a launched process that tells both is known as ours.
+    if (public_listener_) strangers = public_listener_->collect();
+    if (listener_) {
+        for (Announcement& announcement : listener_->collect())
+            add(std::move(announcement), Origin::launched);
+    }
+    for (Announcement& announcement : strangers) {
+        if (takes_all_) {
+            add(std::move(announcement), Origin::stranger);
+        } else {
+            unclaimed_.emplace_back(Clock::now() + kTimeToClaim, std::move(announcement));
+        }
+    }
+    while (!unclaimed_.empty() &&
+           (unclaimed_.size() > kMostUnclaimed || unclaimed_.front().first < Clock::now()))
+        unclaimed_.pop_front();
     // A job of many short processes would otherwise hold a descriptor for each until it ends.
     if (segments_.size() >= retire_at_) retire_ended();
 }
 
-void PreloadSource::adopt(Announcement found, bool older) {
+void PreloadSource::claim(uint32_t pid) {
+    collect();
+    unclaimed_.remove_if([&](auto& waiting) {
+        if (waiting.second.pid != pid) return false;
+        add(std::move(waiting.second), Origin::stranger);
+        return true;
+    });
+}
+
+void PreloadSource::adopt(std::vector<Announcement> found, bool older) {
+    for (Announcement& announcement : found)
+        add(std::move(announcement), older ? Origin::older_stranger : Origin::stranger);
+}
+
+void PreloadSource::add(Announcement announcement, Origin origin) {
+    const bool vetted = origin != Origin::launched;
+    // Without its number, what the kernel counts of the same process could not be set aside.
+    if (vetted && announcement.pid == 0) return void(++lost_[vs_loss_unreached_processes]);
     struct stat status {};
-    if (fstat(found.segment.get(), &status) != 0 || !adopted_.insert(status.st_ino).second) return;
-    Segment* segment = add(std::move(found));
-    if (segment != nullptr && older) segment->before = read(*segment).sheets;
-}
-
-Reading PreloadSource::read(const Segment& segment) {
-    Reading reading = read_segment(segment.bytes(), segment.owner, namer_);
-    reading.before = segment.before;
-    return reading;
-}
-
-PreloadSource::Segment* PreloadSource::add(Announcement announcement) {
+    const bool exists = fstat(announcement.segment.get(), &status) == 0;
+    if (exists && known_.contains(status.st_ino)) return;
+    Allowance& allowance = allowances_[announcement.user];
+    if (allowance.segments >= Allowance::kMostSegments) return void(++lost_[vs_loss_unreadable_segments]);
     try {
         // A private mapping follows the file just the same, and does not stand in the way of the seal.
         Mapping memory(announcement.segment.get(), safe_size(announcement.segment), MAP_PRIVATE);
         segments_.push_back({{announcement.pid, namer_.cgroup_of(announcement.pid)},
                              std::move(announcement.segment),
                              std::move(memory)});
-
-        return &segments_.back();
     } catch (const Error&) {
-        ++ended_.lost[vs_loss_unreadable_segments];
-        return nullptr;
+        return void(++lost_[vs_loss_unreadable_segments]);
     }
+    known_[status.st_ino] = announcement.pid;
+    Segment& segment = segments_.back();
+    const bool older = origin == Origin::older_stranger;
+    if (vetted) segment.vetting = std::make_unique<Vetting>(allowance, older, Clock::now());
+    if (older) segment.before = read(segment).sheets;
+}
+
+Reading PreloadSource::read(const Segment& segment) {
+    Reading reading;
+    if (Vetting* vetting = segment.vetting.get()) {
+        // The size is read once, since the process may raise it at any moment.
+        const size_t used = used_bytes(segment.bytes());
+        if (vetting->admits(used))
+            vetting->take(read_segment(segment.bytes(), segment.owner, namer_, used), Clock::now());
+        reading = vetting->reading();
+    } else {
+        reading = read_segment(segment.bytes(), segment.owner, namer_);
+    }
+    reading.before = segment.before;
+    return reading;
 }
 
 void PreloadSource::retire_ended() {
@@ -67,8 +123,9 @@ void PreloadSource::retire_ended() {
         if (!has_ended(segment.file)) return false;
         Reading last = read(segment);
         last.reap_leftovers();
-        ended_ += last;
-        ended_processes_[segment.owner.pid] += opens_started(segment.bytes());
+        Ended& ended = ended_[segment.owner.pid];
+        ended.reading += last;
+        ended.opens += opens_started(segment.bytes());
         return true;
     });
     retire_at_ = segments_.size() + segments_.size() / 4 + 8;
@@ -77,16 +134,31 @@ void PreloadSource::retire_ended() {
 Reading PreloadSource::read() {
     collect();
     retire_ended();
-    Reading reading = ended_;
+    Reading reading{{}, lost_};
+    for (const auto& [pid, ended] : ended_) reading += ended.reading;
     for (const Segment& segment : segments_) reading += read(segment);
     return reading;
 }
 
 PreloadedProcesses PreloadSource::processes() {
     collect();
-    PreloadedProcesses processes = ended_processes_;
+    PreloadedProcesses processes;
+    for (const auto& [pid, ended] : ended_) processes[pid] = ended.opens;
     for (const Segment& segment : segments_) processes[segment.owner.pid] += opens_started(segment.bytes());
     return processes;
+}
+
+void PreloadSource::forget(const std::set<uint32_t>& pids) {
+    Reading forgotten{{}, lost_};
+    segments_.remove_if([&](const Segment& segment) {
+        if (pids.contains(segment.owner.pid)) forgotten += {{}, read(segment).lost};
+        return pids.contains(segment.owner.pid);
+    });
+    for (const uint32_t pid : pids) {
+        if (const auto ended = ended_.extract(pid)) forgotten += {{}, ended.mapped().reading.lost};
+    }
+    lost_ = forgotten.lost;
+    std::erase_if(known_, [&](const auto& segment) { return pids.contains(segment.second); });
 }
 
 }  // namespace verbstat

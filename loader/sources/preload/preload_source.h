@@ -1,4 +1,4 @@
-// The counts of every process image that has announced a segment.
+// The counts of every process image whose segment was announced or found.
 #pragma once
 
 #include <list>
@@ -8,6 +8,7 @@
 #include "loader/sources/cells/ownership.h"
 #include "loader/sources/preload/listener.h"
 #include "loader/sources/preload/segment_reader.h"
+#include "loader/sources/preload/vetting.h"
 
 namespace verbstat {
 
@@ -15,44 +16,60 @@ class PreloadSource {
 public:
     explicit PreloadSource(Namer& namer) : namer_(namer) {}
 
-    // Starts taking announcements.
-    const Listener& listen() { return listener_.emplace(); }
+    // Starts taking the announcements of a command that is about to be launched.
+    void listen() { listener_.emplace(); }
     [[nodiscard]] const std::optional<Listener>& listener() const { return listener_; }
+    // Starts taking those of any job with the library: `all` of them, or those that are claimed in time.
+    void listen_in(const std::filesystem::path& folder, bool all);
+    void claim(uint32_t pid);
 
-    // Takes a segment that was found rather than announced, unless it is known. What an `older` one has
+    // Takes segments that were found rather than announced, unless they are known. What an `older` one has
     // counted so far is marked as from before the run.
-    void adopt(Announcement found, bool older);
+    void adopt(std::vector<Announcement> found, bool older);
 
-    // Takes in new segments. Call it when the listener's descriptor is readable.
+    // Takes in new segments. Call it when one of the descriptors is readable.
+    [[nodiscard]] std::vector<int> descriptors() const;
     void collect();
     Reading read();
     PreloadedProcesses processes();
+    // Lets go of all that these processes counted, but for their losses.
+    void forget(const std::set<uint32_t>& pids);
 
 private:
+    using Clock = std::chrono::steady_clock;
+
     struct Segment {
         SegmentOwner owner;
         Fd file;
         Mapping memory;
         Sheets before;
+        std::unique_ptr<Vetting> vetting;  // none for a command of our own
 
         [[nodiscard]] std::span<const std::byte> bytes() const {
             return {memory.as<std::byte>(), memory.size()};
         }
     };
+    // A process's images that have ended, whose segments have been let go.
+    struct Ended {
+        Reading reading;
+        uint64_t opens = 0;
+    };
+    enum class Origin { launched, stranger, older_stranger };
 
-    // Null if it cannot be read.
-    Segment* add(Announcement announcement);
+    void add(Announcement announcement, Origin origin);
     Reading read(const Segment& segment);
     void retire_ended();
 
     Namer& namer_;
-    std::optional<Listener> listener_;
-    std::set<ino_t> adopted_;
+    std::optional<Listener> listener_, public_listener_;
+    bool takes_all_ = false;
+    std::list<std::pair<Clock::time_point, Announcement>> unclaimed_;
+    std::map<ino_t, uint32_t> known_;  // each segment's process
+    std::map<uid_t, Allowance> allowances_;
     std::list<Segment> segments_;
     size_t retire_at_ = 0;
-    // Of images that have ended, whose segments have been let go.
-    Reading ended_;
-    PreloadedProcesses ended_processes_;
+    std::map<uint32_t, Ended> ended_;
+    Losses lost_{};
 };
 
 }  // namespace verbstat

@@ -17,8 +17,14 @@ const vs_segment_header* header_of(std::span<const std::byte> bytes) {
 class Parser {
 public:
     Parser(std::span<const std::byte> bytes, const vs_segment_header& header, const SegmentOwner& owner,
-           Namer& namer)
-        : bytes_(bytes), header_(header), owner_(owner), namer_(namer), comm_(bounded_text(header.comm)) {}
+           Namer& namer, std::optional<size_t> used)
+        : bytes_(bytes),
+          end_(used.value_or(load(header.used_bytes))),
+          is_cut_(used),
+          header_(header),
+          owner_(owner),
+          namer_(namer),
+          comm_(bounded_text(header.comm)) {}
 
     Reading run() {
         for (size_t cause = 0; cause < reading_.lost.size(); ++cause)
@@ -44,7 +50,7 @@ public:
 private:
     template <class Record, class Visit>
     bool walk(Visit visit) {
-        const size_t end = load(header_.used_bytes);
+        const size_t end = end_;
         size_t offset = load(header_.header_bytes);
         if (end > bytes_.size() || offset < sizeof header_ || offset % VS_RECORD_ALIGN != 0) return false;
         while (offset + sizeof(vs_record) <= end) {
@@ -66,8 +72,8 @@ private:
     }
 
     void read_caller(const vs_caller_record& record) {
-        std::string name = namer_.caller(owner_.pid, bounded_text(record.file), load(record.address));
-        if (!name.empty()) callers_[load(record.index)] = std::move(name);
+        callers_[load(record.index)] =
+            namer_.caller(owner_.pid, bounded_text(record.file), load(record.address));
     }
 
     [[nodiscard]] Owner owner_of(uint32_t row, uint32_t tid) const {
@@ -96,12 +102,18 @@ private:
             const Amount amount{load(cell.count), load(cell.sum)};
             if (key == 0 || amount.count == 0) continue;
             const bool of_object = vs_key_kind(key) == vs_kind_object;
-            sheet(std::min(vs_key_row(key), VS_MAX_DEVICES), tid,
-                  of_object ? vs_key_qp(key) : 0)[of_object ? vs_key_what(key) : without_row(key)] += amount;
+            const uint32_t row = std::min(vs_key_row(key), VS_MAX_DEVICES);
+            const uint32_t caller = of_object ? vs_key_qp(key) : 0;
+            const bool is_named = (row == VS_MAX_DEVICES || devices_.contains(row)) &&
+                                  (caller == 0 || callers_.contains(caller));
+            if (is_named || !is_cut_)
+                sheet(row, tid, caller)[of_object ? vs_key_what(key) : without_row(key)] += amount;
         }
     }
 
     std::span<const std::byte> bytes_;
+    size_t end_;
+    bool is_cut_;
     const vs_segment_header& header_;
     const SegmentOwner& owner_;
     Namer& namer_;
@@ -114,11 +126,18 @@ private:
 
 }  // namespace
 
-Reading read_segment(std::span<const std::byte> bytes, const SegmentOwner& owner, Namer& namer) {
-    if (const vs_segment_header* header = header_of(bytes)) return Parser(bytes, *header, owner, namer).run();
+Reading read_segment(std::span<const std::byte> bytes, const SegmentOwner& owner, Namer& namer,
+                     std::optional<size_t> used) {
+    if (const vs_segment_header* header = header_of(bytes))
+        return Parser(bytes, *header, owner, namer, used).run();
     Reading nothing;
     nothing.lost[vs_loss_unreadable_segments] = 1;
     return nothing;
+}
+
+size_t used_bytes(std::span<const std::byte> bytes) {
+    const vs_segment_header* header = header_of(bytes);
+    return header != nullptr ? load(header->used_bytes) : 0;
 }
 
 uint64_t opens_started(std::span<const std::byte> bytes) {

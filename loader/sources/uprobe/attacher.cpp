@@ -1,12 +1,11 @@
 #include "loader/sources/uprobe/attacher.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "loader/host/machine.h"
 #include "loader/model/names.h"
 #include "loader/sources/cells/tabulate.h"
+#include "loader/sources/preload/run_folder.h"
 
 namespace verbstat {
 namespace {
@@ -88,12 +87,19 @@ Attacher::Target* Attacher::target_of(uint32_t pid) {
     return &targets_.try_emplace(pid, Target{std::move(*process), Placement(pid, safe)}).first->second;
 }
 
+// A process that is gone before it is looked at has still announced its segment.
+void Attacher::claim_segments(uint32_t pid) {
+    if (use_segments_ && started_ && !probed_.contains(pid)) preload_.claim(pid);
+}
+
 void Attacher::retire(uint32_t pid) {
+    claim_segments(pid);
     detacher_.detach(std::move(targets_.extract(pid).mapped().attachments));
 }
 
 void Attacher::look(uint32_t pid, const std::vector<vs_notice>& notices) {
     Target* target = target_of(pid);
+    claim_segments(pid);
     if (target == nullptr) {
         const bool unknown_functions = std::any_of(
             notices.begin(), notices.end(), [&](const vs_notice& notice) { return may_have_missed(notice); });
@@ -122,12 +128,11 @@ bool Attacher::read_segments(Target& target, const AddressSpace& space) {
     // Once a process has uprobes, its segment would count the same calls again.
     target.preloaded =
         use_segments_ && !probed_.contains(target.process.pid()) && maps(space, "libverbstat.so");
-    for (const Region& region : space.regions()) {
-        if (!target.preloaded || !region.path.starts_with("/memfd:verbstat ") || region.offset != 0) continue;
-        preload_.adopt({target.process.pid(), target.process.open_mapped(region, O_RDWR)}, !started_);
-        target.knows_context = true;
-    }
-    return target.preloaded;
+    if (!target.preloaded) return false;
+    std::vector<Announcement> found = find_segments(target.process, space.regions());
+    target.knows_context = target.knows_context || !found.empty();
+    preload_.adopt(std::move(found), !started_);
+    return true;
 }
 
 // What was found in one process is probed in any later one with the same file, before it comes to use it.

@@ -63,6 +63,7 @@ private:
     [[nodiscard]] bool may_have_missed(const vs_notice& notice) const;
     void share_functions(std::vector<VerbFunction>& functions, AddressSpace& space);
     void attach(const std::vector<Uprobe>& probes, Target& target);
+    void claim_segments(uint32_t pid);
     void retire(uint32_t pid);
     void declare_gap(uint32_t pid, const std::string& reason);
 

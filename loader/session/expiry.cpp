@@ -1,0 +1,69 @@
+#include "loader/session/expiry.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace verbstat {
+
+std::set<uint32_t> Expiry::take_over(const Reading& reading, const std::set<uint32_t>& pids,
+                                     const std::set<uint32_t>& busy, const IsRunning& is_running,
+                                     Clock::time_point now) {
+    std::set<uint32_t> leaving;
+    for (const uint32_t pid : pids) {
+        if (pid == 0 || is_running(pid)) {
+            ended_.erase(pid);
+        } else if (const auto [ended, is_news] = ended_.try_emplace(pid, now);
+                   !is_news && now - ended->second >= patience_ && !busy.contains(pid)) {
+            leaving.insert(pid);
+            ended_.erase(ended);
+        }
+    }
+    if (leaving.empty()) return leaving;
+
+    Reading theirs;
+    const auto is_leaving = [&](const auto& sheet) { return leaving.contains(sheet.first.pid); };
+    std::ranges::copy_if(reading.sheets, std::inserter(theirs.sheets, theirs.sheets.end()), is_leaving);
+    std::ranges::copy_if(reading.before, std::inserter(theirs.before, theirs.before.end()), is_leaving);
+    theirs.leave_out_before();
+    for (const auto& [owner, sheet] : theirs.sheets) keep(owner, sheet);
+    merge_idle_groups(reading, leaving);
+    return leaving;
+}
+
+void Expiry::keep(const Owner& owner, const Sheet& sheet) {
+    Sheet& kept = sheets_[{.device = owner.device,
+                           .pid = kExited,
+                           .tid = kExited,
+                           .comm = kExitedName,
+                           .cpu = owner.cpu,
+                           .cgroup = owner.cgroup,
+                           .caller = owner.caller.empty() ? "" : kExitedName}];
+    for (const auto& [key, amount] : sheet) {
+        if (vs_key_kind(key) != vs_kind_blind)
+            kept[vs_key_what(key) | vs_whose(0, vs_key_qp(key) != VS_QP_NONE ? VS_QP_OTHER : VS_QP_NONE)] +=
+                amount;
+    }
+}
+
+// A job's row must not fall while any of its processes is left.
+void Expiry::merge_idle_groups(const Reading& reading, const std::set<uint32_t>& leaving) {
+    const auto group_of = [&](const Owner& owner) {
+        return grouping_.of_groups().labels({.pid = 1, .cgroup = owner.cgroup});
+    };
+    std::set<Labels> in_use;
+    for (const auto& [owner, sheet] : reading.sheets) {
+        if (!owner.kernel && !leaving.contains(owner.pid)) in_use.insert(group_of(owner));
+    }
+    // Processes outside any job or pod will come again.
+    if (!grouping_.cgroup) in_use.insert(group_of({.cgroup = "/"}));
+    std::map<Labels, std::string> cgroups;  // one stands for all that have its labels
+    for (const auto& [known, sheet] : std::exchange(sheets_, {})) {
+        Owner owner = known;
+        const Labels group = group_of(owner);
+        owner.cgroup =
+            in_use.contains(group) ? cgroups.try_emplace(group, owner.cgroup).first->second : kExitedName;
+        keep(owner, sheet);
+    }
+}
+
+}  // namespace verbstat

@@ -1,0 +1,35 @@
+// Keeps a run that has no end from growing: the counts of processes that are long gone share one row.
+#pragma once
+
+#include <chrono>
+
+#include "loader/sources/cells/grouping.h"
+
+namespace verbstat {
+
+class Expiry {
+public:
+    using Clock = std::chrono::steady_clock;
+    using IsRunning = std::function<bool(uint32_t)>;
+
+    Expiry(const Grouping& grouping, Clock::duration patience) : grouping_(grouping), patience_(patience) {}
+
+    // Takes over the counts of those of `pids` that ended long enough ago, unless they are `busy`. Returns
+    // them, for the sources to forget.
+    std::set<uint32_t> take_over(const Reading& reading, const std::set<uint32_t>& pids,
+                                 const std::set<uint32_t>& busy, const IsRunning& is_running,
+                                 Clock::time_point now);
+
+    [[nodiscard]] const Sheets& sheets() const { return sheets_; }
+
+private:
+    void keep(const Owner& owner, const Sheet& sheet);
+    void merge_idle_groups(const Reading& reading, const std::set<uint32_t>& leaving);
+
+    Grouping grouping_;
+    Clock::duration patience_;
+    std::map<uint32_t, Clock::time_point> ended_;
+    Sheets sheets_;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,110 @@
+#include "loader/session/monitor.h"
+
+#include <algorithm>
+
+#include "loader/host/machine.h"
+#include "loader/host/wait.h"
+#include "loader/session/observer.h"
+
+namespace verbstat {
+namespace {
+
+constexpr std::chrono::seconds kUsualExpiry{60};
+
+SessionOptions without_end(SessionOptions options) {
+    if (!options.expiry) options.expiry = kUsualExpiry;
+    return options;
+}
+
+// A source may take back what it counted a moment before, which a scraper would take for a restart.
+void keep_from_falling(SeriesSet& now, const SeriesSet& before) {
+    auto earlier = before.begin();
+    for (auto& [id, value] : now) {
+        while (earlier != before.end() && earlier->first < id) ++earlier;
+        if (earlier == before.end()) return;
+        const Value& last = earlier->second;
+        if (id < earlier->first || value.kind == Kind::gauge) continue;
+        value.number = std::max(value.number, last.number);
+        value.histogram.sum = std::max(value.histogram.sum, last.histogram.sum);
+        for (const auto& [edge, count] : last.histogram.buckets)
+            value.histogram.buckets[edge] = std::max(value.histogram.buckets[edge], count);
+    }
+}
+
+bool is_of_the_exited(const SeriesId& id) {
+    return std::ranges::any_of(std::array{"pid", "cgroup", "slurm_job", "pod"}, [&](const char* name) {
+        const auto label = id.labels.find(name);
+        return label != id.labels.end() && label->second == kExitedName;
+    });
+}
+
+}  // namespace
+
+struct Monitor::State {
+    SessionOptions options;
+    ProcessState process;
+    Observer observer{options};
+    Run run = observer.describe_run();
+    Report::Time epoch = std::chrono::system_clock::now();
+    Clock::time_point start = Clock::now();
+    bool stopped = false;
+    SeriesSet highest;
+    Snapshot last_interval;
+    Clock::time_point last_interval_at = start;
+
+    Snapshot read() {
+        Snapshot snapshot = observer.snapshot();
+        keep_from_falling(snapshot.series, highest);
+        highest = snapshot.series;
+        return snapshot;
+    }
+
+    [[nodiscard]] Report finish(Snapshot snapshot, Report::Type type, Clock::time_point from,
+                                Clock::time_point to) const {
+        observer.name_devices(snapshot);
+        return {std::move(snapshot),    type,     run, host_name(), job_rank(), {},
+                epoch + (from - start), to - from};
+    }
+};
+
+Monitor::Monitor(SessionOptions options) : state_(new State{without_end(std::move(options))}) {}
+
+Monitor::~Monitor() = default;
+
+const Run& Monitor::run() const { return state_->run; }
+
+Monitor::Wake Monitor::wait(Clock::time_point deadline, const std::vector<int>& descriptors) {
+    Observer& observer = state_->observer;
+    while (!state_->stopped && !observer.targets_have_ended()) {
+        std::vector<int> all = observer.descriptors();
+        all.push_back(state_->process.fd());
+        all.insert(all.end(), descriptors.begin(), descriptors.end());
+        const std::vector<int> readable = wait_for_input(all, std::min(deadline, observer.next_attention()));
+        while (const auto signal = state_->process.next_signal())
+            state_->stopped = state_->stopped || signal->ssi_signo != SIGCHLD;
+        if (state_->stopped) break;
+        observer.attend();
+        if (std::ranges::find_first_of(readable, descriptors) != readable.end()) return Wake::readable;
+        if (Clock::now() >= deadline) return Wake::deadline;
+    }
+    return Wake::stop;
+}
+
+Report Monitor::total() {
+    const Clock::time_point now = Clock::now();
+    return state_->finish(state_->read(), Report::total, state_->start, now);
+}
+
+Report Monitor::interval() {
+    const Clock::time_point now = Clock::now();
+    Snapshot total = state_->read();
+    const Snapshot& last = state_->last_interval;
+    Snapshot gains{difference(total.series, last.series), total.health,
+                   difference(total.errors, last.errors)};
+    std::erase_if(gains.series, [](const auto& series) { return is_of_the_exited(series.first); });
+    state_->last_interval = std::move(total);
+    return state_->finish(std::move(gains), Report::interval, std::exchange(state_->last_interval_at, now),
+                          now);
+}
+
+}  // namespace verbstat

@@ -1,0 +1,39 @@
+// A run with no end, which is read on demand and whose memory does not grow with the processes it has seen.
+#pragma once
+
+#include <memory>
+
+#include "loader/model/report.h"
+#include "loader/session/options.h"
+
+namespace verbstat {
+
+// For one thread. It takes over this process's signals, so other threads must start after it.
+class Monitor {
+public:
+    using Clock = std::chrono::steady_clock;
+    enum class Wake { deadline, readable, stop };
+
+    // Returns once everything that can count is counting. Neither a machine without a device nor a lack of
+    // privilege is an error: `health` tells, and a device is taken up when it appears.
+    explicit Monitor(SessionOptions options);
+    ~Monitor();
+
+    [[nodiscard]] const Run& run() const;
+
+    // Looks after the sources until the deadline, until one of the descriptors is readable, or until SIGINT,
+    // SIGTERM or SIGHUP has come or every named process has ended.
+    Wake wait(Clock::time_point deadline, const std::vector<int>& descriptors = {});
+
+    // Since the start. No counter or bucket ever falls. A process's rows go once it has been dead for the
+    // options' `expiry`, and its counts move to rows whose process, cgroup, job and pod labels are `exited`.
+    Report total();
+    // Since the last call, and without the `exited` rows.
+    Report interval();
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace verbstat

@@ -1,0 +1,41 @@
+// Makes room in the kernel's tables, for a run that has no end.
+//
+// The shared cells come in two halves. Programs count in one while the other, which none has touched since
+// the last turn, is emptied into this process. A row that then has no cell and no live object can be used
+// again.
+#pragma once
+
+#include <set>
+
+#include "loader/sources/kernel/cell_store.h"
+
+namespace verbstat {
+
+class Recycler {
+public:
+    Recycler(const bpf_object* object, const vs_store_config& config, vs_store_state& state);
+
+    // Turns are to be seconds apart. Returns the processes that the kernel's tables still refer to.
+    std::set<uint32_t> turn();
+    // Gives back the rows of processes that the last turn did not return.
+    void forget(const std::set<uint32_t>& pids);
+
+    // By the key's row.
+    [[nodiscard]] const std::map<uint32_t, Sheet>& sheets() const { return sheets_; }
+    [[nodiscard]] const std::map<uint64_t, vs_evidence>& evidence() const { return evidence_; }
+
+private:
+    [[nodiscard]] std::span<vs_cell> half(uint32_t which) const;
+    [[nodiscard]] uint32_t pid_of(uint32_t row) const;
+    void take_evidence();
+    void forget_destinations(const std::set<uint32_t>& rows) const;
+
+    const bpf_object* object_;
+    vs_store_config config_;
+    vs_store_state& state_;
+    Mapping cells_, rows_, records_;
+    std::map<uint32_t, Sheet> sheets_;
+    std::map<uint64_t, vs_evidence> evidence_;
+};
+
+}  // namespace verbstat
