@@ -8,18 +8,25 @@ add_library(verbstat_render STATIC
 target_link_libraries(verbstat_render PUBLIC verbstat_model PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 add_library(verbstat_commands STATIC
-  arguments.cpp diff.cpp doctor.cpp list.cpp output.cpp presenter.cpp record.cpp report.cpp script.cpp
+  diff.cpp doctor.cpp list.cpp output.cpp presenter.cpp record.cpp report.cpp script.cpp
   counters.cpp counters_show.cpp res.cpp script_python.cpp stat.cpp)
 include(script.cmake)
-target_compile_definitions(verbstat_commands PRIVATE VERBSTAT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbstat_commands
   PUBLIC verbstat_formula verbstat_record verbstat_render verbstat_resource_source verbstat_session
-  PRIVATE CLI11::CLI11 fmt::fmt)
+  PRIVATE fmt::fmt)
+
+
+add_subdirectory(serve)
+add_subdirectory(top)
+
+add_library(verbstat_arguments STATIC arguments.cpp)
+target_compile_definitions(verbstat_arguments PRIVATE VERBSTAT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(verbstat_arguments PUBLIC verbstat_serve verbstat_top PRIVATE CLI11::CLI11 fmt::fmt)
 # The parser runs once, and optimising it takes longer than building anything else.
-set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(verbstat_arguments PRIVATE -O0)
 
 add_executable(verbstat main.cpp)
 set_target_properties(verbstat PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
-target_link_libraries(verbstat PRIVATE verbstat_commands)
+target_link_libraries(verbstat PRIVATE verbstat_arguments)
 add_dependencies(verbstat verbstat_preload)
 install(TARGETS verbstat)

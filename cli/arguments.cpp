@@ -7,6 +7,8 @@
 #include "cli/report_options.h"
 #include "cli/res_options.h"
 #include "cli/run_options.h"
+#include "cli/serve_options.h"
+#include "cli/top_options.h"
 
 namespace verbstat {
 namespace {
@@ -182,6 +184,8 @@ Request parse_arguments(std::vector<std::string> arguments) {
     ScriptRequest script;
     ResRequest res;
     CountersRequest counters;
+    TopRequest top;
+    ServeRequest serve;
     ListRequest list;
     DoctorRequest doctor;
     const CLI::App& stat_command = add_stat(app, run);
@@ -192,6 +196,8 @@ Request parse_arguments(std::vector<std::string> arguments) {
     const CLI::App& script_command = add_script(app, script);
     const CLI::App& res_command = add_res(app, res);
     const CLI::App& counters_command = add_counters(app, counters);
+    const CLI::App& top_command = add_top(app, top);
+    const CLI::App& serve_command = add_serve(app, serve);
     const CLI::App& list_command = add_list_command(app, list);
     add_doctor(app, doctor);
     app.require_subcommand(0, 1);
@@ -248,6 +254,8 @@ Request parse_arguments(std::vector<std::string> arguments) {
     };
     if (res_command.parsed()) return with_words(res, res_command);
     if (counters_command.parsed()) return with_words(counters, counters_command);
+    if (top_command.parsed()) return with_words(top, top_command);
+    if (serve_command.parsed()) return with_words(serve, serve_command);
     if (list_command.parsed()) return with_words(list, list_command);
     return doctor;
 }

@@ -10,6 +10,8 @@
 #include "cli/record.h"
 #include "cli/res.h"
 #include "cli/script.h"
+#include "cli/serve.h"
+#include "cli/top.h"
 
 namespace verbstat {
 
@@ -18,8 +20,9 @@ struct Answer {
     std::string text;
 };
 
-using Request = std::variant<Answer, StatRequest, RecordRequest, ReportRequest, DiffRequest, ScriptRequest,
-                             ResRequest, CountersRequest, ListRequest, DoctorRequest>;
+using Request =
+    std::variant<Answer, StatRequest, RecordRequest, ReportRequest, DiffRequest, ScriptRequest, ResRequest,
+                 CountersRequest, ServeRequest, TopRequest, ListRequest, DoctorRequest>;
 
 Request parse_arguments(std::vector<std::string> arguments);
 

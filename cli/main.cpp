@@ -26,6 +26,8 @@ int run(const Request& request) {
     if (const auto* script = std::get_if<ScriptRequest>(&request)) return run_script(*script);
     if (const auto* res = std::get_if<ResRequest>(&request)) return run_res(*res);
     if (const auto* counters = std::get_if<CountersRequest>(&request)) return run_counters(*counters);
+    if (const auto* top = std::get_if<TopRequest>(&request)) return run_top(*top);
+    if (const auto* serve = std::get_if<ServeRequest>(&request)) return run_serve(*serve);
     if (const auto* list = std::get_if<ListRequest>(&request)) return run_list(*list);
     if (const auto* doctor = std::get_if<DoctorRequest>(&request)) return run_doctor(*doctor);
     Output(STDOUT_FILENO).write(std::get<Answer>(request).text);

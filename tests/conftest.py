@@ -1,10 +1,21 @@
 import contextlib
+import tempfile
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
 from support.process import Launcher, open_folder  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_run_folder():
+    """Keeps the tests' collectors and jobs apart from the machine's own."""
+    with tempfile.TemporaryDirectory(prefix="verbstat-run-") as name, pytest.MonkeyPatch.context() as patch:
+        Path(name).chmod(0o755)
+        patch.setenv("VERBSTAT_RUN_DIR", name)
+        yield
 
 
 @pytest.fixture

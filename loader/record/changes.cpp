@@ -111,7 +111,8 @@ void compare_series(Comparison& result) {
 
 // An error always has its process and QP, whatever the split.
 std::map<SeriesId, uint64_t> error_counts(const Report& report) {
-    static const std::set<std::string> passing{"host", "rank", "pid", "comm", "tid", "qp", "cpu", "cgroup"};
+    static const std::set<std::string> passing{"host", "rank", "pid",    "comm",      "tid",
+                                               "qp",   "cpu",  "cgroup", "slurm_job", "pod"};
     std::map<SeriesId, uint64_t> counts;
     for (const Finding& finding : report.errors) {
         Labels labels = finding.labels;

@@ -24,6 +24,8 @@ constexpr auto kSplitLabels = std::to_array<SplitLabel>({{"host", "host"},
                                                          {"cpu", "cpu"},
                                                          {"qp", "qp"},
                                                          {"cgroup", "cgroup"},
+                                                         {"slurm_job", "job"},
+                                                         {"pod", "pod"},
                                                          {"consumer", "consumer"},
                                                          {"caller", "caller"},
                                                          {"verb", "verb"}});
@@ -40,8 +42,8 @@ std::string leader_of(const std::string& label) { return label.starts_with("peer
 bool could_have(const Labels& labels, const std::string& label) {
     if (label == "port") return labels.contains("counter");
     if (label == "api") return labels.contains("verb");
-    const bool is_owner =
-        label == "pid" || label == "comm" || label == "tid" || label == "cgroup" || label == "consumer";
+    const bool is_owner = label == "pid" || label == "comm" || label == "tid" || label == "cgroup" ||
+                          label == "slurm_job" || label == "pod" || label == "consumer";
     return is_owner && labels.contains("origin");
 }
 

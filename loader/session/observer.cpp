@@ -32,7 +32,8 @@ Observer::Observer(const SessionOptions& options)
     if (!verbs_) return;
     // Last, since probes take a while to attach and the counters' start should be the run's.
     transport_ = open_counter_transport();
-    counters_.emplace(devices_, transport_.get(), CounterOptions{targets_.device});
+    counters_.emplace(devices_, transport_.get(),
+                      CounterOptions{targets_.device, {}, {.zeros = options.expiry.has_value()}});
 }
 
 Run Observer::describe_run() const {

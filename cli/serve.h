@@ -1,0 +1,19 @@
+// `verbstat serve`
+#pragma once
+
+#include "cli/presenter.h"
+#include "loader/session/options.h"
+
+namespace verbstat {
+
+struct ServeRequest {
+    SessionOptions session;
+
+    // The words that no option took.
+    void set_words(std::vector<std::string> words);
+};
+
+// Returns the exit status.
+int run_serve(const ServeRequest& request);
+
+}  // namespace verbstat
