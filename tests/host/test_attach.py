@@ -8,7 +8,7 @@ import pytest
 
 from support import books
 from support.attach import attach, await_probes, gated, needs_uprobes, overhead_notes, pids
-from support.paths import workload
+from support.paths import PRELOAD, workload
 from support.process import wait_until
 from support.traces import patched_libraries
 
@@ -97,6 +97,19 @@ class TestCounts:
         assert (report.sum("completions"), report.sources["preload"], report.lost) == (20, "on", {})
         write(launcher, 3, 3)
         books.assert_agrees(launcher.finish().total(), launcher.books())
+
+    def test_short_children_with_the_library_are_not_missed(self, launch):
+        preloaded = {"LD_PRELOAD": PRELOAD}
+        script = 'echo ready; read -r go; for n in $(seq 20); do "$0" "$n"; done; echo done; read -r go'
+        target = launch.command("sh", "-c", script, *workload("write_loop"), env=preloaded)
+        target.expect("ready")
+        observer = attach(launch, "-p", target.pid, "--by", "process")
+        launch.command(*workload("write_loop", 1000), env=preloaded).finish()
+        target.tell()
+        target.expect("done")
+        report = observer.finish().total()
+        assert report.by("send_wrs", "pid") == target.books().by("send_wrs", "pid")
+        assert (report.sum("send_wrs"), report.lost, overhead_notes(report)) == (210, {}, [])
 
 
 @needs_uprobes

@@ -1,1 +1,172 @@
-#include <gtest/gtest.h>
+#include "loader/diagnosis/events.h"
+#include "loader/host/cgroups.h"
+#include "loader/session/expiry.h"
+#include "loader/sources/cells/tabulate.h"
+#include "loader/sources/preload/vetting.h"
+#include "tests/unit/support.h"
+
+namespace verbstat {
+namespace {
+
+using std::chrono_literals::operator""s;
+
+const uint64_t kSendCalls = vs_what(vs_kind_calls, vs_verb_post_send, 0);
+const Owner kStranger{.device = "rxe0", .pid = 42, .comm = "app"};
+constexpr Vetting::Clock::time_point kDawn{};
+
+uint64_t of_handles(vs_life life) { return vs_what(vs_kind_object, vs_object_ah, life); }
+
+struct Vetted {
+    Allowance allowance;
+    Vetting vetting{allowance, false, kDawn};
+
+    const Reading& show(const Sheet& sheet, const Owner& owner = kStranger) {
+        if (vetting.admits(1 << 20)) vetting.take({{{owner, sheet}}}, kDawn + 1s);
+        return vetting.reading();
+    }
+};
+
+PROPERTY(Vetting, NoCountEverFalls, (const std::vector<std::pair<uint32_t, uint32_t>>& shown)) {
+    Vetted segment;
+    Amount highest;
+    for (const auto& [count, sum] : shown) {
+        highest = {std::max<uint64_t>(highest.count, count), std::max<uint64_t>(highest.sum, sum)};
+        const Reading& reading = segment.show({{kSendCalls, {count, sum}}});
+        RC_ASSERT(reading.sheets.at(kStranger).at(kSendCalls) == highest);
+        RC_ASSERT(reading.lost == Losses{});
+    }
+}
+
+TEST(Vetting, KeepsWhatMadeSenseAndDeclaresTheRest) {
+    const Sheet honest{{kSendCalls, {10, 0}}};
+    const std::vector<Sheet> forgeries{{{kSendCalls, {1ULL << 63, 0}}},
+                                       {{kSendCalls, {11, ~0ULL}}},
+                                       {{vs_what(vs_kind_mad, 0, 0), {1, 0}}},
+                                       {{vs_what(vs_kind_send, 0, 1000), {1, 0}}},
+                                       {{of_handles(vs_life_vanished), {1, 0}}}};
+    for (const Sheet& forged : forgeries) {
+        Vetted segment;
+        segment.show(honest);
+        segment.show(forged);
+        const Reading& reading = segment.show({{kSendCalls, {12, 0}}});
+        EXPECT_EQ(reading.sheets, (Sheets{{kStranger, honest}}));
+        EXPECT_EQ(reading.lost[vs_loss_unreadable_segments], 1);
+    }
+}
+
+TEST(Vetting, CannotEndTheObjectsOfOthers) {
+    Vetted segment;
+    segment.show({{of_handles(vs_life_created), {2, 0}}});
+    const Reading& reading =
+        segment.show({{of_handles(vs_life_created), {2, 0}}, {of_handles(vs_life_destroyed), {9, 0}}});
+    EXPECT_EQ(reading.sheets.at(kStranger), (Sheet{{of_handles(vs_life_created), {2, 0}}}));
+}
+
+TEST(Vetting, AnOlderSegmentMayStartHigh) {
+    Allowance allowance;
+    Vetting vetting(allowance, true, kDawn);
+    ASSERT_TRUE(vetting.admits(4096));
+    for (const uint64_t count : {1ULL << 50, (1ULL << 50) + 5, 1ULL << 51})
+        vetting.take({{{kStranger, {{kSendCalls, {count, 0}}}}}}, kDawn);
+    EXPECT_EQ(vetting.reading().sheets.at(kStranger).at(kSendCalls).count, (1ULL << 50) + 5);
+}
+
+TEST(Vetting, AUserHasSoManySeriesAndBytes) {
+    Vetted segment;
+    for (size_t device = 0; device <= Allowance::kMostSeries; ++device)
+        segment.show({{kSendCalls, {1, 0}}}, {.device = std::to_string(device)});
+    EXPECT_EQ(segment.vetting.reading().sheets.size(), Allowance::kMostSeries);
+    {
+        Vetting large(segment.allowance, false, kDawn);
+        EXPECT_TRUE(large.admits(Allowance::kMostBytes - (1 << 20)));
+        EXPECT_FALSE(Vetting(segment.allowance, false, kDawn).admits(1));
+    }
+    EXPECT_EQ(std::pair(segment.allowance.segments, segment.allowance.bytes), std::pair(1UL, 1UL << 20));
+}
+
+// Processes as the sources would keep them, until the expiry has taken them over.
+struct Churn {
+    Grouping grouping;
+    Expiry expiry{grouping, 10s};
+    Reading reading;
+    std::set<uint32_t> running, busy;
+    Expiry::Clock::time_point now;
+
+    void post(uint32_t pid, const std::string& job, uint64_t count) {
+        const std::string cgroup = "/slurm/job_" + job + "/step_" + std::to_string(pid);
+        reading.sheets[{.device = "rxe0", .pid = pid, .cgroup = cgroup}][kSendCalls | vs_whose(0, vs_qp(pid))]
+            .count += count;
+        running.insert(pid);
+    }
+    SeriesSet pass(std::chrono::seconds time) {
+        std::set<uint32_t> pids;
+        for (const auto& [owner, sheet] : reading.sheets) pids.insert(owner.pid);
+        const auto gone = expiry.take_over(
+            reading, pids, busy, [&](uint32_t pid) { return running.contains(pid); }, now += time);
+        std::erase_if(reading.sheets, [&](const auto& sheet) { return gone.contains(sheet.first.pid); });
+        Sheets all = reading.sheets;
+        all.insert(expiry.sheets().begin(), expiry.sheets().end());
+        Snapshot snapshot;
+        QpRows rows(100);
+        tabulate(all, grouping, rows, snapshot);
+        return snapshot.series;
+    }
+};
+
+PROPERTY(Expiry, KeepsEveryCountInBoundedRoom,
+         (const std::vector<std::tuple<uint8_t, uint8_t, bool>>& steps)) {
+    Churn churn{{.process = true, .qp = true, .job = true}};
+    uint64_t posted = 0;
+    for (const auto& [number, count, ends] : steps) {
+        const uint32_t pid = 1 + number % 8;
+        churn.post(pid, std::to_string(pid % 3), count);
+        if (ends) churn.running.erase(pid);
+        RC_ASSERT(total(churn.pass(6s), "calls") == (posted += count));
+    }
+    churn.running.clear();
+    churn.pass(0s);
+    RC_ASSERT(total(churn.pass(10s), "calls", {{"pid", "exited"}, {"slurm_job", "exited"}}) == posted);
+    RC_ASSERT(churn.expiry.sheets().size() <= 1U);
+}
+
+TEST(Expiry, AJobKeepsItsCountsWhileAnyOfItsProcessesIsLeft) {
+    Churn churn{{.job = true}};
+    churn.post(1, "7", 100);
+    churn.post(2, "7", 20);
+    churn.running = {};
+    churn.busy = {2};
+    churn.pass(0s);
+    EXPECT_EQ(total(churn.pass(60s), "calls", {{"slurm_job", "7"}}), 120);
+    EXPECT_EQ(churn.reading.sheets.size(), 1);
+    churn.busy = {};
+    EXPECT_EQ(total(churn.pass(1s), "calls", {{"slurm_job", "exited"}}), 120);
+}
+
+TEST(Cgroups, NameTheirJobOrPod) {
+    EXPECT_EQ(slurm_job_of("/system.slice/slurmstepd.scope/job_4711/step_0/user/task_3"), "4711");
+    EXPECT_EQ(slurm_job_of("/system.slice/n1_slurmstepd.scope/job_5"), "5");
+    const std::string uid = "0d5c2f3e-9a1b-4c7d-8e2f-6b7a8c9d0e1f";
+    EXPECT_EQ(pod_of("/kubepods/burstable/pod" + uid + "/3f9a"), uid);
+    EXPECT_EQ(
+        pod_of("/kubepods.slice/kubepods-burstable.slice/"
+               "kubepods-burstable-pod0d5c2f3e_9a1b_4c7d_8e2f_6b7a8c9d0e1f.slice/cri-containerd-3f.scope"),
+        uid);
+    for (const char* path :
+         {"/", "/job_5", "/slurm/job_", "/slurm/job_x", "/kubepods/pod", "/user.slice/slurm/job_5"})
+        EXPECT_FALSE(slurm_job_of(path) || pod_of(path)) << path;
+}
+
+TEST(ConnectionEvents, ATimeoutNamesItsPeer) {
+    constexpr uint32_t kUnreachable = 7;
+    const uint64_t key = vs_what(vs_kind_event, VS_CM_EVENT | kUnreachable, vs_status(-ETIMEDOUT));
+    vs_evidence evidence{.known = vs_known_peer, .peer = {10, 0, 0x1d, 0x2f, 0, 0, 0, 0, 0xfe, 0x80}};
+    evidence.peer[23] = 1;
+    Finding finding;
+    ASSERT_TRUE(is_bad_event(key));
+    describe_event(key, evidence, finding);
+    EXPECT_EQ(finding.what, "unreachable: ETIMEDOUT");
+    EXPECT_THAT(finding.hint, testing::StartsWith("No answer came from [fe80::1]:7471"));
+}
+
+}  // namespace
+}  // namespace verbstat

@@ -1,0 +1,56 @@
+"""Jobs that have nothing but the preload library, counted by a machine-wide run."""
+
+from pathlib import Path
+
+from support import books, container
+from support.network import QUICK_START
+from support.paths import PRELOAD, workload
+from support.traces import patched_libraries
+
+PRELOADED = {"LD_PRELOAD": PRELOAD}
+NOBODY = ("setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups")
+POD = "0d5c2f3e-9a1b-4c7d-8e2f-6b7a8c9d0e1f"
+
+
+def in_cgroup(path):
+    """Inside the guest command's own group, which is killed at the end."""
+    folder = Path("/sys/fs/cgroup/command", path)
+    folder.mkdir(parents=True, exist_ok=True)
+    return "sh", "-ec", f'echo 0 >{folder}/cgroup.procs; exec "$@"', "sh"
+
+
+def write(job, round_number, count):
+    job.tell(count)
+    job.expect(f"round {round_number}")
+
+
+def test_jobs_before_and_after_short_and_contained(launch):
+    earlier = launch.command(*workload("write_loop"), env=PRELOADED)
+    write(earlier, 1, 1000)
+    run = launch.stat("-a", "--by", "process,job,pod", "-I", 300, *QUICK_START,
+                      command=["sh", "-c", "echo ready; cat"])
+    run.expect("ready")
+    write(earlier, 2, 11)
+
+    whole = [launch.command(*in_cgroup("slurm/job_7/step_0"), *NOBODY, *workload("write_loop", count),
+                            env=PRELOADED).finish() for count in (1, 2, 3)]
+    contained = launch.command(*in_cgroup(f"kubepods/pod{POD}"), *container.WITH_OWN_LIBRARIES,
+                               *workload("write_loop", 50), env=PRELOADED).finish()
+    # Without the folder, it is found because the kernel sees it open a device.
+    apart = launch.command(*workload("write_loop"), env=PRELOADED | {"VERBSTAT_RUN_DIR": "/absent"})
+    write(apart, 1, 400)
+    run.await_report("interval", after=len(run.reports()) + 1)
+    assert patched_libraries(earlier.pid) == patched_libraries(apart.pid) == set()
+    whole.append(apart.finish())
+    plain = launch.command(*workload("write_loop", 9)).finish()
+    report = run.finish().total()
+
+    for job in whole:
+        books.assert_same(report.only(pid=job.pid), job.books(), books.EVERY_SERIES)
+    assert report.sum("send_wrs", pid=earlier.pid) == 11
+    assert report.by("live", "object", pid=earlier.pid)["qp"] == 2
+    assert report.by("send_wrs", "slurm_job", "pod") == {
+        ("7", "none"): 6, ("none", POD): contained.books().sum("send_wrs"), ("none", "none"): 411}
+    assert [gap["labels"] for gap in report.health["unobserved"] if gap["series"] == "send_wrs"] == [
+        {"pid": str(plain.pid)}]
+    assert (report.sources["uprobe"], report.lost) == ("off", {})
