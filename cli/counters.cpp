@@ -94,6 +94,11 @@ void change_binding(const CountersRequest& request, counters::CounterNetlink& ne
         throw UsageError("unbind takes no word but auto", "give auto, or else --qp N or --set ID");
     if (binds && words.empty()) words.insert("type");
     counters::bind_automatically(netlink, ports, counters::automatic_mask_of(words));
+    if (binds)
+        tell_user(
+            "the kernel agreed, as it does even if the driver has no counter sets; once a program has made a "
+            "QP, "
+            "`verbstat counters` shows whether it was bound");
 }
 
 }  // namespace

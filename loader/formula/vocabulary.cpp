@@ -71,8 +71,12 @@ std::string why_absent(const std::string& series, const Run& run) {
         return series + " is counted by stat, not by func";
     if (run.subject == Subject::counters && !is_of_hardware(series))
         return series + " is counted by stat, not by counters";
+    if (run.subject == Subject::resources && series != "live")
+        return series + " is counted by stat, not by res";
     if (is_of_hardware(series) && !run.has_counters) return "this run has no hardware counters";
     if (series == "port_bytes" && !run.has_port_bytes) return "no port of this run has data counters";
+    if (is_among(series, {"mads", "mad_buffers"}) && !run.machine_wide)
+        return series + " is counted only with -a";
     if (is_among(series, {"call_events", "call_cpu_ns", "call_probe_ns"}) && !measures_calls(run))
         return series + " is counted only by func, or with --by verb";
     if (series == "idle_ns" && !is_among("qp", run.split)) return "idle_ns is measured only with --by qp";

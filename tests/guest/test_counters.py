@@ -216,6 +216,11 @@ def test_binding(launch, vs0):
     second, qps = vs0.hold_qps(launch, 2)
     vs0.count(qps[0], retransmits=2)
     assert assert_sets_agree() == [(qps, [second.pid])]
+    doubt = subprocess.run([VERBSTAT, "counters", "bind", "pid", "-d", "rxe0"], capture_output=True, check=True)
+    assert b"even if the driver has no counter sets" in doubt.stderr
+    assert Report(counters("-j")).health["notes"] == [
+        "rxe0/1 binds new QPs by pid, if its driver has counter sets; it has made none",
+        "vs0/1 binds new QPs by type and pid"]
     counters("unbind", "auto")
     assert modes() == ["qp auto off"] * 2
     for process in (holder, second):

@@ -140,6 +140,27 @@ def test_devices_are_followed(launch, sysfs, folder):
     assert (total.sum("hw_gauge"), total.lost, gaps(total)) == (5, {}, set())
 
 
+def test_a_name_that_is_used_again_merges_no_devices(launch, sysfs, folder):
+    def make_nic0():
+        shutil.copytree(folder / "old", folder / "new")
+        (folder / "new").rename(sysfs.root / "nic0")
+        after_next_reading(run)
+
+    run = watch(launch)
+    (sysfs.root / "nic0").rename(folder / "old")
+    make_nic0()
+    (sysfs.root / "nic0").rename(sysfs.root / "fabric")
+    make_nic0()
+    sysfs.write({RETRIES: 101, RETRIES.replace("nic0", "fabric"): 120})
+    assert stop(run).by("hw", "device", counter="retries") == {"nic0": 1, "fabric": 20}
+
+
+def test_mads_are_not_zero_where_they_are_not_counted(launch):
+    run = launch.command(VERBSTAT, "stat", "--fail-if", "mads > 0", "--", "true")
+    assert run.wait() == 2
+    assert "mads is counted only with -a" in run.stderr
+
+
 def test_stat_has_what_moved_beside_the_verbs(launch, sysfs):
     script = f'echo 130 > {sysfs.root / RETRIES}; exec "$@"'
     run = launch.stat("-M", "r = retries / calls", "-M", "none = idle + hw{counter=retries,port=2}",

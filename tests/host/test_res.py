@@ -36,6 +36,7 @@ def test_gates_set_the_status(launch, words):
     (("-p", "4194304"), "there is no process 4194304"),
     (("qp", "--format", "csv", "-M", "x = live"), "no place for metrics"),
     (("--fail-if", "lvie > 1"), "lvie"),
+    (("--fail-if", "registered_bytes > 1"), "registered_bytes is counted by stat, not by res"),
 ])
 def test_bad_usage(launch, words, message):
     run = launch.table(*words, subcommand="res").finish(2)

@@ -163,7 +163,8 @@ void describe_bindings(const CounterNetlink& netlink, const std::vector<Port>& p
         }
         if (!criteria.empty())
             report.health.notes.push_back(
-                fmt::format("{} binds new QPs by {}", port.name(), fmt::join(criteria, " and ")));
+                fmt::format("{} binds new QPs by {}{}", port.name(), fmt::join(criteria, " and "),
+                            sets.empty() ? ", if its driver has counter sets; it has made none" : ""));
     }
 }
 

@@ -15,10 +15,17 @@ namespace {
 
 // A folder in sysfs keeps its inode when it is renamed, and the number is not used again.
 std::map<uint64_t, std::string> names_by_identity(const std::filesystem::path& sysfs) {
+    constexpr int kMostTries = 3;
     std::map<uint64_t, std::string> found;
-    for (const std::string& name : list_devices(sysfs)) {
-        struct stat status {};
-        if (stat((sysfs / "class/infiniband" / name).c_str(), &status) == 0) found[status.st_ino] = name;
+    // A device that is renamed after it was listed has not gone.
+    for (int tries = 0; tries < kMostTries; ++tries) {
+        const auto names = list_devices(sysfs);
+        found.clear();
+        for (const std::string& name : names) {
+            struct stat status {};
+            if (stat((sysfs / "class/infiniband" / name).c_str(), &status) == 0) found[status.st_ino] = name;
+        }
+        if (found.size() == names.size()) break;
     }
     return found;
 }
@@ -82,13 +89,18 @@ bool Devices::look(bool from_start) {
     return changed || !unknown.empty();
 }
 
+// A label goes by the name of the latest device to have it.
+std::map<std::string, std::string> Devices::names_by_label() const {
+    std::map<std::string, std::string> names;
+    for (const Device& device : all_) names[device.label] = device.name;
+    return names;
+}
+
 void Devices::add(const std::string& name, uint64_t identity, bool from_start) {
-    std::string label = name;
+    const auto names = names_by_label();
+    std::string label = names.contains(name) ? fmt::format("{}#{}", name, all_.size()) : name;
     for (const Device& other : all_) {
-        if (other.label == label && other.name != name) label = fmt::format("{}#{}", name, all_.size());
-    }
-    for (const Device& other : all_) {
-        if (other.name == name) label = other.label;
+        if (other.name == name && names.at(other.label) == name) label = other.label;
     }
     all_.push_back({label, name, std::nullopt, identity, true, from_start});
 }
@@ -109,9 +121,9 @@ std::string Devices::label_of(const std::string& name) const {
 }
 
 void Devices::rename_in(Snapshot& snapshot) const {
-    std::map<std::string, std::string> names;
+    auto names = names_by_label();
+    std::erase_if(names, [](const auto& entry) { return entry.first == entry.second; });
     for (const Device& device : all_) {
-        if (device.label != device.name) names[device.label] = device.name;
         if (!device.former_names.empty())
             snapshot.health.notes.push_back(
                 fmt::format("{} was renamed {}, and its counts go by the new name",

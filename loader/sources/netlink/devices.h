@@ -50,6 +50,7 @@ public:
     void rename_in(Snapshot& snapshot) const;
 
 private:
+    [[nodiscard]] std::map<std::string, std::string> names_by_label() const;
     void add(const std::string& name, uint64_t identity, bool from_start);
     bool look(bool from_start);
 
