@@ -204,6 +204,7 @@ def test_binding(launch, vs0):
     rdma("qp", "bind", "link", "vs0/2", "lqpn", three)
     vs0.count(two, retransmits=6)
     assert "already" in counters("bind", "--qp", one, "-d", "vs0", status=125)
+    assert "management QP" in counters("bind", "--qp", 1, "-d", "rxe0", status=125)
     assert "unbind its sets" in counters("bind", "pid", "-d", "vs0", status=125)
     assert assert_sets_agree() == [([one, two], [holder.pid]), ([three], [holder.pid])]
     assert f"{one}, {two}" in counters("-d", "vs0/2", "retransmits")
@@ -216,7 +217,7 @@ def test_binding(launch, vs0):
     second, qps = vs0.hold_qps(launch, 2)
     vs0.count(qps[0], retransmits=2)
     assert assert_sets_agree() == [(qps, [second.pid])]
-    doubt = subprocess.run([VERBSTAT, "counters", "bind", "pid", "-d", "rxe0"], capture_output=True, check=True)
+    doubt = subprocess.run([VERBSTAT, *"counters bind pid -d rxe0".split()], capture_output=True, check=True)
     assert b"even if the driver has no counter sets" in doubt.stderr
     assert Report(counters("-j")).health["notes"] == [
         "rxe0/1 binds new QPs by pid, if its driver has counter sets; it has made none",

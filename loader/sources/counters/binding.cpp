@@ -117,8 +117,9 @@ uint32_t bind_qps(CounterNetlink& netlink, const std::vector<Port>& ports, const
         for (auto bound = qps.begin(); bound != qp; ++bound) netlink.unbind(port, *bound, set.value_or(0));
         // The kernel has one errno for a driver without sets and a device with none left.
         throw refusal(fmt::format("bind QP {} of {}", *qp, port.name()), error,
-                      is_new ? "its driver has no counter sets, or none left"
-                             : "a set takes the QPs of one port, and of either processes or the kernel");
+                      error == ENOENT ? "it has just been destroyed, or is a management QP"
+                      : is_new        ? "its driver has no counter sets, or none left"
+                               : "a set takes the QPs of one port, and of either processes or the kernel");
     }
     return set.value_or(0);
 }
