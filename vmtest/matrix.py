@@ -25,7 +25,7 @@ class Target:
 # One thread for both CPUs. With two, one can translate code just as the other patches it, and go on running
 # a breakpoint that is gone. Attaching probes then crashes the guest every few runs.
 X86_64 = Arch(machine="x86_64", debian="amd64", qemu="qemu-system-x86_64", board="pc", console="ttyS0",
-              cpus=2, emulation=("-accel", "tcg,thread=single", "-cpu", "max"), cross=False)
+              cpus=2, emulation=("-accel", "tcg,thread=single", "-cpu", "max,-erms,-la57"), cross=False)
 # -icount makes the PMU exact: each instruction takes two cycles of 1 ns. Its count is the whole machine's,
 # so a second CPU's instructions would be added to the first's.
 ARM64 = Arch(machine="aarch64", debian="arm64", qemu="qemu-system-aarch64", board="virt", console="ttyAMA0",
