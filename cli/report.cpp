@@ -8,13 +8,17 @@ int run_report(const ReportRequest& request) {
     metrics.check(replay.run());
     Presenter presenter(request.presentation, metrics);
     // Narrowed to one device, a machine-wide recording has that device's summary.
+    // Narrowed by anything else, it would show zeros for what was left out.
     std::vector<std::string> devices;
+    bool is_whole = true;
     for (const std::string& filter : request.replay.where) {
         if (filter.starts_with("device=")) devices.push_back(filter.substr(filter.find('=') + 1));
+        is_whole = is_whole && (filter.starts_with("device=") || filter.starts_with("port="));
     }
     const bool names_one = devices.size() == 1 && devices[0].find_first_of("*?[") == std::string::npos;
     replay.play([&](Report report) {
         if (names_one && report.run.device.empty()) report.run.device = devices[0];
+        if (!is_whole || (!devices.empty() && report.series.empty())) report.run.device.clear();
         return presenter.show(std::move(report));
     });
     return presenter.status();

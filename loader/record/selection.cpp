@@ -6,6 +6,7 @@
 
 #include "loader/model/catalogue.h"
 #include "loader/model/error.h"
+#include "loader/model/first_few.h"
 #include "loader/model/suggest.h"
 
 namespace verbstat::recording {
@@ -103,15 +104,26 @@ bool Filter::passes(const Labels& labels, bool is_built_in) const {
     return true;
 }
 
+void Filter::note_misses(Report& total) const {
+    for (const auto& [label, globs] : by_label_) {
+        std::set<std::string> values;
+        for (const auto& [id, value] : total.series) {
+            if (id.labels.contains(label)) values.insert(id.labels.at(label));
+        }
+        if (values.empty() && !contains(built_in_labels(total.run), label))
+            total.health.notes.push_back("no series has the label '" + label + "' that --where names");
+        for (const std::string& glob : globs.wanted) {
+            const auto matches = [&](const std::string& value) { return matches_glob(glob, value); };
+            if (!values.empty() && std::ranges::none_of(values, matches))
+                total.health.notes.push_back(fmt::format("a recording's total has no {} '{}', only {}", label,
+                                                         glob, first_few(values, 4)));
+        }
+    }
+}
+
 void Filter::apply(Report& report) const {
     if (by_label_.empty()) return;
-    for (const auto& condition : by_label_) {
-        const std::string& label = condition.first;
-        if (report.type == Report::total && !contains(built_in_labels(report.run), label) &&
-            std::none_of(report.series.begin(), report.series.end(),
-                         [&](const auto& series) { return series.first.labels.contains(label); }))
-            report.health.notes.push_back("no series has the label '" + label + "' that --where names");
-    }
+    if (report.type == Report::total) note_misses(report);
     std::erase_if(report.series, [&](const auto& series) {
         return !passes(series.first.labels, is_built_in(series.first.name));
     });

@@ -24,6 +24,8 @@ private:
     };
     [[nodiscard]] bool passes(const Labels& labels, bool is_built_in) const;
 
+    void note_misses(Report& total) const;
+
     std::map<std::string, Globs> by_label_;
 };
 

@@ -106,15 +106,24 @@ def test_the_summary_of_a_device(launch, folder, vs0):
     run.expect("ready")
     vs0.consume(sends=12, receives=5)
     vs0.consume(sends=2, receives=3, qp="gsi")
+    books = vs0.books()
+    for requests in ({"sends": 1}, {"receives": 1}, {"receives": 1}):
+        vs0.consume_in_vain(qp="gsi", **requests)
     vs0.qp_event("qp_access_err", qps[1])
+    vs0.qp_event("cq_err", qps[1])
     run.finish()
     subprocess.check_call([VERBSTAT, "report", "-i", folder / "run", "-d", "vs0", "-o", folder / "summary"])
-    page, books = (folder / "summary").read_text(), vs0.books()
+    page = (folder / "summary").read_text()
     rows = {title: cells.split() for title, cells in re.findall(r"^  (\w.*?)  +([\d?].*)$", page, re.M)}
     assert rows["requests sent"] == ["?", "14"]
     assert rows["bytes sent"] == ["?", f"{books['send_bytes']:,}"]
     assert rows["receive buffers"] == ["?", "8"]
     assert rows["polls"] == ["?", str(books["poll_cq"])]
     assert rows["requests in flight"] == ["?", "0"]
-    assert (rows["MAD buffers"], rows["live QPs"], rows["live contexts"]) == (["3"], ["3", "0"], ["1"])
+    assert (rows["failed send posts"], rows["failed receive posts"]) == (["?", "1"], ["?", "2"])
+    assert (rows["failed MADs"], rows["MAD buffers"], rows["failed MAD buffers"]) == (["1"], ["5"], ["2"])
+    assert (rows["live QPs"], rows["live contexts"]) == (["3", "0"], ["1"])
+    assert re.search(rf"cq_err on vs0, in \S+ \(pid {holder.pid}\)", page)
     assert re.search(rf"qp_access_err on vs0 QP {qps[1]}, in \S+ \(pid {holder.pid}\)", page)
+    for narrower in (("-d", "typo"), ("--where", "origin=user")):
+        assert "Summary" not in launch.command(VERBSTAT, "report", folder / "run", *narrower).finish().stdout

@@ -142,6 +142,7 @@ class TestReport:
     def test_label_that_only_a_map_could_have(self):
         assert "mr_sizes" not in verbstat("report", "-i", SAMPLE, "--where", "key=1")
         assert "no series has the label 'kye'" in verbstat("report", "-i", SAMPLE, "--where", "kye=1")
+        assert "has no device 'typo'" in verbstat("report", "-i", SAMPLE, "-d", "typo")
 
     def test_output_never_replaces_its_input(self, folder):
         path = variant(folder / "run")

@@ -141,19 +141,28 @@ class Device:
         self._command("event", EVENTS.index(name), port)
 
     def qp_event(self, name, qp):
-        """Calls the QP's event handler. The three fatal events also move it to ERR."""
+        """Calls the QP's event handler, or its CQ's. The three fatal events also move it to ERR."""
         self._command("qp_event", EVENTS.index(name), qp)
 
     def consume(self, sends=0, receives=0, qp="rc"):
         """A kernel consumer makes an "rc" or "gsi" QP, and posts and polls 256-byte requests one by one."""
         self._command("consume", qp, sends, receives)
 
+    def consume_in_vain(self, **requests):
+        """The same, but the driver refuses the first post with ENOMEM."""
+        self._set(None, "refuse_posts", 1)
+        with pytest.raises(OSError, match="Cannot allocate memory"):
+            self.consume(**requests)
+        self._set(None, "refuse_posts", 0)
+
     def books(self):
         """That consumer's totals since the device was added, and the driver's "inner_posts"."""
         return {entry.name: int(entry.read_text()) for entry in (self._knobs / "books").iterdir()}
 
     def _command(self, name, *arguments):
-        CONTROL.write_text(" ".join(map(str, (name, self._label, *arguments))))
+        # A buffered file would repeat a refused command as it closes.
+        with CONTROL.open("wb", buffering=0) as control:
+            control.write(" ".join(map(str, (name, self._label, *arguments))).encode())
 
     def _set(self, port, knob, value):
         (self._knobs / ("" if port is None else str(port)) / knob).write_text(str(value))

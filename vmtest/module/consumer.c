@@ -87,6 +87,7 @@ int vsdev_consume(struct vsdev* dev, const char* arguments) {
 void vsdev_publish_books(struct vsdev* dev) {
     struct dentry* folder = debugfs_create_dir("books", dev->folder);
 
+    debugfs_create_bool("refuse_posts", 0600, dev->folder, &dev->refuse_posts);
 #define PUBLISH(entry) debugfs_create_u64(#entry, 0400, folder, &dev->books.entry)
     PUBLISH(post_send);
     PUBLISH(post_recv);

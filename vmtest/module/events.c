@@ -25,7 +25,11 @@ int vsdev_qp_event(struct vsdev* dev, const char* arguments) {
     if (sscanf(arguments, "%u %u", &type, &number) != 2) return -EINVAL;
     mutex_lock(&dev->lock);
     qp = xa_load(&dev->qps, number);
-    if (qp) {
+    if (qp && type == IB_EVENT_CQ_ERR) {
+        struct ib_event event = {.device = &dev->ib, .element.cq = qp->send_cq, .event = type};
+
+        if (qp->send_cq->event_handler) qp->send_cq->event_handler(&event, qp->send_cq->cq_context);
+    } else if (qp) {
         struct ib_event event = {.device = &dev->ib, .element.qp = qp, .event = type};
 
         if (type == IB_EVENT_QP_FATAL || type == IB_EVENT_QP_REQ_ERR || type == IB_EVENT_QP_ACCESS_ERR)

@@ -42,6 +42,7 @@ struct vsdev {
     struct vsdev_port ports[VSDEV_LAST_PORT + 1];
     u64 hw[VSDEV_DEVICE_COUNTERS];
     struct vsdev_books books;
+    bool refuse_posts;
 
     struct mutex lock;  // guards what follows, and each QP's state and counter
     struct xarray qps, counter_sets;

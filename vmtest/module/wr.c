@@ -10,7 +10,7 @@ static int complete_request(struct ib_cq* ib, const struct ib_wc* wc) {
     bool full;
 
     spin_lock_irqsave(&cq->lock, flags);
-    full = cq->tail - cq->head == VSDEV_CQ_SIZE;
+    full = to_vsdev(ib->device)->refuse_posts || cq->tail - cq->head == VSDEV_CQ_SIZE;
     if (!full) cq->ring[cq->tail++ % VSDEV_CQ_SIZE] = *wc;
     spin_unlock_irqrestore(&cq->lock, flags);
     return full ? -ENOMEM : 0;
@@ -44,7 +44,7 @@ int vsdev_post_send(struct ib_qp* ib, const struct ib_send_wr* wr, const struct 
         const int error = complete_request(ib->send_cq, &wc);
 
         if (error) {
-            *bad = wr;
+            if (bad) *bad = wr;
             return error;
         }
     }
@@ -64,7 +64,7 @@ int vsdev_post_recv(struct ib_qp* ib, const struct ib_recv_wr* wr, const struct 
         const int error = complete_request(ib->recv_cq, &wc);
 
         if (error) {
-            *bad = wr;
+            if (bad) *bad = wr;
             return error;
         }
     }
