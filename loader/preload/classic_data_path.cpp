@@ -90,22 +90,41 @@ template <class Handle, class Request>
     return result;
 }
 
-template <class Handle, class Request>
-[[gnu::always_inline]] inline int post(Queue& queue, Handle* handle, Request* request, Request** bad) {
-    if (request == nullptr || request->next != nullptr || request->num_sge != 1 || !has_list(*request) ||
-        request->sg_list == nullptr) [[unlikely]]
-        return post_chain(queue, handle, request, bad);
-    const uint64_t shape = shape_of(queue, *request, request->sg_list->length);
-    if (kIsSend<Request> && (shape & queue.watched) != 0) [[unlikely]]
-        return post_chain(queue, handle, request, bad);
-    const int result = call_original(queue, handle, request, bad);
-    ++queue.calls->count;
-    if (result == 0) [[likely]] {
+template <class Request>
+[[gnu::noinline]] int count_posted(Queue& queue, uint64_t shape, int result) {
+    if (result == 0) {
         count_request<Request>(queue, shape);
     } else {
         count_failure(queue, result, 1, 0);
     }
     return result;
+}
+
+// One request with one buffer, like the one before it, runs straight through with no jump taken.
+template <class Handle, class Request>
+[[gnu::always_inline]] inline int post_one(Queue& queue, Handle* handle, Request* request, Request** bad) {
+    if (request == nullptr || request->next != nullptr || request->num_sge != 1 ||
+        request->sg_list == nullptr) [[unlikely]]
+        return post_chain(queue, handle, request, bad);
+    if constexpr (kIsSend<Request>) {
+        if (request->opcode >= IBV_WR_LOCAL_INV) [[unlikely]]
+            return post_chain(queue, handle, request, bad);
+    }
+    const uint64_t shape = shape_of(queue, *request, request->sg_list->length);
+    if (kIsSend<Request> && (shape & queue.watched) != 0) [[unlikely]]
+        return post_chain(queue, handle, request, bad);
+    const int result =
+        reinterpret_cast<int (*)(Handle*, Request*, Request**)>(queue.original)(handle, request, bad);
+    ++queue.calls->count;
+    if (result != 0 || (kIsSend<Request> && shape != queue.last_shape)) [[unlikely]]
+        return count_posted<Request>(queue, shape, result);
+    add(queue.last_cell, 1, kIsSend<Request> ? shape >> 16 : shape);
+    return 0;
+}
+
+template <Path path, uint16_t verb, class Handle, class Request>
+void* post_entry() {
+    return quick_entry<path, verb, post_chain<Handle, Request>, post_one<Handle, Request>>();
 }
 
 [[gnu::noinline]] int count_polled(Queue& queue, const ibv_wc* entries, int result) {
@@ -129,6 +148,24 @@ template <class Handle, class Request>
     return 0;
 }
 
+// An empty poll, or one completion like the one before it.
+[[gnu::always_inline]] inline int poll_usually(Queue& queue, ibv_cq* cq, int capacity, ibv_wc* entries) {
+    const int result =
+        reinterpret_cast<int (*)(ibv_cq*, int, ibv_wc*)>(queue.original)(cq, capacity, entries);
+    if (result == 0) {
+        add(queue.calls, 1, 1);
+        return 0;
+    }
+    if (__builtin_expect(result != 1, 0) || __builtin_expect(entries->status != IBV_WC_SUCCESS, 0) ||
+        __builtin_expect(completion_shape(0, entries->opcode, vs_qp(entries->qp_num)) != queue.last_shape,
+                         0) ||
+        __builtin_expect(is_timing(queue.object), 0))
+        return count_polled(queue, entries, result);
+    ++queue.calls->count;
+    add(queue.last_cell, 1, (entries->opcode & IBV_WC_RECV) != 0 ? entries->byte_len : 0);
+    return 1;
+}
+
 template <class Handle, class... Arguments>
 [[gnu::always_inline]] inline int plain_call(Queue& queue, Handle* handle, Arguments... arguments) {
     const int result = call_original(queue, handle, arguments...);
@@ -141,12 +178,12 @@ template <class Handle, class... Arguments>
 
 void wrap_classic_data_path(Context& context) {
     context.wrap(VS_CLASSIC_SLOT(post_send),
-                 entry<Path::send, vs_verb_post_send, post<ibv_qp, ibv_send_wr>>());
+                 post_entry<Path::send, vs_verb_post_send, ibv_qp, ibv_send_wr>());
     context.wrap(VS_CLASSIC_SLOT(post_recv),
-                 entry<Path::recv, vs_verb_post_recv, post<ibv_qp, ibv_recv_wr>>());
+                 post_entry<Path::recv, vs_verb_post_recv, ibv_qp, ibv_recv_wr>());
     context.wrap(VS_CLASSIC_SLOT(post_srq_recv),
-                 entry<Path::srq_recv, vs_verb_post_srq_recv, post<ibv_srq, ibv_recv_wr>>());
-    context.wrap(VS_CLASSIC_SLOT(poll_cq), entry<Path::poll, vs_verb_poll_cq, poll_cq>());
+                 post_entry<Path::srq_recv, vs_verb_post_srq_recv, ibv_srq, ibv_recv_wr>());
+    context.wrap(VS_CLASSIC_SLOT(poll_cq), quick_entry<Path::poll, vs_verb_poll_cq, poll_cq, poll_usually>());
     context.wrap(VS_CLASSIC_SLOT(req_notify_cq),
                  entry<Path::notify, vs_verb_req_notify_cq, plain_call<ibv_cq, int>>());
     context.wrap(
@@ -157,7 +194,7 @@ void wrap_classic_data_path(Context& context) {
 void wrap_work_queue(Object& wq) {
     if (!has_originals(wq)) return;
     wrap_slot(&static_cast<ibv_wq*>(wq.address)->post_recv, wq.originals->front(),
-              entry<Path::wq_recv, vs_verb_post_wq_recv, post<ibv_wq, ibv_recv_wr>>());
+              post_entry<Path::wq_recv, vs_verb_post_wq_recv, ibv_wq, ibv_recv_wr>());
 }
 
 }  // namespace verbstat::preload

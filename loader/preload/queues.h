@@ -53,6 +53,39 @@ void* entry() {
     return reinterpret_cast<void*>(&Entry<path, verb, body, sampled>::call);
 }
 
+// The same, with a `usual` body for the commonest calls, which is tried first and never leaves marks.
+template <Path path, uint16_t verb, auto body, auto usual>
+struct QuickEntry;
+
+template <Path path, uint16_t verb, auto body, class Handle, class... Arguments,
+          int (*usual)(Queue&, Handle*, Arguments...)>
+struct QuickEntry<path, verb, body, usual> {
+    [[gnu::aligned(64)]] static int call(Handle* handle, Arguments... arguments) {
+        Queue* queue = nullptr;
+        if (!this_thread->queues.find_at_once(queue_key(handle, path), queue))
+            return search(handle, arguments...);
+        return go_on(*queue, handle, arguments...);
+    }
+
+    [[gnu::noinline]] static int search(Handle* handle, Arguments... arguments) {
+        Queue* queue = this_thread->queues.find(queue_key(handle, path));
+        if (queue == nullptr) return call_slowly<path, verb, body, true>(handle, arguments...);
+        return go_on(*queue, handle, arguments...);
+    }
+
+    [[gnu::always_inline]] static int go_on(Queue& queue, Handle* handle, Arguments... arguments) {
+        if (__builtin_expect(--queue.until_sample == 0, 0))
+            return call_slowly<path, verb, body, true>(handle, arguments...);
+        return usual(queue, handle, arguments...);
+    }
+};
+
+template <Path path, uint16_t verb, auto body, auto usual>
+void* quick_entry() {
+    return marking ? entry<path, verb, body>()
+                   : reinterpret_cast<void*>(&QuickEntry<path, verb, body, usual>::call);
+}
+
 [[gnu::cold]] int call_queue_marked(const Queue& queue, void* function, void* handle, uintptr_t b = 0,
                                     uintptr_t c = 0);
 
@@ -77,6 +110,10 @@ template <class Handle, class... Arguments>
     return bytes << 16 | 0x8000 | (flags & IBV_SEND_SIGNALED) << 7 | (opcode & 0xff);
 }
 
+[[gnu::always_inline]] inline uint64_t completion_shape(uint32_t status, uint32_t opcode, uint32_t qp) {
+    return uint64_t{qp} << 32 | 0x80000000 | status << 16 | (opcode & 0xff);
+}
+
 [[gnu::noinline]] void choose_send_cell(Queue& queue, uint64_t shape);
 [[gnu::noinline]] void choose_completion_cell(Queue& queue, uint64_t shape);
 
@@ -88,7 +125,7 @@ template <class Handle, class... Arguments>
 // `qp` is a key's QP field. `status` is 0, or VS_NO_LENGTH.
 [[gnu::always_inline]] inline void count_completion(Queue& queue, uint32_t status, uint32_t opcode,
                                                     uint32_t qp, uint32_t bytes, uint64_t wr_id) {
-    const uint64_t shape = uint64_t{qp} << 32 | 0x80000000 | status << 16 | (opcode & 0xff);
+    const uint64_t shape = completion_shape(status, opcode, qp);
     if (shape != queue.last_shape) choose_completion_cell(queue, shape);
     add(queue.last_cell, 1, (opcode & IBV_WC_RECV) != 0 ? bytes : 0);
     if (is_timing(queue.object) && (opcode & IBV_WC_RECV) == 0) [[unlikely]]

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 
+#include "bpf/cells.h"
 #include "loader/preload/system.h"
 
 namespace verbstat::preload {
@@ -16,6 +17,14 @@ public:
     [[gnu::always_inline]] T* find(uint64_t key) const {
         const Slot* slot = search(key);
         return slot != nullptr ? slot->value : nullptr;
+    }
+
+    // Looks only where the key would be if nothing had been in its way.
+    [[gnu::always_inline]] bool find_at_once(uint64_t key, T*& value) const {
+        const Slot& slot = slots_[home(key)];
+        if (__builtin_expect(__atomic_load_n(&slot.key, __ATOMIC_RELAXED) != key, 0)) return false;
+        value = slot.value;
+        return true;
     }
 
     [[nodiscard]] bool has_room_for(size_t count) const { return 2 * (filled_ + count) <= mask_; }
@@ -64,7 +73,9 @@ private:
     static void keep(T* /*value*/) {}
 
     [[nodiscard, gnu::always_inline]] size_t home(uint64_t key) const {
-        return ((key ^ key >> 32) * 0x9e3779b97f4a7c15ULL >> 40) & mask_;
+        // Only a cell's key differs in its high bits.
+        if constexpr (std::is_same_v<T, vs_cell>) key ^= key >> 32;
+        return (key * 0x9e3779b97f4a7c15ULL >> 40) & mask_;
     }
 
     [[nodiscard, gnu::always_inline]] Slot* search(uint64_t key) const {
