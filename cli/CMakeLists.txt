@@ -2,13 +2,14 @@
 add_library(verbstat_render STATIC
   render/checkup_table.cpp render/csv.cpp render/custom_table.cpp render/diff_csv.cpp render/diff_table.cpp
   render/event_table.cpp render/findings_text.cpp render/grid.cpp render/health_text.cpp render/json.cpp
-  render/listing_table.cpp render/metric_table.cpp render/row_labels.cpp render/section_table.cpp
+  render/listing_table.cpp render/metric_table.cpp render/prometheus.cpp render/prometheus_health.cpp
+  render/prometheus_text.cpp render/row_labels.cpp render/section_table.cpp
   render/sections.cpp render/counter_table.cpp render/device_summary.cpp render/resource_csv.cpp render/resource_table.cpp
   render/spread_table.cpp render/table.cpp render/text.cpp)
 target_link_libraries(verbstat_render PUBLIC verbstat_model PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 add_library(verbstat_commands STATIC
-  diff.cpp doctor.cpp list.cpp output.cpp presenter.cpp record.cpp report.cpp script.cpp
+  diff.cpp doctor.cpp list.cpp output.cpp presenter.cpp record.cpp replaced_file.cpp report.cpp script.cpp
   counters.cpp counters_show.cpp res.cpp script_python.cpp stat.cpp)
 include(script.cmake)
 target_link_libraries(verbstat_commands

@@ -48,6 +48,8 @@ counters::PortList named_counters(const CountersRequest& request) {
 int list_optional_counters(const CountersRequest& request, const counters::CounterNetlink& netlink,
                            const std::vector<counters::Port>& ports) {
     const bool only_enabled = request.action == "enabled";
+    if (request.presentation.format == Format::prometheus)
+        throw UsageError("a list of names has no form for Prometheus", "use -j, or `verbstat counters show`");
     if (request.presentation.format == Format::table) {
         const counters::PortList list = counters::list_optional(netlink, ports, only_enabled);
         open_output(request.presentation).write(counters::format_port_list(request.action, list));

@@ -39,6 +39,8 @@ std::vector<MetricDefinition> metrics_of_both(const Replay& before, const Replay
 
 int run_diff(const DiffRequest& request) {
     const Presentation& presentation = request.presentation;
+    if (presentation.format == Format::prometheus)
+        throw UsageError("a comparison has no form for Prometheus", "use --format table, json or csv");
     if (request.replay.inputs == std::vector<std::string>{"-", "-"})
         throw UsageError("the standard input is named twice");
     Replay first(options_for(request.replay, 0));

@@ -78,6 +78,10 @@ bool Output::wants_colour() const {
 }
 
 bool Output::write(const std::string& text) {
+    if (replaced_) {
+        replaced_->replace(text);
+        return true;
+    }
     const auto fail = [&](int error) {
         return Error(
             describe_errno("write the report" + (path_.empty() ? "" : " to '" + path_ + "'"), error));

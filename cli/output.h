@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/replaced_file.h"
 #include "loader/host/fd.h"
 
 namespace verbstat {
@@ -26,17 +27,21 @@ public:
     // Opens the file now, so that a bad one fails before anything has started. What it holds is kept until
     // there is a report to replace it with.
     explicit Output(const std::string& path);
+    // Each write takes the place of the last.
+    explicit Output(ReplacedFile file) : replaced_(std::move(file)), descriptor_(-1) {}
     Output(const Output&) = delete;
     Output& operator=(const Output&) = delete;
     ~Output();
 
     [[nodiscard]] bool wants_colour() const;
+    [[nodiscard]] bool replaces() const { return replaced_.has_value(); }
     // False if the reader has gone away.
     bool write(const std::string& text);
 
 private:
     std::string path_;
     Fd file_;
+    std::optional<ReplacedFile> replaced_;
     int descriptor_;
     bool created_ = false;
     bool written_ = false;

@@ -5,6 +5,7 @@
 #include "cli/exit_status.h"
 #include "cli/render/csv.h"
 #include "cli/render/json.h"
+#include "cli/render/prometheus.h"
 #include "cli/render/table.h"
 #include "loader/host/machine.h"
 #include "loader/model/suggest.h"
@@ -20,6 +21,9 @@ Output open_output(const Presentation& presentation, int standard) {
     for (const std::string& file : presentation.metrics.files) {
         if (std::error_code absent; std::filesystem::equivalent(file, path, absent))
             throw UsageError("'" + path + "' is the metric file", "give -o another file");
+    }
+    if (presentation.format == Format::prometheus) {
+        if (auto file = ReplacedFile::at(path)) return Output(std::move(*file));
     }
     return Output(path);
 }
@@ -56,15 +60,41 @@ bool Presenter::show(Report report) {
     std::optional<Report> total;
     if (report.type == Report::total)
         total = presentation_.metrics.gates.empty() ? Report{{.health = report.health}} : report;
-    metrics_.apply(report);
-    keep_series(presentation_.series, report);
-    const Format format = presentation_.format;
-    const bool read = output_.write(format == Format::table  ? render_table(report, output_.wants_colour())
-                                    : format == Format::json ? render_json(report)
-                                                             : render_csv(report, !begun_));
+    const bool read = presentation_.format == Format::prometheus ? write_page(std::move(report))
+                                                                 : write_report(std::move(report));
     begun_ = true;
     if (total) status_ = judge(presentation_, metrics_, *total);
     return read;
+}
+
+bool Presenter::write_report(Report report) {
+    metrics_.apply(report);
+    keep_series(presentation_.series, report);
+    const Format format = presentation_.format;
+    return output_.write(format == Format::table  ? render_table(report, output_.wants_colour())
+                         : format == Format::json ? render_json(report)
+                                                  : render_csv(report, !begun_));
+}
+
+bool Presenter::write_page(Report report) {
+    if (report.type == Report::interval) {
+        // Two pages in a row are not a page.
+        if (!output_.replaces()) {
+            if (!begun_)
+                tell_user("only the total is written; for a page at each interval, give -o a regular file");
+            return true;
+        }
+        if (so_far_) {
+            for (const auto& [id, value] : so_far_->series) {
+                if (value.kind == Kind::counter || value.kind == Kind::histogram) report.series[id] += value;
+            }
+            report.elapsed += report.start - so_far_->start;
+            report.start = so_far_->start;
+        }
+        so_far_ = report;
+    }
+    metrics_.apply(report);
+    return output_.write(render_prometheus(report, {presentation_.series, {}, metrics_.definitions()}));
 }
 
 int Presenter::status() const { return status_ ? *status_ : judge_unfinished(presentation_); }

@@ -6,7 +6,7 @@
 
 namespace verbstat {
 
-enum class Format { table, json, csv };
+enum class Format { table, json, csv, prometheus };
 
 struct Presentation {
     Format format = Format::table;
@@ -39,10 +39,14 @@ public:
     [[nodiscard]] int status() const;
 
 private:
+    bool write_report(Report report);
+    bool write_page(Report report);
+
     Presentation presentation_;
     Metrics metrics_;
     Output output_;
     bool begun_ = false;
+    std::optional<Report> so_far_;  // the sum of the intervals
     std::optional<int> status_;
 };
 

@@ -9,7 +9,7 @@ namespace verbstat {
 
 inline void add_format_options(CLI::App& app, Format& format, bool has_series) {
     Choices<Format> formats{{"table", Format::table}, {"json", Format::json}};
-    if (has_series) formats.emplace_back("csv", Format::csv);
+    if (has_series) formats.insert(formats.end(), {{"csv", Format::csv}, {"prometheus", Format::prometheus}});
     auto* named = add_choice(app, "--format", format, formats, "The report's format");
     app.add_flag_callback(
            "-j,--json", [&format] { format = Format::json; }, "The same as --format json")
@@ -30,10 +30,14 @@ inline void add_outcome_options(CLI::App& app, Presentation& presentation) {
     add_text(app, "-o,--output", presentation.output, "FILE", "Write to a file; %h host, %p PID, %r rank");
 }
 
-inline void add_presentation_options(CLI::App& app, Presentation& presentation) {
-    add_format_options(app, presentation.format, true);
+inline void add_series_option(CLI::App& app, Presentation& presentation) {
     add_list(app, "--series", "GLOB,...", "Show only the series of these names",
              [&presentation](const std::string& glob) { presentation.series.push_back(glob); });
+}
+
+inline void add_presentation_options(CLI::App& app, Presentation& presentation) {
+    add_format_options(app, presentation.format, true);
+    add_series_option(app, presentation);
     add_outcome_options(app, presentation);
 }
 

@@ -8,6 +8,9 @@ namespace verbstat {
 
 struct ServeRequest {
     SessionOptions session;
+    Presentation presentation{.format = Format::prometheus};
+    std::string listen;  // empty to write a file alone
+    std::chrono::seconds timeout{30};
 
     // The words that no option took.
     void set_words(std::vector<std::string> words);

@@ -1,13 +1,50 @@
 // The options of `verbstat serve`.
 #pragma once
 
+#include "cli/report_options.h"
 #include "cli/run_options.h"
 #include "cli/serve.h"
 
 namespace verbstat {
 
-inline CLI::App& add_serve(CLI::App& parent, ServeRequest& /*request*/) {
-    CLI::App& app = *parent.add_subcommand("serve", "");
+inline CLI::App& add_serve(CLI::App& parent, ServeRequest& request) {
+    CLI::App& app =
+        *parent.add_subcommand("serve", "Export the machine's counts to Prometheus, until stopped");
+    app.footer(
+        "Serves /metrics, /metrics?by=none and /healthz. With -o and no --listen, it only rewrites the "
+        "file.\n"
+        "Jobs started with LD_PRELOAD=libverbstat.so are found. Metrics cover the time since the start.");
+    SessionOptions& session = request.session;
+    add_text(app, "--listen", request.listen, "HOST:PORT",
+             "Where to listen (127.0.0.1:9745); port 0 picks one");
+    add_each(app, "--timeout", "SECONDS", "The longest that a request, or a reading, may take (30)",
+             [&request](const std::string& word) {
+                 request.timeout = std::chrono::seconds(number_in("--timeout", word, 1, 3600));
+             });
+    add_choice(app, "--format", request.presentation.format, {{"prometheus", Format::prometheus}},
+               "The only format");
+    add_text(app, "-o,--output", request.presentation.output, "FILE",
+             "Keep the page in this file, for node_exporter");
+    add_time(app, "-I,--interval", session.interval, "MS", 1, "Rewrite the file at this interval (5000)");
+    const Choices<bool Grouping::*> labels{
+        {"process", &Grouping::process}, {"qp", &Grouping::qp},         {"job", &Grouping::job},
+        {"pod", &Grouping::pod},         {"cgroup", &Grouping::cgroup}, {"consumer", &Grouping::consumer}};
+    add_list(app, "--by", "LABEL,...", "Split by " + names_of(labels, ", "),
+             [&session, labels](const std::string& word) {
+                 session.grouping.*choose("--by", word, labels) = true;
+             });
+    add_time(app, "--expire", session.expiry, "SECONDS", 0, "How long an ended process keeps its rows (60)");
+    add_series_option(app, request.presentation);
+    add_metric_options(app, request.presentation.metrics);
+    add_targets(app, session);
+    add_verb_options(app, session);
+    add_texts(app, "-e,--event", session.events, "EVENT,...", "Count these events, in perf's syntax");
+    add_choice(app, "--attach", session.mechanism,
+               {{"auto", Mechanism::automatic}, {"fentry", Mechanism::fentry}, {"kprobe", Mechanism::kprobe}},
+               "How kernel functions are probed");
+    add_texts(app, "--bpf", session.bpf_objects, "FILE.o",
+              "Load this BPF object, and export its per-CPU maps");
+    add_limit(app, "--max-rows", session.limits.rows, VS_MAX_ROWS, "Processes, and QPs, told apart");
     return *app.allow_extras();
 }
 

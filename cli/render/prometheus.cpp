@@ -1,0 +1,184 @@
+#include "cli/render/prometheus.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/render/prometheus_health.h"
+#include "loader/model/catalogue.h"
+#include "loader/model/suggest.h"
+
+namespace verbstat {
+namespace prometheus {
+namespace {
+
+constexpr double kNsPerSecond = 1e9;
+
+// Names that come from no series, and that a user's must keep clear of.
+constexpr std::array kOwnFamilies{"errors_total",
+                                  "qps_in_error",
+                                  "conditions",
+                                  "lost_total",
+                                  "unobserved",
+                                  "source",
+                                  "start_time_seconds",
+                                  "elapsed_seconds",
+                                  "process_cpu_seconds_total",
+                                  "process_resident_memory_bytes",
+                                  "scrape_duration_seconds",
+                                  "build_info"};
+
+struct EventPart {
+    const char* suffix;
+    uint64_t EventCount::*field;
+    bool is_time;
+    const char* help;
+};
+constexpr std::array kEventParts{
+    EventPart{"_raw_total", &EventCount::raw, false, "an event's count before any scaling"},
+    EventPart{"_enabled_seconds_total", &EventCount::enabled_ns, true, "how long an event was wanted"},
+    EventPart{"_running_seconds_total", &EventCount::running_ns, true, "how long an event was counted"}};
+
+// Powers of two are edges of every histogram. Past `fine`, every other one is enough.
+std::vector<Page::Edge> edges_between(int first, int fine, int last, double per_unit) {
+    std::vector<Page::Edge> edges;
+    for (int power = first; power <= last; power += power < fine ? 1 : 2) {
+        const uint64_t edge = uint64_t{1} << power;
+        edges.push_back({edge, fmt::to_string(static_cast<double>(edge) / per_unit)});
+    }
+    return edges;
+}
+
+std::string family_name(const KnownSeries& known) {
+    std::string name(known.name);
+    if (name.ends_with("_ns")) name.replace(name.size() - 2, 2, "seconds");
+    if (name == "send_size") name += "_bytes";
+    // promtool refuses a name that holds its own type.
+    if (name == "hw_gauge") name = "hw_level";
+    return known.kind == Kind::counter ? name + "_total" : name;
+}
+
+void add_rows(Page& page, SeriesRange rows, bool is_time) {
+    static const auto kTimeEdges = edges_between(6, 20, 34, kNsPerSecond);
+    static const auto kSizeEdges = edges_between(3, 16, 30, 1);
+    for (const auto& [id, value] : rows) {
+        if (value.kind == Kind::histogram) {
+            page.histogram(id.labels, value.histogram, is_time ? kTimeEdges : kSizeEdges,
+                           is_time ? kNsPerSecond : 1);
+        } else if (value.kind == Kind::metric) {
+            if (value.ratio) page.real_sample(id.labels, *value.ratio);
+        } else if (value.event) {
+            if (const auto net = value.event->net()) page.sample(id.labels, *net);
+        } else if (is_time) {
+            page.real_sample(id.labels, static_cast<double>(value.number) / kNsPerSecond);
+        } else {
+            page.sample(id.labels, value.number);
+        }
+    }
+}
+
+void add_event_parts(Page& page, const std::string& name, SeriesRange rows) {
+    for (const EventPart& part : kEventParts) {
+        page.family("verbstat_" + name + part.suffix, Kind::counter, part.help);
+        for (const auto& [id, value] : rows) {
+            if (!value.event) continue;
+            const uint64_t number = *value.event.*part.field;
+            part.is_time ? page.real_sample(id.labels, static_cast<double>(number) / kNsPerSecond)
+                         : page.sample(id.labels, number);
+        }
+    }
+}
+
+bool is_wanted(const PageOptions& options, const std::string& name) {
+    return options.series.empty() || std::ranges::any_of(options.series, [&](const std::string& glob) {
+               return matches_glob(glob, name);
+           });
+}
+
+std::set<std::string> names_in_use() {
+    std::set<std::string> names(kOwnFamilies.begin(), kOwnFamilies.end());
+    for (const KnownSeries& known : kKnownSeries) {
+        names.insert(family_name(known));
+        if (!is_of_perf_events(known.name)) continue;
+        for (const EventPart& part : kEventParts) names.insert(std::string(known.name) + part.suffix);
+    }
+    return names;
+}
+
+std::string help_of(const std::string& name, const Value& value, const PageOptions& options) {
+    if (value.kind != Kind::metric) return "the BPF map " + name;
+    const auto known = std::ranges::find(options.metrics, name, &MetricDefinition::name);
+    const std::string& meaning = known == options.metrics.end() ? name
+                                 : known->description.empty()   ? known->formula
+                                                                : known->description;
+    return meaning + (value.unit.empty() ? "" : ", in " + value.unit) + ", since counting began";
+}
+
+// Users' metrics and maps.
+void add_other_series(Page& page, const Report& report, const PageOptions& options) {
+    std::vector<SeriesRange> families;
+    for (auto next = report.series.begin(); next != report.series.end();) {
+        const SeriesRange rows = series_named(report.series, next->first.name);
+        if (!is_built_in(next->first.name)) families.push_back(rows);
+        next = rows.last;
+    }
+    // A name that needs no change has the first claim to itself.
+    std::ranges::stable_partition(families, [](const SeriesRange& rows) {
+        return identifier(rows.first->first.name) == rows.first->first.name;
+    });
+    std::set<std::string> taken = names_in_use();
+    for (const SeriesRange& rows : families) {
+        const auto& [id, value] = *rows.first;
+        std::string stem = identifier(id.name);
+        const std::string suffix = value.kind == Kind::counter ? "_total" : "";
+        for (const char* of_another_type : {"_total", "_count", "_sum", "_bucket"}) {
+            if (suffix.empty() && ("_" + stem).ends_with(of_another_type)) stem += "_value";
+        }
+        std::string name = stem + suffix;
+        for (int number = 2; !taken.insert(name).second; ++number)
+            name = fmt::format("{}_{}{}", stem, number, suffix);
+        if (!is_wanted(options, id.name)) continue;
+        page.family("verbstat_" + name, value.kind, help_of(id.name, value, options));
+        add_rows(page, rows, false);
+    }
+}
+
+}  // namespace
+}  // namespace prometheus
+
+std::string render_prometheus(const Report& report, const PageOptions& options) {
+    using namespace prometheus;
+    Page page;
+    const std::set<std::string> devices = devices_of(report, options);
+    const SeriesSet zeros = absent_errors(report, devices);
+    for (const KnownSeries& known : kKnownSeries) {
+        const std::string name(known.name);
+        if (!is_wanted(options, name)) continue;
+        const SeriesRange rows = series_named(report.series, name);
+        page.family("verbstat_" + family_name(known), known.kind, known.meaning);
+        add_rows(page, rows, name.ends_with("_ns"));
+        add_rows(page, series_named(zeros, name), false);
+        if (is_of_perf_events(name)) add_event_parts(page, name, rows);
+    }
+    add_other_series(page, report, options);
+    add_health(page, report, devices);
+    return page.take();
+}
+
+std::string render_prometheus(const OwnCost& cost) {
+    prometheus::Page page;
+    // With a prefix, since node_exporter refuses a file that repeats its own process_ names.
+    page.family("verbstat_process_cpu_seconds_total", Kind::counter,
+                "the exporter's CPU time, without its probes'");
+    page.real_sample({}, cost.cpu_seconds);
+    page.family("verbstat_process_resident_memory_bytes", Kind::gauge, "the exporter's resident memory");
+    page.sample({}, cost.resident_bytes);
+    page.family("verbstat_scrape_duration_seconds", Kind::gauge,
+                "how long this page took to read and to make");
+    page.real_sample({}, cost.reading_seconds);
+    page.family("verbstat_build_info", Kind::gauge, "the exporter's version");
+    page.sample({{"version", cost.version}}, 1);
+    return page.take();
+}
+
+}  // namespace verbstat

@@ -1,0 +1,178 @@
+#include "cli/render/prometheus_health.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "bpf/cells.h"
+#include "loader/model/names.h"
+
+namespace verbstat::prometheus {
+namespace {
+
+#define LOSS_NAME(name) #name,
+constexpr std::array kLossesOfCells{VS_LOSSES(LOSS_NAME)};
+#undef LOSS_NAME
+constexpr std::array kOtherLosses{"counter_resets", "cut_listings", "cut_maps",
+                                  "cut_recording",  "late_cpus",    "late_readings"};
+
+constexpr auto kBadCmEvents = std::to_array<std::string_view>(
+    {"addr_error", "route_error", "connect_error", "unreachable", "rejected", "multicast_error"});
+constexpr auto kBadAsyncEvents =
+    std::to_array<std::string_view>({"cq_err", "qp_fatal", "qp_req_err", "qp_access_err", "path_mig_err",
+                                     "device_fatal", "port_err", "srq_err", "wq_fatal"});
+constexpr uint32_t kCompletionStatuses = 24;
+// Of connection events that come before an address is resolved.
+constexpr const char* kNoDevice = "none";
+
+const std::string& label_or_empty(const Labels& labels, const std::string& name) {
+    static const std::string kEmpty;
+    const auto found = labels.find(name);
+    return found != labels.end() ? found->second : kEmpty;
+}
+
+bool is_among(std::span<const std::string_view> names, std::string_view name) {
+    return std::ranges::find(names, name) != names.end();
+}
+
+bool is_wholly_unobserved(const Health& health, const SeriesId& id) {
+    return std::ranges::any_of(health.unobserved, [&](const Unobserved& gap) {
+        return gap.series == id.name && std::ranges::includes(id.labels, gap.labels);
+    });
+}
+
+void add_counts(Page& page, const std::map<Labels, uint64_t>& counts) {
+    for (const auto& [labels, count] : counts) page.sample(labels, count);
+}
+
+// No page could hold every verb with every errno at zero, so these sums are what catches a first failure.
+void add_error_sums(Page& page, const Report& report, const std::set<std::string>& devices) {
+    std::map<Labels, uint64_t> sums{{{{"device", kNoDevice}, {"kind", "cm_event"}}, 0}};
+    const auto add = [&](const char* series, const char* kind, const char* label, const auto& is_error) {
+        for (const std::string& device : devices) sums[{{"device", device}, {"kind", kind}}];
+        for (const auto& [id, value] : series_named(report.series, series)) {
+            if (is_error(label_or_empty(id.labels, label)))
+                sums[{{"device", label_or_empty(id.labels, "device")}, {"kind", kind}}] += value.number;
+        }
+    };
+    using Text = const std::string&;
+    add("failures", "call", "errno", [](Text) { return true; });
+    add("completions", "completion", "status",
+        [](Text status) { return status != "success" && status != "wr_flush_err"; });
+    add("completions", "flush", "status", [](Text status) { return status == "wr_flush_err"; });
+    add("cm_events", "cm_event", "event", [](Text event) { return is_among(kBadCmEvents, event); });
+    add("async_events", "async_event", "event", [](Text event) { return is_among(kBadAsyncEvents, event); });
+    add("mads", "mad", "result", [](Text result) { return result != "success"; });
+    page.family("verbstat_errors_total", Kind::counter,
+                "errors that were seen, by device and kind; never split");
+    add_counts(page, sums);
+}
+
+void add_qps_in_error(Page& page, const Report& report, const std::set<std::string>& devices) {
+    std::map<Labels, uint64_t> counts;
+    for (const std::string& device : devices) {
+        const Labels labels{{"device", device}};
+        if (!is_wholly_unobserved(report.health, {"qps", labels})) counts[labels];
+    }
+    for (const auto& [id, value] : series_named(report.series, "qps")) {
+        const std::string& state = label_or_empty(id.labels, "state");
+        if (state == "err" || state == "sqe")
+            counts[{{"device", label_or_empty(id.labels, "device")}}] += value.number;
+    }
+    page.family("verbstat_qps_in_error", Kind::gauge, "open QPs in the state err or sqe; never split");
+    add_counts(page, counts);
+}
+
+void add_conditions(Page& page, const Report& report) {
+    std::map<Labels, uint64_t> counts;
+    for (const Finding& finding : report.errors) {
+        if (!finding.standing) continue;
+        Labels labels{{"what", finding.what}};
+        if (const auto device = finding.labels.find("device"); device != finding.labels.end())
+            labels.insert(*device);
+        ++counts[labels];
+    }
+    page.family("verbstat_conditions", Kind::gauge, "QPs or processes in a state that needs attention");
+    add_counts(page, counts);
+}
+
+void add_coverage(Page& page, const Health& health) {
+    std::map<std::string, uint64_t> lost = health.lost;
+    for (const char* cause : kLossesOfCells) lost[cause];
+    for (const char* cause : kOtherLosses) lost[cause];
+    page.family("verbstat_lost_total", Kind::counter, "a lower bound on what could not be counted");
+    for (const auto& [cause, count] : lost) page.sample({{"cause", cause}}, count);
+
+    std::map<Labels, uint64_t> gaps;
+    for (const Unobserved& gap : health.unobserved) {
+        Labels labels{{"series", gap.series}};
+        for (const char* name : {"device", "origin"}) {
+            if (const auto label = gap.labels.find(name); label != gap.labels.end()) labels.insert(*label);
+        }
+        ++gaps[labels];
+    }
+    page.family("verbstat_unobserved", Kind::gauge, "parts of a series whose absence does not mean zero");
+    add_counts(page, gaps);
+
+    std::map<Labels, uint64_t> states;
+    for (const SourceState& source : health.sources) {
+        constexpr std::array kStates{"on", "off", "unavailable"};
+        for (size_t state = 0; state < kStates.size(); ++state)
+            states[{{"source", source.name}, {"state", kStates.at(state)}}] += state == source.state ? 1 : 0;
+    }
+    page.family("verbstat_source", Kind::gauge, "1 for the state that a source is in");
+    add_counts(page, states);
+}
+
+}  // namespace
+
+std::set<std::string> devices_of(const Report& report, const PageOptions& options) {
+    std::set<std::string> devices = options.devices;
+    for (const auto& [id, value] : report.series) {
+        const std::string& device = label_or_empty(id.labels, "device");
+        if (!device.empty() && device != kNoDevice) devices.insert(device);
+    }
+    return devices;
+}
+
+SeriesSet absent_errors(const Report& report, const std::set<std::string>& devices) {
+    SeriesSet zeros;
+    if (report.run.subject != Subject::verbs) return zeros;
+    // Gaps of single processes may be many, and cover none of these.
+    Health broad;
+    std::ranges::copy_if(report.health.unobserved, std::back_inserter(broad.unobserved),
+                         [](const Unobserved& gap) { return !gap.labels.contains("pid"); });
+    for (const std::string& device : devices) {
+        for (const std::string origin : {"user", "kernel"}) {
+            if (origin == "kernel" && !report.run.machine_wide) continue;
+            const auto add = [&](const char* name, Labels labels) {
+                labels.insert({{"device", device}, {"origin", origin}});
+                SeriesId id{name, std::move(labels)};
+                if (!report.series.contains(id) && !is_wholly_unobserved(broad, id)) zeros[std::move(id)];
+            };
+            add("failures", {});
+            for (uint32_t status = 1; status < kCompletionStatuses; ++status)
+                add("completions", {{"opcode", "unknown"}, {"status", names::completion_status(status)}});
+            for (const std::string_view event : kBadCmEvents)
+                add("cm_events", {{"event", std::string(event)}});
+            for (const std::string_view event : kBadAsyncEvents)
+                add("async_events", {{"event", std::string(event)}});
+        }
+    }
+    return zeros;
+}
+
+void add_health(Page& page, const Report& report, const std::set<std::string>& devices) {
+    const Subject subject = report.run.subject;
+    if (subject == Subject::verbs) add_error_sums(page, report, devices);
+    if (subject == Subject::verbs || (subject == Subject::resources && !report.resources))
+        add_qps_in_error(page, report, devices);
+    add_conditions(page, report);
+    add_coverage(page, report.health);
+    page.family("verbstat_start_time_seconds", Kind::gauge, "when counting began, since the Unix epoch");
+    page.real_sample({}, std::chrono::duration<double>(report.start.time_since_epoch()).count());
+    page.family("verbstat_elapsed_seconds", Kind::gauge, "the time that the counters and metrics cover");
+    page.real_sample({}, std::chrono::duration<double>(report.elapsed).count());
+}
+
+}  // namespace verbstat::prometheus

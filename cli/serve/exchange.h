@@ -1,0 +1,53 @@
+// Where the thread that answers requests meets the one that collects. Neither ever waits for the other.
+#pragma once
+
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "loader/host/fd.h"
+
+namespace verbstat::serve {
+
+enum class View { split, unsplit };
+
+// One reading's pages. An order is the same, with the pages still to be made.
+using Pages = std::map<View, std::shared_ptr<const std::string>>;
+
+// Holds one item at a time, and is readable while it does.
+class Mailbox {
+public:
+    [[nodiscard]] int fd() const { return bell_.get(); }
+
+    void put(Pages pages) {
+        const std::lock_guard lock(mutex_);
+        pages_ = std::move(pages);
+        eventfd_write(fd(), 1);
+    }
+
+    Pages take() {
+        const std::lock_guard lock(mutex_);
+        eventfd_t rings = 0;
+        eventfd_read(fd(), &rings);
+        return std::exchange(pages_, {});
+    }
+
+private:
+    Fd bell_ = Fd::from(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "make an eventfd");
+    std::mutex mutex_;
+    Pages pages_;
+};
+
+struct Exchange {
+    using Clock = std::chrono::steady_clock;
+
+    Mailbox orders;
+    Mailbox deliveries;
+    std::atomic<Clock::time_point> heartbeat = Clock::now();  // the collector's
+};
+
+}  // namespace verbstat::serve

@@ -1,0 +1,148 @@
+#include "cli/serve/http.h"
+
+#include <event2/buffer.h>
+#include <fcntl.h>
+
+namespace verbstat::serve {
+namespace {
+
+using Body = std::shared_ptr<const std::string>;
+
+constexpr ev_ssize_t kMostHeaderBytes = 16384;
+constexpr ev_ssize_t kMostBodyBytes = 1024;
+constexpr size_t kMostWaitingScrapes = 256;
+
+template <class T>
+Owned<T> own(T* made, void (*release)(T*)) {
+    if (made == nullptr) throw Error(describe_errno("start the HTTP server", errno));
+    return {made, release};
+}
+
+void send_body(evhttp_request* request, int status, const char* type, const Body& body) {
+    evkeyvalq* headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", type);
+    evhttp_add_header(headers, "Content-Length", std::to_string(body->size()).c_str());
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    // With one request on each connection, a limit on its age is one on the request's.
+    evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
+    evhttp_add_header(evhttp_request_get_input_headers(request), "Connection", "close");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD) {
+        const auto release = [](const void*, size_t, void* held) { delete static_cast<Body*>(held); };
+        auto* held = new Body(body);
+        if (evbuffer_add_reference(evhttp_request_get_output_buffer(request), body->data(), body->size(),
+                                   release, held) != 0)
+            delete held;
+    }
+    evhttp_send_reply(request, status, nullptr, nullptr);
+}
+
+void send_line(evhttp_request* request, int status, const std::string& line) {
+    send_body(request, status, "text/plain; charset=utf-8", std::make_shared<const std::string>(line + '\n'));
+}
+
+// Null once the client has gone.
+const bufferevent* channel_of(evhttp_request* request) {
+    evhttp_connection* connection = evhttp_request_get_connection(request);
+    return connection != nullptr ? evhttp_connection_get_bufferevent(connection) : nullptr;
+}
+
+}  // namespace
+
+HttpServer::HttpServer(const Fd& listener, Exchange& exchange, std::chrono::nanoseconds timeout)
+    : exchange_(exchange),
+      timeout_(timeout),
+      base_(own(event_base_new(), event_base_free)),
+      clients_(base_.get(), timeout),
+      http_(own(evhttp_new(base_.get()), evhttp_free)),
+      on_delivery_(watch(exchange.deliveries.fd(),
+                         [](int, short, void* self) { static_cast<HttpServer*>(self)->deliver(); })),
+      on_stop_(watch(stop_.get(), [](int, short, void* self) {
+          event_base_loopbreak(static_cast<HttpServer*>(self)->base_.get());
+      })) {
+    // Clients must not be able to fill the log.
+    event_set_log_callback([](int, const char*) {});
+    evhttp* http = http_.get();
+    evhttp_set_max_headers_size(http, kMostHeaderBytes);
+    evhttp_set_max_body_size(http, kMostBodyBytes);
+    evhttp_set_timeout(http, static_cast<int>(std::chrono::ceil<std::chrono::seconds>(timeout).count()));
+    // libevent would answer the others with 501.
+    evhttp_set_allowed_methods(http, UINT16_MAX);
+    evhttp_set_bevcb(
+        http, [](event_base*, void* clients) { return static_cast<Clients*>(clients)->admit(); }, &clients_);
+    evhttp_set_gencb(
+        http, [](evhttp_request* request, void* self) { static_cast<HttpServer*>(self)->route(request); },
+        this);
+    // It closes the descriptor that it is given.
+    if (evhttp_accept_socket(http, fcntl(listener.get(), F_DUPFD_CLOEXEC, 0)) != 0)
+        throw Error(describe_errno("start the HTTP server", errno));
+    thread_ = std::thread([this] { event_base_dispatch(base_.get()); });
+}
+
+HttpServer::~HttpServer() {
+    eventfd_write(stop_.get(), 1);
+    thread_.join();
+    // A request whose client has gone is freed only by its answer.
+    for (const auto* scrapes : {&ordered_, &waiting_}) {
+        for (const Scrape& scrape : *scrapes)
+            send_line(scrape.request, HTTP_SERVUNAVAIL, "verbstat is stopping");
+    }
+}
+
+Owned<event> HttpServer::watch(int fd, event_callback_fn callback) {
+    Owned<event> watcher = own(event_new(base_.get(), fd, EV_READ | EV_PERSIST, callback, this), event_free);
+    event_add(watcher.get(), nullptr);
+    return watcher;
+}
+
+void HttpServer::route(evhttp_request* request) {
+    clients_.note_request(channel_of(request));
+    const evhttp_uri* uri = evhttp_request_get_evhttp_uri(request);
+    const char* given = uri != nullptr ? evhttp_uri_get_path(uri) : nullptr;
+    const std::string_view path = given != nullptr ? given : "";
+    const evhttp_cmd_type method = evhttp_request_get_command(request);
+    if (method != EVHTTP_REQ_GET && method != EVHTTP_REQ_HEAD) {
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Allow", "GET, HEAD");
+        send_line(request, HTTP_BADMETHOD, "use GET or HEAD");
+    } else if (path == "/metrics") {
+        take_scrape(request, evhttp_uri_get_query(uri));
+    } else if (path != "/healthz") {
+        send_line(request, path == "/" ? HTTP_OK : HTTP_NOTFOUND, "verbstat serves /metrics and /healthz");
+    } else if (Exchange::Clock::now() - exchange_.heartbeat.load() > timeout_) {
+        send_line(request, HTTP_SERVUNAVAIL, "the collection has hung");
+    } else {
+        send_line(request, HTTP_OK, "ok");
+    }
+}
+
+void HttpServer::take_scrape(evhttp_request* request, const char* query) {
+    const std::string_view asked = query != nullptr ? query : "";
+    if (!asked.empty() && asked != "by=none") {
+        send_line(request, HTTP_BADREQUEST, "the only parameter is by=none");
+    } else if (waiting_.size() >= kMostWaitingScrapes) {
+        send_line(request, HTTP_SERVUNAVAIL, "too many scrapes are waiting");
+    } else {
+        waiting_.push_back({request, asked.empty() ? View::split : View::unsplit});
+        order();
+    }
+}
+
+void HttpServer::order() {
+    if (!ordered_.empty() || waiting_.empty()) return;
+    ordered_.swap(waiting_);
+    Pages wanted;
+    for (const Scrape& scrape : ordered_) wanted[scrape.view];
+    exchange_.orders.put(std::move(wanted));
+}
+
+void HttpServer::deliver() {
+    const Pages pages = exchange_.deliveries.take();
+    if (pages.empty()) return;
+    for (const Scrape& scrape : std::exchange(ordered_, {})) {
+        const Body& page = pages.at(scrape.view);
+        clients_.note_page(channel_of(scrape.request), page);
+        send_body(scrape.request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", page);
+    }
+    order();
+}
+
+}  // namespace verbstat::serve

@@ -1,0 +1,46 @@
+// The HTTP server, on a thread of its own so that no client can hold up the collection.
+#pragma once
+
+#include <event2/http.h>
+
+#include <thread>
+#include <vector>
+
+#include "cli/serve/clients.h"
+#include "cli/serve/exchange.h"
+
+namespace verbstat::serve {
+
+class HttpServer {
+public:
+    // `timeout` bounds a connection's life, and the collector's silence.
+    HttpServer(const Fd& listener, Exchange& exchange, std::chrono::nanoseconds timeout);
+    ~HttpServer();
+
+private:
+    struct Scrape {
+        evhttp_request* request;
+        View view;
+    };
+
+    void route(evhttp_request* request);
+    void take_scrape(evhttp_request* request, const char* query);
+    void order();
+    void deliver();
+    Owned<event> watch(int fd, event_callback_fn callback);
+
+    Exchange& exchange_;
+    std::chrono::nanoseconds timeout_;
+    Fd stop_ = Fd::from(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "make an eventfd");
+    Owned<event_base> base_;
+    Clients clients_;
+    Owned<evhttp> http_;
+    Owned<event> on_delivery_;
+    Owned<event> on_stop_;
+    // A reading that has begun may be older than a new request, which therefore waits for the next.
+    std::vector<Scrape> ordered_;
+    std::vector<Scrape> waiting_;
+    std::thread thread_;
+};
+
+}  // namespace verbstat::serve
