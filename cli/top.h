@@ -8,6 +8,7 @@ namespace verbstat {
 
 struct TopRequest {
     SessionOptions session;
+    std::vector<std::string> inputs;  // recordings, to be replayed in place of a live run
 
     // The words that no option took.
     void set_words(std::vector<std::string> words);
