@@ -70,6 +70,8 @@ std::wstring sparkline(std::span<const float> values) {
     return result;
 }
 
+wchar_t arrow(bool up) { return (wcwidth(L'↑') == 1 ? L"↓↑" : L"v^")[up ? 1 : 0]; }
+
 Line& Line::add(std::wstring text, Style style) {
     spans.push_back({std::move(text), style});
     return *this;

@@ -24,6 +24,8 @@ std::wstring fitted(std::wstring text, size_t width, bool to_right = false);
 // A character for each value, scaled to the highest. Zero is the lowest, and NaN is `?`.
 std::wstring sparkline(std::span<const float> values);
 
+wchar_t arrow(bool up);
+
 struct Line {
     struct Span {
         std::wstring text;

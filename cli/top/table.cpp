@@ -72,7 +72,7 @@ Strip strip_of(const Board& board, const Query& query, const Column& column,
                std::span<const Row* const> rows) {
     const bool is_rate = column.has_rate() && !query.totals;
     Strip strip{column, query.sort == column.title, displayable(column.title) + (is_rate ? L"/s" : L"")};
-    if (strip.sorted) strip.title += column.is_text() != query.reversed ? L'^' : L'v';
+    if (strip.sorted) strip.title += arrow(column.is_text() != query.reversed);
     strip.width = std::max(strip.title.size(), column.kind == Column::traffic ? kShortestGraph
                                                : is_rate                      ? kRateWidth
                                                                               : 0);

@@ -34,7 +34,7 @@ def table(screen):
     headings = [i for i, line in enumerate(lines) if " SENDS" in line and " ERRORS" in line]
     if not headings:
         return []
-    titles = [title.rstrip("^v") for title in lines[headings[-1]].split()]
+    titles = [title.rstrip("^v↑↓") for title in lines[headings[-1]].split()]
     rows = []
     for line in lines[headings[-1] + 1:]:
         if not line.strip():
@@ -242,7 +242,8 @@ def test_any_size_will_do(tmux, launch):
     start(tmux, "-I", 50)
     hoarder = launch.command(*workload("hoarder"), env=WITH_LIBRARY)
     hoard.order(hoarder, f"rc {hoard.RTS} 100")
-    tmux.press("3", "End")
+    tmux.press("3")
+    tmux.expect(r" of 100$")
     for width, height in ((80, 24), (1, 1), (2, 50), (200, 2), (60, 10), (170, 40)):
         tmux.resize(width, height)
         if width >= 60 and height >= 10:
