@@ -39,9 +39,9 @@ struct Line {
 
     Line& add(std::string_view raw, Style style = Style::plain) { return add(displayable(raw), style); }
     Line& add(std::wstring text, Style style = Style::plain);
-    // Puts `right` at the end of a line of this width, if there is room for it.
-    Line& end_with(const Line& right, size_t width);
-    void cut(size_t width);
+    // Puts `right` at the end of a line that is `room` wide, if it fits.
+    Line& end_with(const Line& right, size_t room);
+    void cut(size_t room);
     [[nodiscard]] size_t width() const;
     [[nodiscard]] std::wstring text() const;
 };
