@@ -5,6 +5,9 @@ add_subdirectory(preload)
 function(verbstat_library name folder)
   list(TRANSFORM ARGN REPLACE "(.+)" "${folder}/\\1.cpp")
   add_library(verbstat_${name} STATIC ${ARGN})
+  set_target_properties(verbstat_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS verbstat_${name} EXPORT verbstat
+    ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/verbstat COMPONENT loader)
 endfunction()
 
 verbstat_library(model model names report series suggest)
@@ -59,3 +62,11 @@ verbstat_library(session session
 target_link_libraries(verbstat_session
   PUBLIC verbstat_pmu_source verbstat_counter_source verbstat_custom_source verbstat_diagnosis
   PRIVATE verbstat_formula fmt::fmt)
+
+# All of the above, for other projects: find_package(verbstat), and then verbstat::loader.
+add_library(verbstat_loader INTERFACE)
+set_target_properties(verbstat_loader PROPERTIES EXPORT_NAME loader)
+target_link_libraries(verbstat_loader
+  INTERFACE verbstat_session verbstat_resource_source verbstat_formula verbstat_record)
+target_compile_features(verbstat_loader INTERFACE cxx_std_20)
+install(TARGETS verbstat_loader EXPORT verbstat INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/verbstat)

@@ -5,6 +5,7 @@ add_library(verbstat_preload SHARED
   queues.cpp segment.cpp symbols.cpp system.cpp thread.cpp)
 set_target_properties(verbstat_preload PROPERTIES
   OUTPUT_NAME verbstat
+  EXPORT_NAME preload
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
@@ -18,4 +19,5 @@ target_link_options(verbstat_preload PRIVATE
   -fno-sanitize=all -nodefaultlibs LINKER:-z,defs,-z,now,-z,nodelete,-z,initfirst,-Bsymbolic
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 target_link_libraries(verbstat_preload PRIVATE c gcc)
-install(TARGETS verbstat_preload LIBRARY DESTINATION lib/verbstat)
+# Not the platform's library folder: the tool looks for it at this place, relative to itself.
+install(TARGETS verbstat_preload EXPORT verbstat LIBRARY DESTINATION lib/verbstat)

@@ -26,9 +26,25 @@ std::string without_our_library(std::string list) {
     return kept;
 }
 
+std::filesystem::path& chosen_library() {
+    static std::filesystem::path library;
+    return library;
+}
+
 }  // namespace
 
+void use_preload_library(const std::filesystem::path& library) {
+    std::error_code absent;
+    // Under another name, a second copy in LD_PRELOAD could not be recognised.
+    if (library.filename() != kLibraryName || !std::filesystem::is_regular_file(library, absent))
+        throw Error("there is no preload library at '" + library.string() + "'",
+                    std::string("give the path of an installed ") + kLibraryName);
+    // The command may change its folder before it starts another.
+    chosen_library() = std::filesystem::absolute(library);
+}
+
 std::filesystem::path find_preload_library() {
+    if (!chosen_library().empty()) return chosen_library();
     std::error_code absent;
     const auto folder = std::filesystem::read_symlink("/proc/self/exe", absent).parent_path();
     for (const auto& place : {folder, folder.parent_path() / "lib/verbstat"}) {

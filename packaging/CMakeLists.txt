@@ -1,0 +1,40 @@
+# What is installed beside the tool and its libraries. Every path is relative, so the tree can be moved.
+
+# With this link in the dynamic loader's path, LD_PRELOAD needs no folder.
+file(RELATIVE_PATH library /${CMAKE_INSTALL_LIBDIR} /lib/verbstat/libverbstat.so)
+file(CREATE_LINK ${library} ${CMAKE_CURRENT_BINARY_DIR}/libverbstat.so SYMBOLIC)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libverbstat.so TYPE LIB)
+
+install(FILES ../examples/systemd/verbstat.service DESTINATION lib/systemd/system)
+install(FILES ../examples/systemd/verbstat.sysusers DESTINATION lib/sysusers.d RENAME verbstat.conf)
+install(FILES ../README.md TYPE DOC)
+install(DIRECTORY ../docs ../examples TYPE DOC USE_SOURCE_PERMISSIONS
+  PATTERN __pycache__ EXCLUDE PATTERN build EXCLUDE)
+
+# The man page and the completions are made from what the tool says for --help.
+find_package(Python3 3.9 COMPONENTS Interpreter)
+if(CMAKE_CROSSCOMPILING OR NOT Python3_FOUND)
+  message(STATUS "No man page or completions: making them takes Python 3, and a verbstat that runs here")
+else()
+  set(made ${CMAKE_CURRENT_BINARY_DIR})
+  set(manual ${made}/verbstat.1 ${made}/verbstat.bash ${made}/_verbstat ${made}/verbstat.fish)
+  add_custom_command(
+    OUTPUT ${manual}
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/manual.py $<TARGET_FILE:verbstat> ${made}
+    DEPENDS verbstat manual.py help_text.py completions.py verbstat.1.in verbstat.bash.in
+    COMMENT "Writing the man page and the completions")
+  add_custom_target(verbstat_manual ALL DEPENDS ${manual})
+  install(FILES ${made}/verbstat.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES ${made}/verbstat.bash DESTINATION share/bash-completion/completions RENAME verbstat)
+  install(FILES ${made}/_verbstat DESTINATION share/zsh/site-functions)
+  install(FILES ${made}/verbstat.fish DESTINATION share/fish/vendor_completions.d)
+endif()
+
+include(CMakePackageConfigHelpers)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/verbstat)
+write_basic_package_version_file(verbstatConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ../cmake/verbstatConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/verbstatConfigVersion.cmake
+  DESTINATION ${package} COMPONENT loader)
+install(EXPORT verbstat NAMESPACE verbstat:: FILE verbstatTargets.cmake DESTINATION ${package} COMPONENT loader)
+install(DIRECTORY ../loader ../bpf DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/verbstat COMPONENT loader
+  FILES_MATCHING PATTERN *.h PATTERN *.bpf.h EXCLUDE)
