@@ -1,17 +1,19 @@
 """UCX and Open MPI against the port's own counters, and rdma-core's test suite against itself."""
 
 import gzip
+import os
 import re
 import shutil
 from pathlib import Path
 
 from support.network import SEND_OPCODES, port_sends, run_pairs, tcp_pair
-from support.paths import workload
+from support.paths import VERBSTAT, workload
+from vmtest.paths import CHECKOUT
 
 # UCX hangs on rxe unless its check of a datagram's destination GID is off.
 UCX = {"UCX_NET_DEVICES": "rxe0:1", "UCX_TLS": "rc_verbs,ud_verbs", "UCX_UD_VERBS_ETH_DGID_CHECK": "n",
        "UCX_IB_GID_INDEX": "1"}
-MPIRUN = ("mpirun --allow-run-as-root --oversubscribe -np 2 --mca plm isolated --mca mpi_yield_when_idle 1 "
+MPIRUN = ("--oversubscribe -np 2 --mca plm isolated --mca mpi_yield_when_idle 1 "
           "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self "
           "--mca osc ^ucx").split()
 PYVERBS_TESTS = Path("/usr/share/doc/rdma-core/tests")
@@ -28,14 +30,26 @@ def test_ucx(launch):
     assert total.lost == {}
 
 
-def test_open_mpi(launch):
+def test_open_mpi(launch, folder):
+    """One job, counted twice: as a whole, and by the recipe's recording of each rank, without root."""
     before = port_sends()
-    run = launch.stat("--by", "process", command=[*MPIRUN, *workload("mpi_pingpong")], env=UCX)
+    recipe = [CHECKOUT / "examples/mpi/mpirun.sh", *MPIRUN, "--", *workload("mpi_pingpong")]
+    run = launch.stat("--by", "process", "--user", "nobody", command=recipe, cwd=folder,
+                      env=UCX | {"HOME": folder, "PATH": f"{VERBSTAT.parent}:{os.environ['PATH']}"})
     report = run.finish().total()
+    sent = port_sends() - before
     ranks = report.by("send_wrs", "pid", opcode=SEND_OPCODES)
-    assert sum(ranks.values()) == port_sends() - before
+    assert sum(ranks.values()) == sent
     assert len(ranks) == 2 and min(ranks.values()) > 1000
     assert report.lost == {}
+
+    recordings = sorted(folder.glob("verbstat.*/*"))
+    assert [path.name for path in recordings] == ["run.0", "run.1"]
+    assert "Requests sent" in run.stderr
+    merged = launch.stat("-i", *recordings, subcommand="report").finish().total()
+    assert merged.sum("send_wrs", opcode=SEND_OPCODES) == sent
+    assert merged.by("send_bytes", "opcode") == report.by("send_bytes", "opcode")
+    assert merged.json["spread"]["members"] == 2 and merged.lost == {}
 
 
 def verdicts(run):
