@@ -22,11 +22,14 @@ function(verbstat_bpf_skeleton name source)
     COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -D__TARGET_ARCH_${BPF_ARCH}
             -I${PROJECT_SOURCE_DIR} --sysroot=${CMAKE_SYSROOT}/
             -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
             -MD -MF ${object}.d -MT ${header} -c ${source} -o ${object}.debug
     # Linking drops the DWARF and keeps the BTF.
     COMMAND ${BPFTOOL} gen object ${object} ${object}.debug
     COMMAND ${BPFTOOL} gen skeleton ${object} name ${name}_bpf > ${header}.new
     COMMAND ${CMAKE_COMMAND} -E rename ${header}.new ${header}
+    # BTF names each source file. Relative names make the skeleton the same in every checkout.
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     DEPENDS ${source}
     DEPFILE ${object}.d
     COMMENT "Building BPF skeleton ${name}")
