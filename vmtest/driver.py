@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
-from vmtest import kernel, lint, matrix, results, vm
+from vmtest import kernel, lint, matrix, prometheus, results, vm
 from vmtest.errors import VmError
 from vmtest.paths import CHECKOUT, build_dir
 from vmtest.results import Tally
@@ -31,7 +31,7 @@ def unit() -> Tally:
 
 
 def host() -> Tally:
-    tally = Tally()
+    tally = _fetch_prometheus()
     # Apart, so that one folder's tests cannot hide that the other has none.
     for suite in ("host", "vmtest"):
         report = _fresh(f"{suite}.xml")
@@ -41,11 +41,24 @@ def host() -> Tally:
 
 def guest() -> Tally:
     x86 = [functools.partial(_guest_suite, target) for target in matrix.TARGETS]
-    return _side_by_side(*x86, _arm64_suite)
+    tally = _fetch_prometheus()
+    tally.add(_side_by_side(*x86, _arm64_suite))
+    return tally
 
 
 def arm64() -> Tally:
     return _side_by_side(_arm64_suite)
+
+
+def _fetch_prometheus() -> Tally:
+    """Ahead of the tests, since guests have no network."""
+    tally = Tally()
+    try:
+        prometheus.fetch()
+    except VmError as error:
+        print(error)
+        tally.failures.append(f"prometheus: {str(error).splitlines()[0]}")
+    return tally
 
 
 def _side_by_side(*suites: Callable[[], tuple[Path, Tally]]) -> Tally:

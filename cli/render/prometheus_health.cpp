@@ -138,13 +138,17 @@ std::set<std::string> devices_of(const Report& report, const PageOptions& option
 SeriesSet absent_errors(const Report& report, const std::set<std::string>& devices) {
     SeriesSet zeros;
     if (report.run.subject != Subject::verbs) return zeros;
+    const bool sees_kernel =
+        report.run.machine_wide && std::ranges::any_of(report.health.sources, [](const SourceState& source) {
+            return source.name == "kernel" && source.state == SourceState::on;
+        });
     // Gaps of single processes may be many, and cover none of these.
     Health broad;
     std::ranges::copy_if(report.health.unobserved, std::back_inserter(broad.unobserved),
                          [](const Unobserved& gap) { return !gap.labels.contains("pid"); });
     for (const std::string& device : devices) {
         for (const std::string origin : {"user", "kernel"}) {
-            if (origin == "kernel" && !report.run.machine_wide) continue;
+            if (origin == "kernel" && !sees_kernel) continue;
             const auto add = [&](const char* name, Labels labels) {
                 labels.insert({{"device", device}, {"origin", origin}});
                 SeriesId id{name, std::move(labels)};

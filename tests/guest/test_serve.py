@@ -1,0 +1,88 @@
+"""Debian's Prometheus scrapes `verbstat serve` each second, with the example configuration, on Soft-RoCE."""
+
+import contextlib
+import json
+import re
+import shutil
+import signal
+from urllib.parse import urlencode
+
+from support import books, hoard
+from support.paths import workload
+from support.process import wait_until
+from support.prometheus import EXAMPLES, PRELOADED, Exporter, native_name, request
+from support.series import Series
+from vmtest.prometheus import fetch
+
+VARIABLES = {"$job": "verbstat", "$instance": ".*", "$device": ".*", "$__rate_interval": "5m"}
+
+
+class Prometheus:
+    def __init__(self, launch, folder):
+        shutil.copy(EXAMPLES / "prometheus/alerts.yml", folder)
+        example = (EXAMPLES / "prometheus/prometheus.yml").read_text()
+        (folder / "prometheus.yml").write_text(re.sub(r"_interval: \d+s", "_interval: 1s", example))
+        self._process = launch.command(
+            fetch() / "prometheus", f"--config.file={folder}/prometheus.yml",
+            f"--storage.tsdb.path={folder}/data", "--web.listen-address=127.0.0.1:9090")
+
+    def has_scraped(self):
+        assert self._process.running, self._process.stderr
+        with contextlib.suppress(ConnectionError):
+            return request("127.0.0.1", 9090, "/-/ready").status == 200 and self.value("up") == 1
+
+    def query(self, expression):
+        response = request("127.0.0.1", 9090, "/api/v1/query?" + urlencode({"query": expression}))
+        assert response.status == 200, (expression, response.body)
+        return json.loads(response.body)["data"]["result"]
+
+    def value(self, expression):
+        return sum(float(row["value"][1]) for row in self.query(expression))
+
+    def series(self):
+        names = "|".join(books.EVERY_SERIES)
+        return Series({"name": native_name(row["metric"]["__name__"]), "labels": row["metric"],
+                       "value": float(row["value"][1])}
+                      for row in self.query(f'{{__name__=~"verbstat_({names})(_total)?"}}'))
+
+
+def dashboard_queries():
+    dashboard = json.loads((EXAMPLES / "grafana/verbstat.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", ())]
+    queries += [re.sub(r"label_values\((.*), (\w+)\)", r'count by (\2) (\1)', variable["query"])
+                for variable in dashboard["templating"]["list"] if variable["type"] == "query"]
+    return [re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], query) for query in queries]
+
+
+def test_promql_returns_the_true_counts(launch, folder):
+    server = Prometheus(launch, folder)
+    exporter = Exporter(launch, "--by", "process", listen="127.0.0.1:9745")
+    wait_until(server.has_scraped, "the first scrape")
+
+    hoarder = launch.command(*workload("hoarder"), env=PRELOADED)
+    jobs = [launch.command(*workload(*words), env=PRELOADED).finish()
+            for words in (("write_loop", 200), ("random_verbs", "--steps", 40), ("failures", "bad_rkey"))]
+    hoard.order(hoarder, "ah 1 9", "drop 1 2", f"rc {hoard.ERR} 2")
+    kept = books.joined(hoarder.books(running=[hoarder.pid]), *(job.books() for job in jobs))
+    page = exporter.scrape()
+    assert page.by("live", "pid", object="ah") == {str(hoarder.pid): 7}
+
+    # Two scrapes that began after the work, so that every rate has its samples.
+    later = f"count_over_time((verbstat_elapsed_seconds > {page.sum('elapsed_seconds')})[1m:1s])"
+    wait_until(lambda: server.value(later) >= 2 and server.value("min(count_over_time(verbstat_live[1m]))") >= 2,
+               "two more scrapes")
+    books.assert_same(server.series(), kept, books.EVERY_SERIES, "device", origin="user")
+    assert server.value('sum(verbstat_live{object="ah", origin="user"})') == 7
+    assert server.value("sum(verbstat_qps_in_error)") == 2
+    assert server.value("sum(verbstat_lost_total)") == 0
+    assert server.value('increase(verbstat_completions_total{status="rem_access_err"}[5m])') > 0
+    wait_until(lambda: server.query('ALERTS{alertname="RdmaErrorCompletions", alertstate="firing"}'), "the alert")
+
+    names = {row["metric"]["__name__"] for row in server.query('group by (__name__) ({job="verbstat"})')}
+    rules = re.findall(r"(?<!:)\bverbstat_\w+", (EXAMPLES / "prometheus/alerts.yml").read_text())
+    assert set(rules) <= names
+    for query in dashboard_queries():
+        assert set(re.findall(r"verbstat_\w+", query)) <= names, query
+        assert server.query(query.replace(" > 0", "")), query
+    exporter.process.signal(signal.SIGTERM)
+    exporter.process.finish()
