@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 namespace verbstat::formula {
 namespace {
@@ -104,24 +105,26 @@ std::set<const Column*> Evaluator::columns_under(size_t node, Mask mask) {
 }
 
 std::vector<Row> Evaluator::rows_of(size_t node, Mask mask) {
-    std::unordered_set<Row> found;
+    std::vector<Row> all;
+    RowMap<bool> seen;
     std::map<Mask, std::unordered_set<Row>> gaps;
     for (const Column* column : columns_under(node, mask)) {
-        for (const auto& cell : column->cells) found.insert(cell.first);
+        for (const auto& [row, cell] : column->cells) {
+            if (!std::exchange(seen[row], true)) all.push_back(row);
+        }
         for (const auto& [named, reasons] : column->gaps) {
             for (const auto& gap : reasons) gaps[named].insert(gap.first);
         }
     }
-    std::vector<Row> all(found.begin(), found.end());
     for (auto& [named, uncovered] : gaps) {
-        for (const Row row : found) uncovered.erase(rows().row_of(rows().labels(row), named));
+        for (const auto& found : seen) uncovered.erase(rows().coarser(found.first, named));
         all.insert(all.end(), uncovered.begin(), uncovered.end());
     }
     // A rank that did nothing has no series, and is the one that a gate most needs to see.
     if (const Mask who = mask & (rows().bit("host") | rows().bit("rank"));
         who != 0 && !shape_of(node).selects_members) {
         std::unordered_set<Row> present;
-        for (const Row row : all) present.insert(rows().row_of(rows().labels(row), who));
+        for (const Row row : all) present.insert(rows().coarser(row, who));
         for (const Labels& member : members_) {
             if (const Row row = rows().row_of(member, who); present.insert(row).second) all.push_back(row);
         }
@@ -131,8 +134,9 @@ std::vector<Row> Evaluator::rows_of(size_t node, Mask mask) {
 }
 
 bool Evaluator::has_every_input(size_t node, Mask mask, Row row) {
-    return std::ranges::all_of(bound(node, mask).columns.of_input,
-                               [&](const auto& column) { return column && column->cells.contains(row); });
+    return std::ranges::all_of(bound(node, mask).columns.of_input, [&](const auto& column) {
+        return column && column->cells.find(row) != nullptr;
+    });
 }
 
 std::set<std::string_view> Evaluator::missing(size_t node, Mask mask) {
@@ -153,34 +157,33 @@ Result Evaluator::value(size_t node, Mask mask, Row row) {
     const Node& source = program_.nodes[node];
     if (!source.flaw.empty()) return {NAN, Result::unseen, source.flaw};
     Bound& own = bound(node, mask);
-    if (const auto known = own.results.find(row); known != own.results.end()) return known->second;
-    std::vector<Result> stack;
+    if (const Result* known = own.results.find(row)) return *known;
     const auto pop = [&] {
-        const Result top = stack.back();
-        stack.pop_back();
+        const Result top = stack_.back();
+        stack_.pop_back();
         return top;
     };
     for (const Step& step : source.formula.steps) {
         if (step.op == Op::number) {
-            stack.push_back({.number = step.number, .reason = "its formula gives NaN"});
+            stack_.push_back({.number = step.number, .reason = "its formula gives NaN"});
         } else if (step.op == Op::input) {
-            stack.push_back(input(node, step.input, mask, row));
+            stack_.push_back(input(node, step.input, mask, row));
         } else if (step.op == Op::negate) {
-            stack.back().number = -stack.back().number;
+            stack_.back().number = -stack_.back().number;
         } else if (step.op == Op::choose) {
             // Nothing of the other branch, not even its caveat, reaches the result.
             const Result otherwise = pop();
             const Result condition = pop();
             if (condition.is_null() || condition.number == 0)
-                stack.back() = condition.is_null() ? condition : otherwise;
+                stack_.back() = condition.is_null() ? condition : otherwise;
         } else {
             const Result right = pop();
-            stack.back() = combine(step.op, stack.back(), right);
+            stack_.back() = combine(step.op, stack_.back(), right);
         }
     }
     if (const auto caveat = own.columns.caveats.find(row); caveat != own.columns.caveats.end())
-        stack.back().caveat = caveat->second;
-    return own.results[row] = stack.back();
+        stack_.back().caveat = caveat->second;
+    return own.results[row] = pop();
 }
 
 }  // namespace verbstat::formula

@@ -31,7 +31,7 @@ private:
     };
     struct Bound {
         Inputs::Columns columns;
-        std::unordered_map<Row, Result> results;
+        RowMap<Result> results;
     };
 
     const Shape& shape_of(size_t node);
@@ -43,6 +43,7 @@ private:
     Inputs inputs_;
     std::map<size_t, Shape> shapes_;
     std::map<std::pair<size_t, Mask>, Bound> bounds_;
+    std::vector<Result> stack_;  // shared by the formulas that are being evaluated
 };
 
 }  // namespace verbstat::formula

@@ -80,11 +80,10 @@ std::string describe(const Labels& labels) {
 
 Result Column::at(Row row, Rows& rows) const {
     for (const auto& [mask, reasons] : gaps) {
-        if (const auto gap = reasons.find(rows.row_of(rows.labels(row), mask)); gap != reasons.end())
-            return gap->second;
+        if (const auto gap = reasons.find(rows.coarser(row, mask)); gap != reasons.end()) return gap->second;
     }
-    const auto cell = cells.find(row);
-    return cell != cells.end() ? cell->second : otherwise;
+    const Result* cell = cells.find(row);
+    return cell != nullptr ? *cell : otherwise;
 }
 
 Inputs::Inputs(const Report& report, Scope scope)
@@ -150,6 +149,7 @@ Mask Inputs::carried(const Input& given) {
         if (of_event && !event.covers(EventName(value_of(id.labels, "event")))) continue;
         mask |= more;
         present = true;
+        if (rows_.has_every_label(mask)) break;
     }
     for (const std::string& label : present ? std::vector<std::string>{} : labels_of(series, report_.run))
         mask |= rows_.bit(label);
@@ -207,13 +207,13 @@ std::shared_ptr<const Column> Inputs::read_series(const Input& input, Mask mask)
     auto& column = columns_[{input.spelling, mask}];
     if (column) return column;
     const std::string event = is_event(input) ? events_of(input).front() : "";
-    std::unordered_map<Row, Tally> tallies;
+    RowMap<Tally> tallies;
     for (const auto& [id, value] : series_named(report_.series, series_of(input))) {
         if (!input.selects(id.labels) || (!event.empty() && value_of(id.labels, "event") != event)) continue;
         Tally& tally = tallies[rows_.row_of(id.labels, mask)];
         if (value.event) tally.add(*value.event);
         tally.number += static_cast<double>(value.number);
-        tally.histogram += value.histogram;
+        if (value.kind == Kind::histogram) tally.histogram += value.histogram;
     }
     return column = column_of(input, tallies, mask);
 }
@@ -228,7 +228,7 @@ void Inputs::read_events(const Node& node, const std::vector<size_t>& wanted, Ma
         wanted.size() > 1 && std::ranges::all_of(names, &std::string::empty, &EventName::modifiers);
     for (size_t i = 0; i < wanted.size() && !paired; ++i) names[i] = EventName(events_of(input(i)).front());
 
-    std::vector<std::unordered_map<Row, Tally>> tallies(wanted.size());
+    std::vector<RowMap<Tally>> tallies(wanted.size());
     for (const auto& [labels, counts] : counts_) {
         std::vector<std::vector<const Count*>> choices(wanted.size());
         for (size_t i = 0; i < wanted.size(); ++i) {
@@ -252,8 +252,7 @@ void Inputs::read_events(const Node& node, const std::vector<size_t>& wanted, Ma
         columns.of_input[wanted[i]] = column_of(input(i), tallies[i], mask);
 }
 
-std::shared_ptr<const Column> Inputs::column_of(const Input& input,
-                                                const std::unordered_map<Row, Tally>& tallies, Mask mask) {
+std::shared_ptr<const Column> Inputs::column_of(const Input& input, const RowMap<Tally>& tallies, Mask mask) {
     const auto result_of = [&](const Tally& tally) -> Result {
         const auto count = static_cast<double>(tally.histogram.count());
         const auto sum = static_cast<double>(tally.histogram.sum);
@@ -269,7 +268,7 @@ std::shared_ptr<const Column> Inputs::column_of(const Input& input,
                                           : static_cast<double>(tally.histogram.quantile(input.fraction))};
     };
     auto column = std::make_shared<Column>(Column{.otherwise = result_of({})});
-    for (const auto& [row, tally] : tallies) column->cells.emplace(row, result_of(tally));
+    for (const auto& [row, tally] : tallies) column->cells[row] = result_of(tally);
     if (scope_.only_what_is_there) return column;
     const std::string series = series_of(input);
     for (const Unobserved& gap : report_.health.unobserved) {

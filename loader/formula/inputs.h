@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <set>
+#include <unordered_map>
 
 #include "loader/formula/event_names.h"
 #include "loader/formula/program.h"
@@ -23,7 +24,7 @@ struct Result {
 };
 
 struct Column {
-    std::unordered_map<Row, Result> cells;
+    RowMap<Result> cells;
     Result otherwise;
     std::map<Mask, std::unordered_map<Row, Result>> gaps;  // by the labels that each one names
 
@@ -67,8 +68,7 @@ private:
     Result constant(const Input& input, const Node& node);
     std::shared_ptr<const Column> read_series(const Input& input, Mask mask);
     void read_events(const Node& node, const std::vector<size_t>& wanted, Mask mask, Columns& columns);
-    std::shared_ptr<const Column> column_of(const Input& input, const std::unordered_map<Row, Tally>& tallies,
-                                            Mask mask);
+    std::shared_ptr<const Column> column_of(const Input& input, const RowMap<Tally>& tallies, Mask mask);
 
     const Report& report_;
     Scope scope_;

@@ -53,8 +53,7 @@ Value metric_value(Evaluator& evaluator, const Node& node, const Result& result,
         value.ratio = shown;
     if (node.threshold && value.ratio) {
         mask &= evaluator.mask_of(*node.threshold);
-        const Result past = evaluator.value(*node.threshold, mask,
-                                            evaluator.rows().row_of(evaluator.rows().labels(row), mask));
+        const Result past = evaluator.value(*node.threshold, mask, evaluator.rows().coarser(row, mask));
         if (!past.is_null()) value.past_threshold = past.number != 0;
     }
     return value;
@@ -93,13 +92,20 @@ void add_shown(const Program& program, const Report& report, SeriesSet& added,
             notes.push_back(fmt::format("the metric {} is left out, since a series has that name", name));
             continue;
         }
-        const auto [mask, rows] = layout_of(evaluator, index);
-        bool explained = false;
+        auto [mask, rows] = layout_of(evaluator, index);
         for (const Row row : rows) {
             const Result result = evaluator.value(index, mask, row);
-            added[{name, evaluator.rows().labels(row)}] = metric_value(evaluator, node, result, mask, row);
-            if (result.is_null() && result.cause != Result::arithmetic && !std::exchange(explained, true))
-                nulls[why_null(evaluator, index, mask, result)].push_back(name);
+            if (!result.is_null() || result.cause == Result::arithmetic) continue;
+            nulls[why_null(evaluator, index, mask, result)].push_back(name);
+            break;
+        }
+        // In order, each goes into place without a search.
+        evaluator.rows().sort(rows);
+        const auto place = added.lower_bound({name + '\0', {}});
+        for (const Row row : rows) {
+            added.insert_or_assign(
+                place, {name, evaluator.rows().labels(row)},
+                metric_value(evaluator, node, evaluator.value(index, mask, row), mask, row));
         }
         if (node.threshold && !program.nodes[*node.threshold].flaw.empty())
             notes.push_back(
@@ -107,6 +113,23 @@ void add_shown(const Program& program, const Report& report, SeriesSet& added,
     }
     for (const auto& [reason, names] : nulls)
         notes.push_back(fmt::format("no value for {}: {}", fmt::join(names, ", "), reason));
+}
+
+// Unlike std::map::merge, it searches once for each name.
+void move_in_order(SeriesSet& from, SeriesSet& to) {
+    while (!from.empty()) {
+        const auto [first, last] = series_named(from, from.begin()->first.name);
+        const auto place = to.lower_bound(first->first);
+        for (auto next = first; next != last;) to.insert(place, from.extract(next++));
+    }
+}
+
+void erase_metrics(SeriesSet& series) {
+    // A name is of one kind, so its first series speaks for the rest.
+    for (auto next = series.cbegin(); next != series.cend();) {
+        const SeriesRange same = series_named(series, next->first.name);
+        next = next->second.kind == Kind::metric ? series.erase(same.first, same.last) : same.last;
+    }
 }
 
 std::optional<std::string> verdict_on(Evaluator& evaluator, const Node& gate, size_t node) {
@@ -174,12 +197,12 @@ void Metrics::check(const Run& run, const std::function<std::vector<std::string>
 }
 
 void Metrics::apply(Report& report) const {
-    std::erase_if(report.series, [](const auto& series) { return series.second.kind == Kind::metric; });
+    formula::erase_metrics(report.series);
     SeriesSet added;
     std::vector<std::string> notes = program_->notes;
     if (program_->ipc) formula::add_usual_ipc(*program_, *program_->ipc, report, added);
     if (program_->in_use != 0) formula::add_shown(*program_, report, added, notes);
-    report.series.merge(added);
+    formula::move_in_order(added, report.series);
     for (std::string& note : notes) {
         if (std::ranges::count(report.health.notes, note) == 0)
             report.health.notes.push_back(std::move(note));
