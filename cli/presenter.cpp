@@ -5,7 +5,6 @@
 #include "cli/exit_status.h"
 #include "cli/render/csv.h"
 #include "cli/render/json.h"
-#include "cli/render/prometheus.h"
 #include "cli/render/table.h"
 #include "loader/host/machine.h"
 #include "loader/model/suggest.h"
@@ -94,6 +93,7 @@ bool Presenter::write_page(Report report) {
         so_far_ = report;
     }
     metrics_.apply(report);
+    floor_.raise(report);
     return output_.write(render_prometheus(report, {presentation_.series, {}, metrics_.definitions()}));
 }
 

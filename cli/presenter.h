@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/output.h"
+#include "cli/render/prometheus.h"
 #include "loader/formula/metrics.h"
 
 namespace verbstat {
@@ -47,6 +48,7 @@ private:
     Output output_;
     bool begun_ = false;
     std::optional<Report> so_far_;  // the sum of the intervals
+    EventFloor floor_;
     std::optional<int> status_;
 };
 

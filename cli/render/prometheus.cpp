@@ -68,7 +68,7 @@ void add_rows(Page& page, SeriesRange rows, bool is_time) {
         } else if (value.kind == Kind::metric) {
             if (value.ratio) page.real_sample(id.labels, *value.ratio);
         } else if (value.event) {
-            if (const auto net = value.event->net()) page.sample(id.labels, *net);
+            if (const auto net = value.event->net()) page.sample(id.labels, std::max(*net, value.number));
         } else if (is_time) {
             page.real_sample(id.labels, static_cast<double>(value.number) / kNsPerSecond);
         } else {
@@ -163,6 +163,17 @@ std::string render_prometheus(const Report& report, const PageOptions& options) 
     add_other_series(page, report, options);
     add_health(page, report, devices);
     return page.take();
+}
+
+void EventFloor::raise(Report& report) {
+    std::map<SeriesId, uint64_t> highest;
+    for (const char* name : {"call_events", "events"}) {
+        for (const auto& [id, value] : series_named(report.series, name)) {
+            if (!value.event) continue;
+            report.series[id].number = highest[id] = std::max(value.event->net().value_or(0), highest_[id]);
+        }
+    }
+    highest_ = std::move(highest);
 }
 
 std::string render_prometheus(const OwnCost& cost) {

@@ -15,6 +15,16 @@ struct PageOptions {
 // The report must be cumulative.
 std::string render_prometheus(const Report& report, const PageOptions& options = {});
 
+// A multiplexed event's estimate may fall, which a scraper would take for a restart.
+class EventFloor {
+public:
+    // For successive reports, after their metrics. Puts each event's highest value so far in its `number`.
+    void raise(Report& report);
+
+private:
+    std::map<SeriesId, uint64_t> highest_;
+};
+
 // What an exporter has used.
 struct OwnCost {
     double cpu_seconds = 0;

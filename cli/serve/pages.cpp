@@ -60,23 +60,24 @@ void PageMaker::fill(Pages& pages) {
     const auto began = Exchange::Clock::now();
     note_devices();
     Report total = monitor_.total();
-    const auto page_of = [&](Report& report) {
+    const auto page_of = [&](Report& report, View view) {
         metrics_.apply(report);
+        floors_[view].raise(report);
         tell_news(report.health);
         std::string page = render_prometheus(report, options_);
         page += render_prometheus(own_cost(began));
         return std::make_shared<const std::string>(std::move(page));
     };
     if (total.run.split.empty()) {
-        const auto only = page_of(total);
+        const auto only = page_of(total, View::unsplit);
         for (auto& [view, page] : pages) page = only;
         return;
     }
     if (pages.contains(View::unsplit)) {
         Report sums = without_splits(total);
-        pages[View::unsplit] = page_of(sums);
+        pages[View::unsplit] = page_of(sums, View::unsplit);
     }
-    if (pages.contains(View::split)) pages[View::split] = page_of(total);
+    if (pages.contains(View::split)) pages[View::split] = page_of(total, View::split);
 }
 
 void PageMaker::note_devices() {

@@ -27,6 +27,7 @@ private:
     Metrics metrics_;
     PageOptions options_;
     std::string device_;
+    std::map<View, EventFloor> floors_;
     std::set<std::string> told_;
 };
 

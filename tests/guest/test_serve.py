@@ -1,10 +1,10 @@
 """Debian's Prometheus scrapes `verbstat serve` each second, with the example configuration, on Soft-RoCE."""
 
-import contextlib
 import json
 import re
 import shutil
 import signal
+import time
 from urllib.parse import urlencode
 
 from support import books, hoard
@@ -22,17 +22,23 @@ class Prometheus:
         shutil.copy(EXAMPLES / "prometheus/alerts.yml", folder)
         example = (EXAMPLES / "prometheus/prometheus.yml").read_text()
         (folder / "prometheus.yml").write_text(re.sub(r"_interval: \d+s", "_interval: 1s", example))
+        self.moment = {}
         self._process = launch.command(
             fetch() / "prometheus", f"--config.file={folder}/prometheus.yml",
             f"--storage.tsdb.path={folder}/data", "--web.listen-address=127.0.0.1:9090")
 
-    def has_scraped(self):
-        assert self._process.running, self._process.stderr
-        with contextlib.suppress(ConnectionError):
-            return request("127.0.0.1", 9090, "/-/ready").status == 200 and self.value("up") == 1
+    def await_value(self, expression):
+        def poll():
+            # Under emulation, eager queries would starve the scrapes.
+            time.sleep(0.3)
+            return self.value(expression)
+
+        self._process.expect(".*Server is ready to receive web requests.*")
+        return wait_until(poll, expression)
 
     def query(self, expression):
-        response = request("127.0.0.1", 9090, "/api/v1/query?" + urlencode({"query": expression}))
+        parameters = urlencode({"query": expression} | self.moment)
+        response = request("127.0.0.1", 9090, f"/api/v1/query?{parameters}")
         assert response.status == 200, (expression, response.body)
         return json.loads(response.body)["data"]["result"]
 
@@ -56,27 +62,27 @@ def dashboard_queries():
 
 def test_promql_returns_the_true_counts(launch, folder):
     server = Prometheus(launch, folder)
-    exporter = Exporter(launch, "--by", "process", listen="127.0.0.1:9745")
-    wait_until(server.has_scraped, "the first scrape")
+    exporter = Exporter(launch, listen="127.0.0.1:9745")
+    server.await_value("up")
 
     hoarder = launch.command(*workload("hoarder"), env=PRELOADED)
     jobs = [launch.command(*workload(*words), env=PRELOADED).finish()
             for words in (("write_loop", 200), ("random_verbs", "--steps", 40), ("failures", "bad_rkey"))]
-    hoard.order(hoarder, "ah 1 9", "drop 1 2", f"rc {hoard.ERR} 2")
+    hoard.order(hoarder, "ah 1 9", "drop 1 2", "mr 4096 1", f"rc {hoard.ERR} 2")
     kept = books.joined(hoarder.books(running=[hoarder.pid]), *(job.books() for job in jobs))
-    page = exporter.scrape()
-    assert page.by("live", "pid", object="ah") == {str(hoarder.pid): 7}
+    done = exporter.scrape().sum("elapsed_seconds")
 
-    # Two scrapes that began after the work, so that every rate has its samples.
-    later = f"count_over_time((verbstat_elapsed_seconds > {page.sum('elapsed_seconds')})[1m:1s])"
-    wait_until(lambda: server.value(later) >= 2 and server.value("min(count_over_time(verbstat_live[1m]))") >= 2,
-               "two more scrapes")
+    server.await_value('ALERTS{alertname="RdmaErrorCompletions", alertstate="firing"}')
+    # A rate needs two scrapes of the finished work. A later one may time out on a loaded machine, and mark
+    # every series as stale, so the queries are for the moment of one that did not.
+    first = server.await_value(f"verbstat_elapsed_seconds > {done}")
+    server.moment = {"time": server.await_value(
+        f"timestamp(verbstat_elapsed_seconds) and verbstat_elapsed_seconds > {first}")}
     books.assert_same(server.series(), kept, books.EVERY_SERIES, "device", origin="user")
     assert server.value('sum(verbstat_live{object="ah", origin="user"})') == 7
     assert server.value("sum(verbstat_qps_in_error)") == 2
     assert server.value("sum(verbstat_lost_total)") == 0
     assert server.value('increase(verbstat_completions_total{status="rem_access_err"}[5m])') > 0
-    wait_until(lambda: server.query('ALERTS{alertname="RdmaErrorCompletions", alertstate="firing"}'), "the alert")
 
     names = {row["metric"]["__name__"] for row in server.query('group by (__name__) ({job="verbstat"})')}
     rules = re.findall(r"(?<!:)\bverbstat_\w+", (EXAMPLES / "prometheus/alerts.yml").read_text())

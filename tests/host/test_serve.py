@@ -156,3 +156,18 @@ def test_serve_outlasts_a_folder_that_goes_away(launch, folder):
     writer.expect("verbstat: cannot write to .*")
     (folder / "pages").mkdir()
     wait_until((folder / "pages/rdma.prom").exists, "a new page")
+
+
+def test_counters_res_and_func(launch, folder, environment):
+    counters = environment["SYSFS_PATH"] / "class/infiniband/fake0/ports/1/hw_counters"
+    counters.mkdir()
+    (counters / "retries").write_text("7\n")
+    (counters / "active_ahs").write_text("5\n")
+    page = Page(launch.table(*AS_PAGE, subcommand="counters").finish().stdout).linted()
+    assert (page.by("hw", "counter"), page.by("hw_level", "counter")) == ({"retries": 7}, {"active_ahs": 5})
+    launch.table(*AS_PAGE, "-o", folder / "res.prom", subcommand="res").finish()
+    assert Page((folder / "res.prom").read_text()).linted().select("source", source="netlink")
+    run = launch.table(*AS_PAGE, "libc.so.6:getppid", "-e", "none", subcommand="func",
+                       command=workload("write_loop", 1)).finish()
+    page = Page(run.stdout).linted()
+    assert page.by("calls", "function") == page.by("call_seconds_count", "function") == {"getppid": 2}
