@@ -123,7 +123,7 @@ void add_other_series(Page& page, const Report& report, const PageOptions& optio
         next = rows.last;
     }
     // A name that needs no change has the first claim to itself.
-    std::ranges::stable_partition(families, [](const SeriesRange& rows) {
+    std::stable_partition(families.begin(), families.end(), [](const SeriesRange& rows) {
         return identifier(rows.first->first.name) == rows.first->first.name;
     });
     std::set<std::string> taken = names_in_use();

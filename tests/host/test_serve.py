@@ -165,6 +165,7 @@ def test_counters_res_and_func(launch, folder, environment):
     (counters / "active_ahs").write_text("5\n")
     page = Page(launch.table(*AS_PAGE, subcommand="counters").finish().stdout).linted()
     assert (page.by("hw", "counter"), page.by("hw_level", "counter")) == ({"retries": 7}, {"active_ahs": 5})
+    shutil.rmtree(environment["SYSFS_PATH"] / "class/infiniband")
     launch.table(*AS_PAGE, "-o", folder / "res.prom", subcommand="res").finish()
     assert Page((folder / "res.prom").read_text()).linted().select("source", source="netlink")
     run = launch.table(*AS_PAGE, "libc.so.6:getppid", "-e", "none", subcommand="func",
