@@ -19,6 +19,13 @@ struct {
     __type(value, __u32);
 } qp_index SEC(".maps");
 
+// In a run with no end, a record goes with its QP and is used again.
+struct {
+    __uint(type, BPF_MAP_TYPE_QUEUE);
+    __uint(max_entries, 1);
+    __type(value, __u32);
+} free_qps SEC(".maps");
+
 static __always_inline __u64 qp_tag(struct ib_qp* qp) {
     return user_queue(BPF_CORE_READ(qp, device, index), BPF_CORE_READ(qp, qp_num));
 }
@@ -26,6 +33,19 @@ static __always_inline __u64 qp_tag(struct ib_qp* qp) {
 static __always_inline struct vs_qp_facts* facts_of(__u64 tag) {
     const __u32* index = config.keep_qp_facts ? bpf_map_lookup_elem(&qp_index, &tag) : NULL;
     return index ? bpf_map_lookup_elem(&qps, index) : NULL;
+}
+
+static __always_inline void close_facts(__u64 tag) {
+    const __u32* known = config.keep_qp_facts ? bpf_map_lookup_elem(&qp_index, &tag) : NULL;
+    if (!known) return;
+    const __u32 index = *known;
+    struct vs_qp_facts* facts = bpf_map_lookup_elem(&qps, &index);
+    if (!facts) return;
+    facts->open = 0;
+    if (!config.recycles || (int)bpf_map_delete_elem(&qp_index, &tag)) return;
+    __sync_lock_test_and_set(&facts->number, 0);
+    *facts = (struct vs_qp_facts){};
+    bpf_map_push_elem(&free_qps, &index, BPF_ANY);
 }
 
 static __always_inline void read_address(struct rdma_ah_attr* attributes, struct vs_address* out) {
@@ -55,7 +75,9 @@ __noinline int record_qp(__u64 qp_address, __u64 attributes_address, __u64 user,
     const __u64 tag = qp_tag(qp);
     forget_flight(user ? tag : qp_address);
     // An earlier QP with this number keeps its own record, which the loader takes as the sign of reuse.
-    const __u32 index = __sync_fetch_and_add(&state.qps_used, 1);
+    __u32 index = 0;
+    if (config.recycles) close_facts(tag);
+    if (!config.recycles || (int)bpf_map_pop_elem(&free_qps, &index)) index = __sync_fetch_and_add(&state.qps_used, 1);
     struct vs_qp_facts* facts = bpf_map_lookup_elem(&qps, &index);
     if (!facts || bpf_map_update_elem(&qp_index, &tag, &index, BPF_ANY)) {
         bpf_map_delete_elem(&qp_index, &tag);

@@ -143,7 +143,7 @@ static __always_inline __u32 listed_row(const struct vs_row* row) {
     __u32 index = config.max_rows;
     if (state.rows_used < config.max_rows) {
         index = __sync_fetch_and_add(&state.rows_used, 1);
-    } else if (config.recycles && bpf_map_pop_elem(&free_rows, &index)) {
+    } else if (config.recycles && (int)bpf_map_pop_elem(&free_rows, &index)) {
         index = config.max_rows;
     }
     struct vs_row* slot = bpf_map_lookup_elem(&rows, &index);

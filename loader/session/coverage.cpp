@@ -40,6 +40,7 @@ void Coverage::describe(const KernelOptions& options, const Reading& reading,
         if (static_cast<int64_t>(reading.lost[cause]) > 0)
             health.lose(names::loss(cause), reading.lost[cause]);
     }
+    health.lose(names::loss(vs_loss_unprobed_devices), late_devices);
     describe_data_path(options, reading, health);
     describe_objects(options, reading, health);
     if (folder_obstacle)

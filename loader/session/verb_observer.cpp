@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "loader/diagnosis/explain.h"
+#include "loader/host/machine.h"
 #include "loader/host/program.h"
 #include "loader/sources/cells/tabulate.h"
 #include "loader/sources/netlink/qp_states.h"
@@ -99,6 +100,7 @@ void VerbObserver::take_up_devices() {
     if (kernel_ || !rdma_obstacle_ || rdma_obstacle(!targets_.kernel.machine_wide)) return;
     devices_.refresh();
     start_kernel({});
+    if (kernel_) coverage_.late_devices = list_devices("/sys").size();
     start_netlink();
 }
 

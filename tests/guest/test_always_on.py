@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-from support import books, container
+from support import books, container, hoard
 from support.network import QUICK_START
 from support.paths import PRELOAD, workload
+from support.process import wait_until
+from support.scrape import Exporter
 from support.traces import patched_libraries
 
 PRELOADED = {"LD_PRELOAD": PRELOAD}
@@ -54,3 +56,25 @@ def test_jobs_before_and_after_short_and_contained(launch):
     assert [gap["labels"] for gap in report.health["unobserved"] if gap["series"] == "send_wrs"] == [
         {"pid": str(plain.pid)}]
     assert (report.sources["uprobe"], report.lost) == ("off", {})
+
+
+def test_an_exporter_outlasts_its_table_of_rows(launch):
+    exporter = Exporter(launch, "--by", "process", "--max-rows", 8, "--expire", 0, *QUICK_START)
+    hoarder = launch.command(*workload("hoarder"))
+    hoarder.expect(r"ready \d+")
+    hoard.order(hoarder, "ah 7 3")
+    jobs = []
+    for _ in range(2):
+        jobs += [launch.command(*workload("write_loop", 10), env=env).finish() for env in (PRELOADED, {}) * 3]
+        assert set(exporter.scrape().by("verbstat_created_total", "pid", origin="user")) <= {
+            "exited", str(hoarder.pid), *(str(job.pid) for job in jobs[-6:])}
+        wait_until(lambda: set(exporter.scrape().by("verbstat_created_total", "pid", origin="user")) == {
+            "exited", str(hoarder.pid)}, "the jobs' rows to expire")
+    page, kept = exporter.scrape(), books.joined(*(job.books() for job in jobs))
+    exited = page.only(pid="exited")
+    assert exited.by("verbstat_created_total", "object") == kept.by("created", "object")
+    assert exited.by("verbstat_calls_total", "verb", verb=books.COMMANDS) == kept.by(
+        "calls", "verb", verb=books.COMMANDS)
+    assert page.sum("verbstat_send_wrs_total", origin="user") == 60
+    assert page.by("verbstat_live", "pid", object="ah") == {str(hoarder.pid): 3}
+    assert page.sum("verbstat_lost_total") == 0

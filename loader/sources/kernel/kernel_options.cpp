@@ -28,7 +28,7 @@ vs_store_config KernelOptions::config(const vs_identity& identity, uint32_t cpus
         .by_cgroup = grouping.needs_cgroups(),
         .by_consumer = grouping.consumer || grouping.caller,
         .by_caller = grouping.caller,
-        .keep_qp_facts = !preloaded && !recycles,
+        .keep_qp_facts = !preloaded,
         .send_notices = notices,
         .recycles = recycles,
         .comm_count = static_cast<__u8>(std::min<size_t>(comms.size(), VS_MAX_COMMS)),

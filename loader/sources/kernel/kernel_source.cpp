@@ -116,6 +116,7 @@ void KernelSource::size_maps(const vs_store_config& config) {
     bpf_map__set_max_entries(maps.destinations, options_.limits.objects);
     bpf_map__set_max_entries(maps.qps, qps);
     bpf_map__set_max_entries(maps.qp_index, qps);
+    bpf_map__set_max_entries(maps.free_qps, options_.recycles ? qps : 1);
     Notices::size_map(maps.notices, options_.notices);
     for (bpf_map* map : {maps.batches, maps.errno_offsets, maps.device_indexes, maps.followed_threads}) {
         if (!options_.uprobes && !options_.follow_running) bpf_map__set_max_entries(map, 1);

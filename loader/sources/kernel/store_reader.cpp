@@ -48,8 +48,10 @@ Reading StoreReader::read(DeviceTable& devices, const vs_store_state& state, con
         if (evidence.key != 0) reading.evidence.push_back({owner_of(cells_.row(row), devices), evidence});
     }
     for (const vs_qp_facts& record : elements<vs_qp_facts>(qps_, load(state.qps_used))) {
-        if (load(record.number) != 0)
-            reading.qps.push_back({owner_of(cells_.row(record.row), devices), load_words(record)});
+        const uint32_t number = load(record.number);
+        const vs_qp_facts facts = number != 0 ? load_words(record) : vs_qp_facts{};
+        // It may have been given to another QP meanwhile.
+        if (number != 0 && load(record.number) == number) reading.qps.push_back({owner_of(cells_.row(facts.row), devices), facts});
     }
     return reading;
 }
