@@ -41,7 +41,7 @@
 #define VS_LOSSES(X) \
     X(cells_full) X(objects_full) X(cut_chains) X(missed_probes) X(missed_returns) X(frames_full) \
     X(unreached_processes) X(unreadable_segments) X(unprobed_devices) X(unreadable_memory) \
-    X(probe_gaps) X(unsettled_census) X(late_modules)
+    X(probe_gaps) X(unsettled_census) X(late_modules) X(rows_full)
 
 #define VS_VERB_ID(name) vs_verb_##name,
 #define VS_OBJECT_ID(name) vs_object_##name,

@@ -36,6 +36,7 @@ std::string meaning(const std::string& cause, Subject subject) {
         {"unreadable_segments", "processes' counters could not be read"},
         {"unprobed_devices", "devices were in use before their drivers were probed"},
         {"late_modules", "ib_uverbs or rdma_cm was in use before it was probed; load them before the run"},
+        {"rows_full", "the control calls of some processes without the library are missing; raise --max-rows"},
         {"cut_listings", "the kernel refused or could not finish a list of objects"},
         {"unreadable_memory", "requests or completions could not be read"},
         {"probe_gaps", "processes used verbs before their probes were on"},

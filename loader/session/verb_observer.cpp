@@ -208,8 +208,9 @@ Reading VerbObserver::read() {
     // In this order, the kernel has seen every object that the library has, and the library has announced
     // every process that the kernel has seen.
     Reading preload = preload_.read();
-    const Reading kernel = kernel_ ? kernel_->read() : Reading{};
+    Reading kernel = kernel_ ? kernel_->read() : Reading{};
     if (targets_.take_all_segments && search_for_segments(kernel)) preload = preload_.read();
+    if (preload_.has_had_strangers()) drop_unattributed_calls(kernel);
     label_devices(preload);
     coverage_.preloaded = preload_.processes();
     coverage_.unreached = unreached_processes(kernel.sheets, coverage_.preloaded);

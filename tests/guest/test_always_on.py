@@ -4,12 +4,13 @@ from pathlib import Path
 
 from support import books, container, hoard
 from support.network import QUICK_START
-from support.paths import PRELOAD, workload
+from support.paths import workload
 from support.process import wait_until
-from support.scrape import Exporter
+from support.prometheus import PRELOADED, Exporter
 from support.traces import patched_libraries
 
-PRELOADED = {"LD_PRELOAD": PRELOAD}
+pytest_plugins = ["support.vsdev"]
+
 NOBODY = ("setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups")
 POD = "0d5c2f3e-9a1b-4c7d-8e2f-6b7a8c9d0e1f"
 
@@ -58,23 +59,36 @@ def test_jobs_before_and_after_short_and_contained(launch):
     assert (report.sources["uprobe"], report.lost) == ("off", {})
 
 
-def test_an_exporter_outlasts_its_table_of_rows(launch):
-    exporter = Exporter(launch, "--by", "process", "--max-rows", 8, "--expire", 0, *QUICK_START)
+def test_an_exporter_outlasts_its_tables(launch, vs0):
+    exporter = Exporter(launch, "--by", "process", "--max-rows", 10, "--expire", 0, *QUICK_START)
     hoarder = launch.command(*workload("hoarder"))
     hoarder.expect(r"ready \d+")
-    hoard.order(hoarder, "ah 7 3")
+    hoard.order(hoarder, "ah 7 3", f"ud {hoard.INIT} 2")
+    # More QPs than there are records for them.
+    for _ in range(90):
+        vs0.consume(sends=1)
     jobs = []
     for _ in range(2):
         jobs += [launch.command(*workload("write_loop", 10), env=env).finish() for env in (PRELOADED, {}) * 3]
-        assert set(exporter.scrape().by("verbstat_created_total", "pid", origin="user")) <= {
+        assert set(exporter.scrape().by("created", "pid", origin="user")) <= {
             "exited", str(hoarder.pid), *(str(job.pid) for job in jobs[-6:])}
-        wait_until(lambda: set(exporter.scrape().by("verbstat_created_total", "pid", origin="user")) == {
+        wait_until(lambda: set(exporter.scrape().by("created", "pid", origin="user")) == {
             "exited", str(hoarder.pid)}, "the jobs' rows to expire")
     page, kept = exporter.scrape(), books.joined(*(job.books() for job in jobs))
     exited = page.only(pid="exited")
-    assert exited.by("verbstat_created_total", "object") == kept.by("created", "object")
-    assert exited.by("verbstat_calls_total", "verb", verb=books.COMMANDS) == kept.by(
+    assert exited.by("created", "object") == kept.by("created", "object")
+    assert exited.by("calls", "verb", verb=books.COMMANDS) == kept.by(
         "calls", "verb", verb=books.COMMANDS)
-    assert page.sum("verbstat_send_wrs_total", origin="user") == 60
-    assert page.by("verbstat_live", "pid", object="ah") == {str(hoarder.pid): 3}
-    assert page.sum("verbstat_lost_total") == 0
+    assert page.sum("send_wrs", origin="user") == 60
+    assert page.by("live", "pid", object="ah") == {str(hoarder.pid): 3}
+    assert page.by("qps", "pid", "type", "state", origin="user") == {(str(hoarder.pid), "ud", "init"): 2}
+    assert (page.sum("send_wrs", device="vs0"), page.sum("unobserved", series="qps")) == (90, 0)
+    assert page.sum("lost") == 0
+
+    # Past the limit, nothing is counted twice.
+    crowd = [launch.command(*workload("hoarder"), env=PRELOADED) for _ in range(8)]
+    for job in crowd:
+        job.expect(r"ready \d+")
+    page = exporter.scrape()
+    assert page.sum("calls", verb="alloc_pd", origin="user") == len([hoarder, *jobs, *crowd])
+    assert page.by("lost", "cause") == {"rows_full": 1}

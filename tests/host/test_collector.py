@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from support.paths import PRELOAD, workload
-from support.scrape import Exporter
+from support.paths import workload
+from support.prometheus import PRELOADED, Exporter
 
-PRELOADED = {"LD_PRELOAD": PRELOAD}
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to be two users, or to search /proc")
 
@@ -20,15 +19,16 @@ def sockets():
 
 
 def writes(exporter, **labels):
-    return exporter.scrape().sum("verbstat_send_wrs_total", **labels)
+    return exporter.scrape().sum("send_wrs", **labels)
 
 
 def test_hundreds_of_short_jobs_reach_two_collectors(launch):
     collectors = [Exporter(launch), Exporter(launch)]
-    launch.command("sh", "-c", 'seq 300 | xargs -P 16 -n 1 "$0"', *workload("write_loop"), env=PRELOADED).finish()
+    script = 'seq 300 | xargs -P 16 -n 1 "$0"'
+    launch.command("sh", "-c", script, *workload("write_loop"), env=PRELOADED).finish()
     for page in (collector.scrape() for collector in collectors):
-        assert page.sum("verbstat_send_wrs_total") == sum(range(301))
-        assert page.sum("verbstat_lost_total") == page.sum("verbstat_live") == 0
+        assert page.sum("send_wrs") == sum(range(301))
+        assert page.sum("lost") == page.sum("live") == 0
 
 
 @needs_root
@@ -39,7 +39,7 @@ def test_an_earlier_job_counts_from_the_collectors_start(launch):
     exporter = Exporter(launch)
     job.tell(7)
     job.expect("round 2")
-    assert (writes(exporter), exporter.scrape().sum("verbstat_live", object="qp")) == (7, 2)
+    assert (writes(exporter), exporter.scrape().sum("live", object="qp")) == (7, 2)
 
 
 def test_a_killed_collector_harms_no_job_and_is_cleared_away(launch):
@@ -65,12 +65,13 @@ def test_a_forged_segment_spoils_no_other_count(launch, case, kept, lost):
     forger.expect("changed")
     launch.command(*workload("write_loop", 3), env=PRELOADED).finish()
     page = exporter.scrape()
-    assert page.sum("verbstat_send_wrs_total") == kept + 3
-    assert page.sum("verbstat_lost_total", cause="unreadable_segments") == lost
+    assert page.sum("send_wrs") == kept + 3
+    assert page.sum("lost", cause="unreadable_segments") == lost
 
 
 @needs_root
-@pytest.mark.parametrize("mode, owner, is_told", [(0o777, 0, False), (0o777, NOBODY, False), (0o755, NOBODY, True)])
+@pytest.mark.parametrize("mode, owner, is_told", [
+    (0o777, 0, False), (0o777, NOBODY, False), (0o755, NOBODY, True)])
 def test_another_user_is_told_only_in_a_folder_of_their_own(launch, folder, mode, owner, is_told):
     meeting = folder / "run"
     meeting.mkdir()

@@ -1,6 +1,6 @@
 """`forger.py CASE`: sends the collectors a segment that the library would never make, and holds it.
 
-It prints "sent", does the second half of the case at a line of input, prints "changed", and ends with its input.
+It prints "sent", does the second half of the case at a line of input, prints "changed", and waits.
 """
 
 import fcntl

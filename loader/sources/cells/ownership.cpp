@@ -62,6 +62,17 @@ Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedPro
     return preload;
 }
 
+void drop_unattributed_calls(Reading& kernel) {
+    const auto is_of_a_call = [](const auto& cell) {
+        const uint32_t kind = vs_key_kind(cell.first);
+        return kind == vs_kind_calls || kind == vs_kind_call_ns || kind == vs_kind_failure;
+    };
+    for (auto& [owner, sheet] : kernel.sheets) {
+        const bool is_overflow = !owner.kernel && owner.pid == 0 && owner.comm.empty() && !owner.followed;
+        if (is_overflow && std::erase_if(sheet, is_of_a_call) != 0) kernel.lost[vs_loss_rows_full] = 1;
+    }
+}
+
 std::map<uint32_t, uint64_t> device_opens(const Sheets& kernel) {
     std::map<uint32_t, uint64_t> opens;
     for (const auto& [owner, sheet] : kernel) {

@@ -97,6 +97,7 @@ void PreloadSource::add(Announcement announcement, Origin origin) {
         return void(++lost_[vs_loss_unreadable_segments]);
     }
     known_[status.st_ino] = announcement.pid;
+    has_had_strangers_ = has_had_strangers_ || vetted;
     Segment& segment = segments_.back();
     const bool older = origin == Origin::older_stranger;
     if (vetted) segment.vetting = std::make_unique<Vetting>(allowance, older, Clock::now());

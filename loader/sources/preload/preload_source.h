@@ -32,6 +32,8 @@ public:
     void collect();
     Reading read();
     PreloadedProcesses processes();
+    // Processes that we did not launch.
+    [[nodiscard]] bool has_had_strangers() const { return has_had_strangers_; }
     // Lets go of all that these processes counted, but for their losses.
     void forget(const std::set<uint32_t>& pids);
 
@@ -63,6 +65,7 @@ private:
     Namer& namer_;
     std::optional<Listener> listener_, public_listener_;
     bool takes_all_ = false;
+    bool has_had_strangers_ = false;
     std::list<std::pair<Clock::time_point, Announcement>> unclaimed_;
     std::map<ino_t, uint32_t> known_;  // each segment's process
     std::map<uid_t, Allowance> allowances_;
