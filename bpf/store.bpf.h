@@ -29,11 +29,14 @@ struct {
     __type(value, __u32);
 } row_index SEC(".maps");
 
-// Rows that the loader has given back.
+// A ring of the rows that the loader has given back. On Linux 6.1, a program that may sleep cannot use a
+// queue.
 struct {
-    __uint(type, BPF_MAP_TYPE_QUEUE);
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
-    __type(value, __u32);
+    __type(key, __u32);
+    __type(value, __u64);
 } free_rows SEC(".maps");
 
 struct {
@@ -137,14 +140,29 @@ __noinline int add_time(__u64 whose, __u32 verb, __u64 start_ns) {
     return 0;
 }
 
+// Returns max_rows if there is none.
+static __always_inline __u32 reuse_row(void) {
+    enum { tries = 8 };
+#pragma nounroll
+    for (int i = 0; i < tries; i++) {
+        const __u64 next = *(volatile __u64*)&state.rows_reused;
+        const __u32 place = next % config.max_rows;
+        const __u64* row = bpf_map_lookup_elem(&free_rows, &place);
+        if (!row || next >= *(volatile __u64*)&state.rows_freed) break;
+        const __u32 index = *(volatile __u64*)row;
+        if (__sync_val_compare_and_swap(&state.rows_reused, next, next + 1) == next) return index;
+    }
+    return config.max_rows;
+}
+
 static __always_inline __u32 listed_row(const struct vs_row* row) {
     const __u32* known = bpf_map_lookup_elem(&row_index, row);
     if (known) return *known | VS_ROW_LISTED;
     __u32 index = config.max_rows;
     if (state.rows_used < config.max_rows) {
         index = __sync_fetch_and_add(&state.rows_used, 1);
-    } else if (config.recycles && (int)bpf_map_pop_elem(&free_rows, &index)) {
-        index = config.max_rows;
+    } else if (config.recycles) {
+        index = reuse_row();
     }
     struct vs_row* slot = bpf_map_lookup_elem(&rows, &index);
     if (slot) {

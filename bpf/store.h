@@ -104,7 +104,9 @@ struct vs_store_state {
     __u64 overflow;   // counts that fell back to a plain row
     __u64 inherited;  // objects that the census found
     __u64 derailed;   // census walks that met a list while it changed
-    __u32 half;       // of the shared cells that is in use, if they are recycled
+    __u64 rows_freed;
+    __u64 rows_reused;
+    __u32 half;  // of the shared cells that is in use, if they are recycled
     __u32 rows_used;
     __u32 qps_used;
     __u32 evidence_used;

@@ -16,6 +16,7 @@ Recycler::Recycler(const bpf_object* object, const vs_store_config& config, vs_s
       state_(state),
       cells_(map_array(object, "cells", true)),
       rows_(map_array(object, "rows", true)),
+      free_rows_(map_array(object, "free_rows", true)),
       records_(map_array(object, "evidence", true)) {}
 
 std::span<vs_cell> Recycler::half(uint32_t which) const {
@@ -64,7 +65,6 @@ void Recycler::take_evidence() {
 
 void Recycler::forget(const std::set<uint32_t>& pids) {
     const int index = bpf_object__find_map_fd_by_name(object_, "row_index");
-    const int free_rows = bpf_object__find_map_fd_by_name(object_, "free_rows");
     const std::span rows(rows_.writable<vs_row>(), std::min(load(state_.rows_used), config_.max_rows));
     std::set<uint32_t> freed;
     for (uint32_t i = 0; i < rows.size(); ++i) {
@@ -77,8 +77,8 @@ void Recycler::forget(const std::set<uint32_t>& pids) {
     std::erase_if(evidence_, [&](const auto& record) { return freed.contains(vs_key_row(record.first)); });
     if (config_.by_process != 0 && !freed.empty()) forget_destinations(freed);
     for (const uint32_t row : freed) {
-        const uint32_t i = row & ~VS_ROW_LISTED;
-        bpf_map_update_elem(free_rows, nullptr, &i, BPF_ANY);
+        free_rows_.writable<uint64_t>()[state_.rows_freed % config_.max_rows] = row & ~VS_ROW_LISTED;
+        __atomic_add_fetch(&state_.rows_freed, 1, __ATOMIC_RELEASE);
     }
 }
 

@@ -33,7 +33,7 @@ private:
     const bpf_object* object_;
     vs_store_config config_;
     vs_store_state& state_;
-    Mapping cells_, rows_, records_;
+    Mapping cells_, rows_, free_rows_, records_;
     std::map<uint32_t, Sheet> sheets_;
     std::map<uint64_t, vs_evidence> evidence_;
 };
