@@ -69,7 +69,7 @@ void Coverage::describe_data_path(const KernelOptions& options, const Reading& r
             "they bypass the kernel; start the program with verbstat or its preload library, or attach with "
             "-p or --data-path uprobe";
         // Where processes are seen in full, or may be later, the rest are named.
-        const bool names_them = !preloaded.empty() || (options.recycles && kernel.state == SourceState::on);
+        const bool names_them = !preloaded.empty() || options.recycles;
         if (!names_them) declare_data_path_unobserved(health, {{"origin", "user"}}, reason);
         if (takes_all_segments && kernel.state != SourceState::on)
             health.notes.emplace_back("only processes with the preload library are counted");
