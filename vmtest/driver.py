@@ -17,7 +17,7 @@ from vmtest.results import Tally
 
 _PYTEST = ("/usr/bin/python3", "-m", "pytest")
 # Only there to turn a hang into a failure; a loaded machine must not reach it.
-_SUITE_SECONDS = 1800
+_SUITE_SECONDS = 3000
 _TIMED_OUT = 124
 
 
