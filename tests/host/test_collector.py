@@ -90,3 +90,28 @@ def test_another_user_is_told_only_in_a_folder_of_their_own(launch, folder, mode
     for descriptor in descriptors:
         os.close(descriptor)
     assert bool(descriptors) == is_told
+
+
+@needs_root
+def test_a_second_collector_does_not_take_the_first_for_the_job(launch):
+    Exporter(launch)
+    job = launch.command(*workload("write_loop"), env=PRELOADED)
+    job.tell(1000)
+    job.expect("round 1")
+    second = Exporter(launch, "--by", "process")
+    job.tell(7)
+    job.expect("round 2")
+    assert second.scrape().by("send_wrs", "pid") == {str(job.pid): 7}
+
+
+@pytest.mark.parametrize("are_real", [True, False])
+def test_only_made_up_devices_share_a_limit_on_kinds_of_count(launch, folder, are_real):
+    for number in range(1, 65) if are_real else ():
+        (folder / f"sys/class/infiniband/vf{number}/ports/1").mkdir(parents=True)
+    exporter = Exporter(launch)
+    forger = launch.command(sys.executable, Path(__file__).parents[1] / "support/forger.py", "spread")
+    forger.expect("sent")
+    forger.tell()
+    forger.expect("changed")
+    page = exporter.scrape()
+    assert (page.sum("failures"), page.sum("lost")) == ((64 * 93, 0) if are_real else (0, 1))

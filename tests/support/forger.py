@@ -11,11 +11,26 @@ import struct
 import sys
 from pathlib import Path
 
-SIZE = 1 << 16
+SIZE = 1 << 18
 HEADER, CELLS, DEVICE = 256, 1024, 128
 FIRST_CELL = HEADER + 32
 # A 64-byte RDMA write, as bpf/cells.h packs it.
 WRITES = 4 << 60 | 20 << 41
+
+
+def spread(memory):
+    """Adds 64 devices, each with a failure of 93 kinds."""
+    offset = HEADER + CELLS + DEVICE
+    for row in range(1, 65):
+        struct.pack_into("III52x64s", memory, offset, 2, DEVICE, row, b"vf%d" % row)
+        offset += DEVICE
+        for verb in (1, 2, 3):
+            struct.pack_into("II", memory, offset, 1, CELLS)
+            for errno in range(1, 32):
+                key = 3 << 60 | verb << 51 | errno << 41 | row
+                struct.pack_into("QQQ", memory, offset + 32 * errno, 1, 0, key)
+            offset += CELLS
+    struct.pack_into("Q", memory, 16, offset)
 
 
 def main(case):
@@ -37,6 +52,8 @@ def main(case):
     sys.stdin.readline()
     if case == "shrinking":
         os.ftruncate(file, 0)
+    elif case == "spread":
+        spread(memory)
     elif case == "garbage":
         memory[16:] = b"\xff" * (SIZE - 16)
     else:

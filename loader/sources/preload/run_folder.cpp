@@ -44,7 +44,8 @@ std::filesystem::path prepare_run_folder() {
 std::vector<Announcement> find_segments(const Process& process, const std::vector<Region>& regions) {
     std::vector<Announcement> found;
     for (const Region& region : regions) {
-        if (!region.path.starts_with("/memfd:verbstat ") || region.offset != 0) continue;
+        // Another collector maps the same file, but only to read it.
+        if (!region.path.starts_with("/memfd:verbstat ") || region.offset != 0 || !region.writable) continue;
         if (Fd segment = process.open_mapped(region, O_RDWR))
             found.push_back({process.pid(), process.user(), std::move(segment)});
     }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "loader/host/machine.h"
+
 namespace verbstat {
 namespace {
 
@@ -19,6 +21,19 @@ bool is_of_a_life(uint64_t key) {
 bool could_be_the_librarys(uint64_t key) {
     return vs_key_kind(key) < vs_kind_clue && (!has_bucket(key) || vs_key_b(key) < VS_BUCKETS) &&
            (!is_of_a_life(key) || (vs_key_b(key) & ~vs_life_untracked) <= vs_life_resized);
+}
+
+// A machine may have hundreds of virtual functions, so only names that are no device's share a limit.
+bool has_room_for(Allowance& allowance, const std::string& device, uint64_t what) {
+    if (allowance.series.contains({device, what})) return true;
+    std::error_code error;
+    const bool is_real = device.find('/') == std::string::npos &&
+                         std::filesystem::exists(sysfs_root() / "class/infiniband" / device / "ports", error);
+    size_t& used = allowance.series_by_device[is_real ? device : ""];
+    if (used == Allowance::kMostSeries) return false;
+    ++used;
+    allowance.series.emplace(device, what);
+    return true;
 }
 
 // An honest process shows this for a moment, when one thread ends what another's cells have yet to show.
@@ -93,10 +108,10 @@ bool Vetting::is_plausible(const Sheets& fresh, Clock::time_point now) {
             if (known != kept_.sheets.end() && known->second.contains(key)) {
                 before = known->second.at(key);
             } else {
-                const std::pair series(owner.device, vs_what(vs_key_kind(key), vs_key_a(key),
-                                                             has_bucket(key) ? 0 : vs_key_b(key)));
-                if (allowance_.series.size() < Allowance::kMostSeries) allowance_.series.insert(series);
-                if (!could_be_the_librarys(key) || !allowance_.series.contains(series)) return false;
+                const uint64_t what =
+                    vs_what(vs_key_kind(key), vs_key_a(key), has_bucket(key) ? 0 : vs_key_b(key));
+                if (!could_be_the_librarys(key) || !has_room_for(allowance_, owner.device, what))
+                    return false;
             }
             counted_ += amount.count - std::min(amount.count, before.count);
             if (!is_of_a_life(key)) summed_ += amount.sum - std::min(amount.sum, before.sum);

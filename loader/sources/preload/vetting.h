@@ -17,6 +17,7 @@ struct Allowance {
     size_t segments = 0;
     size_t bytes = 0;
     std::set<std::pair<std::string, uint64_t>> series;  // a device, and what is counted on it
+    std::map<std::string, size_t> series_by_device;
 };
 
 // Lets a segment's counts only rise, and no faster than a machine could make them. Once they do not, it keeps
