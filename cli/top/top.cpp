@@ -12,6 +12,7 @@
 #include "loader/record/replay.h"
 #include "loader/session/monitor.h"
 #include "loader/session/process_state.h"
+#include "loader/sources/cells/tabulate.h"
 
 namespace verbstat {
 namespace top {
@@ -29,6 +30,15 @@ bool take_keys(Terminal& terminal, View& view, const std::function<void(Key)>& o
     return !terminal.is_over();
 }
 
+bool shows_processes(const Report& report) {
+    return std::ranges::any_of(report.health.sources,
+                               [](const SourceState& source) {
+                                   return source.name == "kernel" && source.state == SourceState::on;
+                               }) ||
+           std::ranges::any_of(report.series,
+                               [](const auto& series) { return series.first.labels.contains("pid"); });
+}
+
 void watch(SessionOptions options) {
     const auto period = std::exchange(options.interval, std::nullopt).value_or(std::chrono::seconds(1));
     if (!options.names_tasks() && !options.names_groups()) options.machine_wide = true;
@@ -36,7 +46,16 @@ void watch(SessionOptions options) {
     options.expiry = Board::kLinger;
     Monitor monitor(std::move(options));
     Board board;
-    board.add_devices(monitor.total());
+    // Until a job has been found, zeros would pass for an idle machine.
+    auto with_gaps = [has_found = false](Report report) mutable {
+        has_found = has_found || shows_processes(report);
+        if (!has_found)
+            declare_data_path_unobserved(
+                report.health, {{"origin", "user"}},
+                "they bypass the kernel; start the program with the preload library");
+        return report;
+    };
+    board.add_devices(with_gaps(monitor.total()));
     std::optional<Board> frozen;
     View view(false);
     view.show(board);
@@ -52,7 +71,7 @@ void watch(SessionOptions options) {
     Clock::time_point next = Clock::now() + std::min<Clock::duration>(period, std::chrono::milliseconds(250));
     do {
         if (const Clock::time_point start = Clock::now(); start >= next) {
-            board.advance(monitor.interval());
+            board.advance(with_gaps(monitor.interval()));
             if (!frozen) view.show(board);
             // However many rows there are, half of the time is left for keys.
             const Clock::time_point end = Clock::now();
