@@ -1,6 +1,7 @@
 #include "loader/session/monitor.h"
 
 #include <algorithm>
+#include <set>
 
 #include "loader/host/machine.h"
 #include "loader/host/wait.h"
@@ -16,26 +17,47 @@ SessionOptions without_end(SessionOptions options) {
     return options;
 }
 
-// A source may take back what it counted a moment before, which a scraper would take for a restart.
-void keep_from_falling(SeriesSet& now, const SeriesSet& before) {
-    auto earlier = before.begin();
-    for (auto& [id, value] : now) {
-        while (earlier != before.end() && earlier->first < id) ++earlier;
-        if (earlier == before.end()) return;
-        const Value& last = earlier->second;
-        if (id < earlier->first || value.kind == Kind::gauge) continue;
-        value.number = std::max(value.number, last.number);
-        value.histogram.sum = std::max(value.histogram.sum, last.histogram.sum);
-        for (const auto& [edge, count] : last.histogram.buckets)
-            value.histogram.buckets[edge] = std::max(value.histogram.buckets[edge], count);
-    }
-}
-
 bool is_of_the_exited(const SeriesId& id) {
     return std::ranges::any_of(std::array{"pid", "cgroup", "slurm_job", "pod"}, [&](const char* name) {
         const auto label = id.labels.find(name);
         return label != id.labels.end() && label->second == kExitedName;
     });
+}
+
+SeriesId without(SeriesId id, const std::vector<std::string>& labels) {
+    for (const std::string& label : labels) id.labels.erase(label);
+    return id;
+}
+
+// The series, without their splits, in which counts may have moved to the rows of expired processes.
+std::set<SeriesId> moved_by_expiry(const SeriesSet& now, const SeriesSet& before,
+                                   const std::vector<std::string>& splits) {
+    std::set<SeriesId> moved;
+    for (const auto& [id, value] : now) {
+        const auto qp = id.labels.find("qp");
+        if (!is_of_the_exited(id) && (qp == id.labels.end() || qp->second != "other")) continue;
+        const auto last = before.find(id);
+        if (last == before.end() || last->second != value) moved.insert(without(id, splits));
+    }
+    return moved;
+}
+
+// A source may take back what it counted a moment before, which a scraper would take for a restart. But a row
+// that an expired process shared with another must give up its part, or that would be counted twice.
+void keep_from_falling(SeriesSet& now, const SeriesSet& before, const std::vector<std::string>& splits) {
+    const std::set<SeriesId> moved = moved_by_expiry(now, before, splits);
+    auto earlier = before.begin();
+    for (auto& [id, value] : now) {
+        while (earlier != before.end() && earlier->first < id) ++earlier;
+        if (earlier == before.end()) return;
+        const Value& last = earlier->second;
+        if (id < earlier->first || value.kind == Kind::gauge || value == last) continue;
+        if (!moved.empty() && moved.contains(without(id, splits))) continue;
+        value.number = std::max(value.number, last.number);
+        value.histogram.sum = std::max(value.histogram.sum, last.histogram.sum);
+        for (const auto& [edge, count] : last.histogram.buckets)
+            value.histogram.buckets[edge] = std::max(value.histogram.buckets[edge], count);
+    }
 }
 
 }  // namespace
@@ -54,7 +76,7 @@ struct Monitor::State {
 
     Snapshot read() {
         Snapshot snapshot = observer.snapshot();
-        keep_from_falling(snapshot.series, highest);
+        keep_from_falling(snapshot.series, highest, run.split);
         highest = snapshot.series;
         return snapshot;
     }

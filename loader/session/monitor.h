@@ -25,8 +25,9 @@ public:
     // SIGTERM or SIGHUP has come or every named process has ended.
     Wake wait(Clock::time_point deadline, const std::vector<int>& descriptors = {});
 
-    // Since the start. No counter or bucket ever falls. A process's rows go once it has been dead for the
-    // options' `expiry`, and its counts move to rows whose process, cgroup, job and pod labels are `exited`.
+    // Since the start. No sum of counters or buckets ever falls. A process's rows go once it has been dead
+    // for the options' `expiry`, and its counts move to rows whose process, cgroup, job and pod labels are
+    // `exited`.
     Report total();
     // Since the last call, and without the `exited` rows.
     Report interval();

@@ -172,3 +172,48 @@ def test_counters_res_and_func(launch, folder, environment):
                        command=workload("write_loop", 1)).finish()
     page = Page(run.stdout).linted()
     assert page.by("calls", "function") == page.by("call_seconds_count", "function") == {"getppid": 2}
+
+
+def test_a_job_that_forks_and_execs_equals_its_books(launch):
+    exporter = Exporter(launch, "--by", "process")
+    job = launch.command(*workload("random_verbs", "--threads", 2, "--children", 4), env=PRELOADED)
+    kept = job.finish().books()
+    exporter.scrape().assert_agrees(kept, "pid")
+
+
+@pytest.mark.parametrize("options", [("--by", "qp"), ("--by", "process,qp", "--max-rows", 1)])
+def test_an_expiry_counts_nothing_twice_in_rows_that_remain(launch, options):
+    """Both jobs have the same QP numbers, and the second comes too late for rows of its own."""
+    exporter = Exporter(launch, *options, "--expire", 0.2)
+    jobs = []
+    for count in (50, 7):
+        jobs.append(launch.command(*workload("write_loop"), env=PRELOADED))
+        jobs[-1].tell(count)
+        jobs[-1].expect("round 1")
+        exporter.scrape()
+    jobs[0].finish()
+
+    def has_expired():
+        page = exporter.scrape()
+        assert page.sum("send_wrs") == page.sum("send_size_bytes_count") == 57
+        return page.sum("send_wrs", qp="other") >= 50
+
+    wait_until(has_expired, "the first job to expire")
+    if "--max-rows" in options:
+        assert exporter.scrape().by("send_wrs", "qp") == {"other": 57}
+
+
+def test_groups_keep_their_counts_until_their_last_process_expires(launch):
+    exporter = Exporter(launch, "--by", "job,pod,cgroup", "--expire", 0.2)
+    job = launch.command(*workload("write_loop"), env=PRELOADED)
+    job.tell(7)
+    job.expect("round 1")
+    assert exporter.scrape().linted().one("send_wrs")["labels"].keys() >= {"slurm_job", "pod", "cgroup"}
+    job.finish()
+
+    def has_expired():
+        rows = exporter.scrape().by("send_wrs", "cgroup")
+        assert sum(rows.values()) == 7
+        return set(rows) == {"exited"}
+
+    wait_until(has_expired, "the cgroup to expire")

@@ -54,13 +54,14 @@ public:
     // The field itself, or VS_QP_OTHER.
     uint32_t admit(const Owner& owner, uint32_t field);
     void forget(const std::set<uint32_t>& pids) {
-        std::erase_if(admitted_, [&](const QpId& qp) { return pids.contains(qp.pid); });
+        for (auto* qps : {&admitted_, &refused_})
+            std::erase_if(*qps, [&](const QpId& qp) { return pids.contains(qp.pid); });
     }
     [[nodiscard]] bool overflowed() const { return overflowed_; }
 
 private:
     size_t most_;
-    std::set<QpId> admitted_;
+    std::set<QpId> admitted_, refused_;
     bool overflowed_ = false;
 };
 
