@@ -10,6 +10,8 @@
 namespace verbstat {
 namespace {
 
+constexpr size_t kMostEndedRecords = 1 << 18;
+
 // The size of a file that is safe to map, or 0. Reading one that can shrink, or of huge pages, can raise
 // SIGBUS.
 size_t safe_size(const Fd& file) {
@@ -125,6 +127,13 @@ void PreloadSource::retire_ended() {
         Reading last = read(segment);
         last.reap_leftovers();
         Ended& ended = ended_[segment.owner.pid];
+        // A process that keeps sending ended segments would otherwise be remembered without bound.
+        if (segment.vetting && ended.records > kMostEndedRecords) {
+            last = {};
+            last.lost[vs_loss_unreadable_segments] = 1;
+        }
+        ended.records += last.qps.size() + last.evidence.size();
+        for (const auto& [owner, sheet] : last.sheets) ended.records += sheet.size() + 1;
         ended.reading += last;
         ended.opens += opens_started(segment.bytes());
         return true;

@@ -55,6 +55,7 @@ private:
     struct Ended {
         Reading reading;
         uint64_t opens = 0;
+        size_t records = 0;
     };
     enum class Origin { launched, stranger, older_stranger };
 

@@ -114,7 +114,9 @@ bool Vetting::is_plausible(const Sheets& fresh, Clock::time_point now) {
                     return false;
             }
             counted_ += amount.count - std::min(amount.count, before.count);
-            if (!is_of_a_life(key)) summed_ += amount.sum - std::min(amount.sum, before.sum);
+            // A receive's buffer may be far larger than what arrives in it.
+            const long double weight = vs_key_kind(key) == vs_kind_recv ? 1.0L / 256 : 1;
+            if (!is_of_a_life(key)) summed_ += weight * (amount.sum - std::min(amount.sum, before.sum));
         }
     }
     if (!std::exchange(has_baseline_, true)) counted_ = summed_ = 0;
