@@ -47,7 +47,8 @@ def respelled(kind, entry):
             fields[name.replace("addr", "port")] = int(port)
         elif name == "poll_ctx":
             # iproute2 has the kernel's order from before Linux 5.8.
-            fields[name] = {"SOFTIRQ": "workqueue", "WORKQUEUE": "unbound_workqueue"}[value]
+            fields[name] = {"DIRECT": "softirq", "SOFTIRQ": "workqueue", "WORKQUEUE": "unbound_workqueue",
+                            "UNBOUND_WORKQUEUE": "direct"}[value]
         elif name == "lqpn" and kind == "srq":
             ends = [[int(end) for end in span.split("-")] for span in value]
             fields[name] = [number for span in ends for number in range(span[0], span[-1] + 1)]
