@@ -25,7 +25,7 @@ static __always_inline int owner_row(struct rdma_restrack_entry* entry, __u32 de
 static __noinline void on_device_event(const struct call* call) {
     struct ib_event* event = (struct ib_event*)call->args[0];
     if (!state.counting) return;
-    const __u32 row = KERNEL_ROW(BPF_CORE_READ(event, device, index), as_number((__u64)"ib_core"));
+    const __u32 row = KERNEL_ROW(BPF_CORE_READ(event, device, index), as_number((__u64) "ib_core"));
     const __u32 port = BPF_CORE_READ(event, element.port_num);
     add_failure(vs_what(vs_kind_event, BPF_CORE_READ(event, event) & 0xff, port) | row);
 }

@@ -77,7 +77,8 @@ __noinline int record_qp(__u64 qp_address, __u64 attributes_address, __u64 user,
     // An earlier QP with this number keeps its own record, which the loader takes as the sign of reuse.
     __u32 index = 0;
     if (config.recycles) close_facts(tag);
-    if (!config.recycles || (int)bpf_map_pop_elem(&free_qps, &index)) index = __sync_fetch_and_add(&state.qps_used, 1);
+    if (!config.recycles || (int)bpf_map_pop_elem(&free_qps, &index))
+        index = __sync_fetch_and_add(&state.qps_used, 1);
     struct vs_qp_facts* facts = bpf_map_lookup_elem(&qps, &index);
     if (!facts || bpf_map_update_elem(&qp_index, &tag, &index, BPF_ANY)) {
         bpf_map_delete_elem(&qp_index, &tag);

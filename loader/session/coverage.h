@@ -17,7 +17,7 @@ struct Coverage {
     SourceState netlink{"netlink", SourceState::on};
     bool launched_preloaded = false;
     bool takes_all_segments = false;
-    size_t late_devices = 0;  // that were there before the kernel source could start
+    size_t late_devices = 0;                     // that were there before the kernel source could start
     std::optional<std::string> folder_obstacle;  // why jobs cannot announce themselves
     std::optional<std::string> preload_obstacle;
     PreloadedProcesses preloaded;

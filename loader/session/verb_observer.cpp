@@ -152,11 +152,13 @@ void VerbObserver::expire() {
     take_up_devices();
     Recycler* recycler = kernel_ ? kernel_->recycler() : nullptr;
     const std::set<uint32_t> busy = recycler != nullptr ? recycler->turn() : std::set<uint32_t>{};
-    Reading reading = read();
-    // A process may have sealed its segment so that its end cannot be told from it.
-    reading.reap_leftovers();
+    // Processes that use only other devices or CPUs take up rows too.
+    Reading reading = read_everything();
     std::set<uint32_t> pids;
     for (const auto& [owner, sheet] : reading.sheets) pids.insert(owner.pid);
+    narrow(reading);
+    // A process may have sealed its segment so that its end cannot be told from it.
+    reading.reap_leftovers();
     for (const auto& [pid, opens] : coverage_.preloaded) pids.insert(pid);
     const auto is_running = [](uint32_t pid) {
         const auto process = Process::find(pid);
@@ -204,6 +206,12 @@ bool VerbObserver::search_for_segments(const Reading& kernel) {
 }
 
 Reading VerbObserver::read() {
+    Reading reading = read_everything();
+    narrow(reading);
+    return reading;
+}
+
+Reading VerbObserver::read_everything() {
     devices_.refresh();
     // In this order, the kernel has seen every object that the library has, and the library has announced
     // every process that the kernel has seen.
@@ -219,8 +227,10 @@ Reading VerbObserver::read() {
             std::tie(attacher_->probed(), attacher_->probed_in_full());
     if (!coverage_.preloaded.empty()) coverage_.preload = {"preload", SourceState::on};
 
-    Reading reading =
-        assign_owners(std::move(preload), kernel, coverage_.preloaded, targets_.kernel.grouping.caller);
+    return assign_owners(std::move(preload), kernel, coverage_.preloaded, targets_.kernel.grouping.caller);
+}
+
+void VerbObserver::narrow(Reading& reading) const {
     if (const std::string& device = targets_.kernel.device; !device.empty()) {
         for (Sheets* sheets : {&reading.sheets, &reading.before})
             std::erase_if(*sheets, [&](const auto& sheet) { return sheet.first.device != device; });
@@ -230,7 +240,6 @@ Reading VerbObserver::read() {
         std::erase_if(reading.sheets, [&](const auto& sheet) {
             return sheet.first.cpu && !cpus->contains(*sheet.first.cpu);
         });
-    return reading;
 }
 
 bool VerbObserver::is_watched(const Owner& owner) const {

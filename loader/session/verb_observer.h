@@ -41,6 +41,9 @@ private:
     bool search_for_segments(const Reading& kernel);
     void expire();
     Reading read();
+    Reading read_everything();
+    // To the chosen device and CPUs.
+    void narrow(Reading& reading) const;
     void label_devices(Reading& preload);
     void watch(const Reading& reading);
     [[nodiscard]] bool is_watched(const Owner& owner) const;

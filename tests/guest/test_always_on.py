@@ -92,3 +92,14 @@ def test_an_exporter_outlasts_its_tables(launch, vs0):
     page = exporter.scrape()
     assert page.sum("calls", verb="alloc_pd", origin="user") == len([hoarder, *jobs, *crowd])
     assert page.by("lost", "cause") == {"rows_full": 1}
+
+
+def test_jobs_on_another_device_give_their_rows_back(launch, vs0):
+    exporter = Exporter(launch, "-d", "vs0", "--by", "process", "--max-rows", 6, "--expire", 0, *QUICK_START)
+    for _ in range(4):
+        launch.command("ibv_devinfo", "-d", "rxe0").finish()
+    last, _ = vs0.hold_qps(launch)
+    last.finish()
+    wait_until(lambda: exporter.scrape().sum("created", pid="exited"), "the last job to expire")
+    holders = [vs0.hold_qps(launch)[0] for _ in range(4)]
+    assert exporter.scrape().by("live", "pid", object="qp") == {str(holder.pid): 1 for holder in holders}

@@ -14,8 +14,8 @@ using PreloadedProcesses = std::map<uint32_t, uint64_t>;
 Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedProcesses& preloaded,
                       bool by_caller);
 
-// Past the limit on rows, the kernel's calls cannot be told from those that a job with the library has counted
-// itself. This leaves them out, and declares so.
+// Past the limit on rows, the kernel's calls cannot be told from those that a job with the library has
+// counted itself. This leaves them out, and declares so.
 void drop_unattributed_calls(Reading& kernel);
 
 // How often the kernel saw each process open a device.
