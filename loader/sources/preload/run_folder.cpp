@@ -27,7 +27,7 @@ bool is_abandoned(const std::string& path) {
 }  // namespace
 
 std::filesystem::path prepare_run_folder() {
-    const std::filesystem::path folder = chosen_folder().empty() ? VS_RUN_FOLDER : chosen_folder();
+    std::filesystem::path folder = chosen_folder().empty() ? VS_RUN_FOLDER : chosen_folder();
     const std::string remedy =
         "run as its owner, or set " VS_RUN_FOLDER_VARIABLE " for both verbstat and the jobs";
     // Every user's jobs must be able to list it, whatever our umask.
