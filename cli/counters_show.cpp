@@ -1,8 +1,7 @@
 #include "cli/counters_show.h"
 
-#include <poll.h>
-
 #include "loader/host/machine.h"
+#include "loader/host/wait.h"
 #include "loader/model/suggest.h"
 #include "loader/session/process_state.h"
 #include "loader/sources/counters/binding.h"
@@ -74,11 +73,7 @@ private:
     // False if a signal asks for the total.
     bool wait_until(Clock::time_point deadline, ProcessState& state) {
         for (;;) {
-            const std::chrono::nanoseconds left = std::min(deadline, source_.next_attention()) - Clock::now();
-            const int64_t ns = std::max<int64_t>(left.count(), 0);
-            const timespec timeout{ns / 1'000'000'000, ns % 1'000'000'000};
-            pollfd signals{state.fd(), POLLIN, 0};
-            ppoll(&signals, 1, &timeout, nullptr);
+            wait_for_input({state.fd()}, std::min(deadline, source_.next_attention()));
             if (const auto signal = state.next_signal(); signal && signal->ssi_signo != SIGCHLD) return false;
             if (Clock::now() >= deadline) return true;
             source_.attend();

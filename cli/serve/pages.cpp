@@ -1,7 +1,6 @@
 #include "cli/serve/pages.h"
 
 #include <ctime>
-#include <filesystem>
 #include <fstream>
 
 #include "cli/output.h"
@@ -82,12 +81,7 @@ void PageMaker::fill(Pages& pages) {
 
 void PageMaker::note_devices() {
     options_.devices.clear();
-    std::error_code error;
-    for (std::filesystem::directory_iterator
-             entry(std::filesystem::path(sysfs_root()) / "class/infiniband", error),
-         end;
-         entry != end; entry.increment(error)) {
-        std::string name = entry->path().filename();
+    for (std::string& name : list_devices(sysfs_root())) {
         if (device_.empty() || name == device_) options_.devices.insert(std::move(name));
     }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "loader/model/catalogue.h"
+#include "loader/model/condition.h"
 #include "loader/model/error.h"
 #include "loader/model/first_few.h"
 #include "loader/model/suggest.h"
@@ -64,14 +65,8 @@ UsageError not_recorded(const std::string& name, const SplitLabel& split) {
 
 Filter::Filter(const std::vector<std::string>& conditions) {
     for (const std::string& condition : conditions) {
-        const size_t equals = condition.find('=');
-        const bool negated = equals != std::string::npos && equals > 0 && condition[equals - 1] == '!';
-        const std::string label = condition.substr(0, negated ? equals - 1 : equals);
-        if (equals == std::string::npos || label.empty())
-            throw UsageError("'" + condition + "' is not a condition",
-                             "give --where LABEL=GLOB or LABEL!=GLOB");
-        (negated ? by_label_[label].unwanted : by_label_[label].wanted)
-            .push_back(condition.substr(equals + 1));
+        const auto [label, glob, negated] = Condition::parse(condition, "LABEL");
+        (negated ? by_label_[label].unwanted : by_label_[label].wanted).push_back(glob);
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "loader/model/condition.h"
 #include "loader/model/error.h"
 #include "loader/model/suggest.h"
 
@@ -35,17 +36,12 @@ Filter::Filter(const std::vector<std::string>& conditions, const std::vector<con
 
     const std::vector<std::string> known = field_names(types);
     for (const std::string& condition : conditions) {
-        const size_t equals = condition.find('=');
-        const bool negated = equals != std::string::npos && equals > 0 && condition[equals - 1] == '!';
-        const std::string field = condition.substr(0, negated ? equals - 1 : equals);
-        if (equals == std::string::npos || field.empty())
-            throw UsageError("'" + condition + "' is not a condition",
-                             "give --where FIELD=GLOB or FIELD!=GLOB");
+        const auto [field, glob, negated] = Condition::parse(condition, "FIELD");
         if (std::ranges::count(known, field) == 0 && !field.starts_with(kDriverPrefix))
             throw UsageError("these objects have no field '" + field + "'",
                              fmt::format("choose from {}", fmt::join(known, ", ")));
         Globs& globs = by_field_[field];
-        (negated ? globs.unwanted : globs.wanted).push_back(condition.substr(equals + 1));
+        (negated ? globs.unwanted : globs.wanted).push_back(glob);
     }
 }
 
