@@ -1,6 +1,6 @@
 """The architectures and kernels that verbstat is tested on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,13 @@ TARGETS = (
     Target(X86_64, "6.12", "linux-image-6.12-amd64"),
 )
 PMU_TARGET = Target(ARM64, "6.1", "linux-image-arm64")
+
+
+def counting(target: Target) -> Target:
+    """The same on one CPU whose every instruction takes 1 ns, so that its clock ignores the host's load."""
+    arch = target.arch
+    emulation = arch.emulation if "-icount" in arch.emulation else (*arch.emulation, "-icount", "shift=0")
+    return replace(target, arch=replace(arch, cpus=1, emulation=emulation))
 
 
 def versions(arch: Arch) -> dict[str, Target]:

@@ -14,6 +14,8 @@ _PROBE_SECONDS = 8
 
 def machine(kernel: Kernel) -> list[str]:
     """A guest with no network, which ends when its kernel panics or its parent dies."""
+    if "-icount" in kernel.target.arch.emulation:
+        return _machine(kernel, list(kernel.target.arch.emulation))
     return _machine(kernel, _KVM if _kvm_works(kernel) else list(kernel.target.arch.emulation))
 
 

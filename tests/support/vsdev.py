@@ -148,6 +148,10 @@ class Device:
         """A kernel consumer makes an "rc" or "gsi" QP, and posts and polls 256-byte requests one by one."""
         self._command("consume", qp, sends, receives)
 
+    def time_bursts(self, bursts):
+        """Each burst is 16 posts, 16 polls that find one completion, and 16 empty ones. The books have times."""
+        self._command("consume", "timed", bursts)
+
     def consume_in_vain(self, **requests):
         """The same, but the driver refuses the first post with ENOMEM."""
         self._set(None, "refuse_posts", 1)

@@ -40,46 +40,85 @@ static int post_all(struct ib_qp* qp, u32 sends, u32 receives) {
     return error;
 }
 
-static int with_qp(struct ib_pd* pd, struct ib_cq* cq, enum ib_qp_type type, u32 sends, u32 receives) {
+// For the benchmark. Each burst fills the CQ, empties it, and polls it in vain as often.
+static int time_bursts(struct ib_qp* qp, u32 bursts, u32 unused) {
+    struct vsdev_books* books = &to_vsdev(qp->device)->books;
+    struct ib_sge buffer = {.length = MESSAGE_BYTES};
+    const struct ib_send_wr send = {
+        .sg_list = &buffer, .num_sge = 1, .opcode = IB_WR_SEND, .send_flags = IB_SEND_SIGNALED};
+    struct ib_wc wc;
+    int wrong = 0;
+
+#define TIME(total, call, expected)                                          \
+    do {                                                                     \
+        const u64 start = ktime_get_ns();                                    \
+        for (int i = 0; i < VSDEV_CQ_SIZE; i++) wrong |= (call) != expected; \
+        books->total += ktime_get_ns() - start;                              \
+    } while (0)
+    while (!wrong && bursts--) {
+        TIME(post_ns, ib_post_send(qp, &send, NULL), 0);
+        TIME(full_poll_ns, ib_poll_cq(qp->send_cq, 1, &wc), 1);
+        TIME(empty_poll_ns, ib_poll_cq(qp->send_cq, 1, &wc), 0);
+        books->post_send += VSDEV_CQ_SIZE;
+        books->send_bytes += VSDEV_CQ_SIZE * buffer.length;
+        books->send_completions += VSDEV_CQ_SIZE;
+        books->poll_cq += 2 * VSDEV_CQ_SIZE;
+        cond_resched();
+    }
+#undef TIME
+    return wrong ? -EIO : 0;
+}
+
+struct job {
+    int (*run)(struct ib_qp* qp, u32 first, u32 second);
+    enum ib_qp_type type;
+    u32 first, second;
+};
+
+static int with_qp(struct ib_pd* pd, struct ib_cq* cq, const struct job* job) {
     struct ib_qp_init_attr attr = {
         .send_cq = cq,
         .recv_cq = cq,
         .cap = {.max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1},
-        .qp_type = type,
+        .qp_type = job->type,
         .port_num = rdma_start_port(pd->device),
     };
     struct ib_qp* qp = ib_create_qp(pd, &attr);
     int error;
 
     if (IS_ERR(qp)) return PTR_ERR(qp);
-    error = post_all(qp, sends, receives);
+    error = job->run(qp, job->first, job->second);
     ib_destroy_qp(qp);
     return error;
 }
 
-static int with_cq(struct ib_pd* pd, enum ib_qp_type type, u32 sends, u32 receives) {
+static int with_cq(struct ib_pd* pd, const struct job* job) {
     const struct ib_cq_init_attr attr = {.cqe = VSDEV_CQ_SIZE};
     struct ib_cq* cq = ib_create_cq(pd->device, NULL, NULL, NULL, &attr);
     int error;
 
     if (IS_ERR(cq)) return PTR_ERR(cq);
-    error = with_qp(pd, cq, type, sends, receives);
+    error = with_qp(pd, cq, job);
     ib_destroy_cq(cq);
     return error;
 }
 
-// "rc|gsi SENDS RECEIVES". The PD, the CQ and the QP last only as long as the command.
+// "rc|gsi SENDS RECEIVES", or "timed BURSTS". The PD, the CQ and the QP last only as long as the command.
 int vsdev_consume(struct vsdev* dev, const char* arguments) {
-    char type[4];
-    u32 sends, receives;
+    struct job job = {.run = post_all, .type = IB_QPT_RC};
     struct ib_pd* pd;
     int error;
 
-    if (sscanf(arguments, "%3s %u %u", type, &sends, &receives) != 3) return -EINVAL;
-    if (strcmp(type, "rc") && strcmp(type, "gsi")) return -EINVAL;
+    if (sscanf(arguments, "timed %u", &job.first) == 1) {
+        job.run = time_bursts;
+    } else if (sscanf(arguments, "gsi %u %u", &job.first, &job.second) == 2) {
+        job.type = IB_QPT_GSI;
+    } else if (sscanf(arguments, "rc %u %u", &job.first, &job.second) != 2) {
+        return -EINVAL;
+    }
     pd = ib_alloc_pd(&dev->ib, 0);
     if (IS_ERR(pd)) return PTR_ERR(pd);
-    error = with_cq(pd, strcmp(type, "rc") ? IB_QPT_GSI : IB_QPT_RC, sends, receives);
+    error = with_cq(pd, &job);
     ib_dealloc_pd(pd);
     return error;
 }
@@ -97,5 +136,8 @@ void vsdev_publish_books(struct vsdev* dev) {
     PUBLISH(send_completions);
     PUBLISH(recv_completions);
     PUBLISH(inner_posts);
+    PUBLISH(post_ns);
+    PUBLISH(full_poll_ns);
+    PUBLISH(empty_poll_ns);
 #undef PUBLISH
 }

@@ -31,6 +31,7 @@ struct vsdev_port {
 struct vsdev_books {
     u64 post_send, post_recv, poll_cq, send_bytes, recv_bytes, send_completions, recv_completions;
     u64 inner_posts;
+    u64 post_ns, full_poll_ns, empty_poll_ns;
 };
 
 struct vsdev {
