@@ -9,13 +9,12 @@ add_library(verbstat_render STATIC
 target_link_libraries(verbstat_render PUBLIC verbstat_model PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 add_library(verbstat_commands STATIC
-  diff.cpp doctor.cpp list.cpp output.cpp presenter.cpp record.cpp replaced_file.cpp report.cpp script.cpp
-  counters.cpp counters_show.cpp res.cpp script_python.cpp stat.cpp)
+  counters.cpp counters_show.cpp diff.cpp doctor.cpp formats.cpp list.cpp output.cpp presenter.cpp record.cpp
+  replaced_file.cpp report.cpp res.cpp script.cpp script_python.cpp stat.cpp)
 include(script.cmake)
 target_link_libraries(verbstat_commands
   PUBLIC verbstat_formula verbstat_record verbstat_render verbstat_resource_source verbstat_session
   PRIVATE fmt::fmt)
-
 
 add_subdirectory(serve)
 add_subdirectory(top)

@@ -88,14 +88,14 @@ CLI::App& add_list_command(CLI::App& parent, ListRequest& request) {
     app.footer(
         "verbstat list [events|verbs|series|metrics] [GLOB...]\nverbstat list functions FUNCTION...\n\n"
         "Tracepoints and vendors' events appear when a glob asks for them.");
-    add_format_options(app, request.format, false);
+    add_format_options(app, request.format, &Format::listing);
     return *app.allow_extras();
 }
 
 CLI::App& add_doctor(CLI::App& parent, DoctorRequest& request) {
     CLI::App& app =
         *parent.add_subcommand("doctor", "Say what will work on this machine, and how to fix the rest");
-    add_format_options(app, request.format, false);
+    add_format_options(app, request.format, &Format::checkup);
     app.add_flag("--strict", request.strict, "Exit with 4 unless every check is ok");
     return app;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <sstream>
 
@@ -48,9 +49,11 @@ counters::PortList named_counters(const CountersRequest& request) {
 int list_optional_counters(const CountersRequest& request, const counters::CounterNetlink& netlink,
                            const std::vector<counters::Port>& ports) {
     const bool only_enabled = request.action == "enabled";
-    if (request.presentation.format == Format::prometheus)
-        throw UsageError("a list of names has no form for Prometheus", "use -j, or `verbstat counters show`");
-    if (request.presentation.format == Format::table) {
+    const Format& format = *request.presentation.format;
+    if (format.is_page)
+        throw UsageError("a list of names has no form for " + std::string(format.title),
+                         "use -j, or `verbstat counters show`");
+    if (format.is_for_people) {
         const counters::PortList list = counters::list_optional(netlink, ports, only_enabled);
         open_output(request.presentation).write(counters::format_port_list(request.action, list));
         if (list.by_port.empty()) tell_user("no chosen port has optional counters");
@@ -99,8 +102,7 @@ void change_binding(const CountersRequest& request, counters::CounterNetlink& ne
     if (binds)
         tell_user(
             "the kernel agreed, as it does even if the driver has no counter sets; once a program has made a "
-            "QP, "
-            "`verbstat counters` shows whether it was bound");
+            "QP, `verbstat counters` shows whether it was bound");
 }
 
 }  // namespace
@@ -124,7 +126,7 @@ void CountersRequest::set_words(std::vector<std::string> given) {
     refuse(presentation.strict || !presentation.series.empty(), "--strict or --series");
     const bool lists = action == "supported" || action == "enabled";
     refuse(lists && !words.empty(), "names");
-    refuse(!lists && (presentation.format != Format::table || !presentation.output.empty()), "format or -o");
+    refuse(!lists && (!presentation.format->is_for_people || !presentation.output.empty()), "format or -o");
 }
 
 int run_counters(const CountersRequest& request) {

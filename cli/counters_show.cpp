@@ -4,6 +4,7 @@
 #include "loader/host/wait.h"
 #include "loader/model/suggest.h"
 #include "loader/session/process_state.h"
+#include "loader/session/schedule.h"
 #include "loader/sources/counters/binding.h"
 #include "loader/sources/counters/counter_source.h"
 
@@ -53,18 +54,14 @@ public:
 
     void show_gains(Presenter& presenter) {
         ProcessState state;
-        const Clock::time_point end =
-            request_.duration ? start_ + *request_.duration : Clock::time_point::max();
+        Schedule schedule(start_, request_.interval, request_.duration);
         Clock::time_point last = start_;
-        Clock::time_point next = request_.interval ? start_ + *request_.interval : end;
-        for (bool goes_on = true; goes_on;) {
-            goes_on = wait_until(std::min(next, end), state) && next < end;
+        for (bool goes_on = true; goes_on; schedule.advance()) {
+            goes_on = wait_until(schedule.due(), state) && !schedule.is_last();
             source_.read();
             const Clock::time_point now = Clock::now();
             if (request_.interval && !presenter.show(report(Report::interval, last, now))) return;
             last = now;
-            // After a stall, keep to the original beat rather than catch up.
-            while (request_.interval && next <= Clock::now()) next += *request_.interval;
         }
         presenter.show(report(Report::total, start_, last));
     }

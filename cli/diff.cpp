@@ -1,7 +1,8 @@
 #include "cli/diff.h"
 
 #include "cli/exit_status.h"
-#include "cli/render/diff_formats.h"
+#include "loader/model/first_few.h"
+#include "loader/record/changes.h"
 #include "loader/record/merge.h"
 #include "loader/record/selection.h"
 
@@ -39,8 +40,10 @@ std::vector<MetricDefinition> metrics_of_both(const Replay& before, const Replay
 
 int run_diff(const DiffRequest& request) {
     const Presentation& presentation = request.presentation;
-    if (presentation.format == Format::prometheus)
-        throw UsageError("a comparison has no form for Prometheus", "use --format table, json or csv");
+    const Format& format = *presentation.format;
+    if (format.comparison == nullptr)
+        throw UsageError("a comparison has no form for " + std::string(format.title),
+                         "use --format " + first_few(formats_with(&Format::comparison), SIZE_MAX, " or "));
     if (request.replay.inputs == std::vector<std::string>{"-", "-"})
         throw UsageError("the standard input is named twice");
     Replay first(options_for(request.replay, 0));
@@ -60,9 +63,7 @@ int run_diff(const DiffRequest& request) {
         return total;
     };
     const Comparison comparison = compare(shown(before), shown(after));
-    output.write(presentation.format == Format::table  ? render_table(comparison, output.wants_colour())
-                 : presentation.format == Format::json ? render_json(comparison)
-                                                       : render_csv(comparison));
+    output.write(format.comparison(comparison, {output.wants_colour()}));
     const int status = judge(presentation, metrics, after);
     return status == 0 && presentation.strict && !before.health.complete() ? exit_status::kIncomplete
                                                                            : status;

@@ -2,8 +2,6 @@
 
 #include "cli/exit_status.h"
 #include "cli/output.h"
-#include "cli/render/checkup_table.h"
-#include "cli/render/json.h"
 #include "loader/session/doctor.h"
 
 namespace verbstat {
@@ -11,8 +9,7 @@ namespace verbstat {
 int run_doctor(const DoctorRequest& request) {
     const Checkup checkup = run_checkup();
     Output output(STDOUT_FILENO);
-    output.write(request.format == Format::json ? render_json(checkup)
-                                                : render_table(checkup, output.wants_colour()));
+    output.write(request.format->checkup(checkup, {output.wants_colour()}));
     return request.strict && !checkup.is_clean() ? exit_status::kIncomplete : 0;
 }
 

@@ -1,12 +1,12 @@
 // `verbstat doctor`
 #pragma once
 
-#include "cli/presenter.h"
+#include "cli/formats.h"
 
 namespace verbstat {
 
 struct DoctorRequest {
-    Format format = Format::table;
+    const Format* format = &formats().front();
     bool strict = false;
 };
 

@@ -4,12 +4,13 @@
 
 #include "bpf/cells.h"
 #include "cli/output.h"
-#include "cli/render/json.h"
-#include "cli/render/listing_table.h"
 #include "loader/events/resolve.h"
+#include "loader/formula/metrics.h"
 #include "loader/functions/find.h"
 #include "loader/model/catalogue.h"
+#include "loader/model/listing.h"
 #include "loader/model/names.h"
+#include "loader/model/remedies.h"
 #include "loader/model/suggest.h"
 
 namespace verbstat {
@@ -41,7 +42,7 @@ Listing list_names(const ListRequest& request) {
             listing.notes.emplace_back("this machine has no PMU, so it has no hardware events");
         const auto has_colon = [](const std::string& glob) { return glob.find(':') != std::string::npos; };
         if (!pmus.tracepoint_folder() && std::any_of(globs.begin(), globs.end(), has_colon))
-            listing.notes.emplace_back("tracepoints need root, and tracefs mounted on /sys/kernel/tracing");
+            listing.notes.emplace_back(remedy::kMountTracefs);
     }
     for (uint32_t verb = vs_verb_none + 1; wants("verbs") && verb < vs_verb_count; ++verb)
         offer({"verbs", names::verb(verb), vs_is_data_path(verb) != 0 ? "data path" : "control"});
@@ -74,8 +75,7 @@ int run_list(const ListRequest& request) {
     const Listing listing =
         request.topic == "functions" ? list_functions(request.patterns) : list_names(request);
     Output output(STDOUT_FILENO);
-    output.write(request.format == Format::json ? render_json(listing)
-                                                : render_table(listing, output.wants_colour()));
+    output.write(request.format->listing(listing, {output.wants_colour()}));
     return 0;
 }
 

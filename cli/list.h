@@ -1,14 +1,14 @@
 // `verbstat list`
 #pragma once
 
-#include "cli/presenter.h"
+#include "cli/formats.h"
 
 namespace verbstat {
 
 struct ListRequest {
-    std::string topic;                  // empty for events, verbs and series
+    std::string topic;                  // empty for all but functions
     std::vector<std::string> patterns;  // globs, or functions
-    Format format = Format::table;
+    const Format* format = &formats().front();
 
     // The first word may be a topic.
     void set_words(std::vector<std::string> words);

@@ -107,6 +107,22 @@ inline void add_list(CLI::App& app, const std::string& option, const std::string
     });
 }
 
+inline void add_ids(CLI::App& app, const std::string& option, std::vector<uint32_t>& target,
+                    const std::string& type, const std::string& help) {
+    add_list(app, option, type, help, [option, &target](const std::string& word) {
+        constexpr uint32_t kHighestPid = 1 << 22;
+        target.push_back(number_in<uint32_t>(option.substr(0, option.find(',')), word, 1, kHighestPid));
+    });
+}
+
+// Each word after --by sets one of the grouping's flags.
+template <class Grouping>
+void add_splits(CLI::App& app, Grouping& grouping, const Choices<bool Grouping::*>& labels,
+                const std::string& help) {
+    add_list(app, "--by", "LABEL,...", help + " " + names_of(labels, ", "),
+             [&grouping, labels](const std::string& word) { grouping.*choose("--by", word, labels) = true; });
+}
+
 inline void add_texts(CLI::App& app, const std::string& option, std::vector<std::string>& target,
                       const std::string& type, const std::string& help) {
     add_each(app, option, type, help, [&target](const std::string& word) { target.push_back(word); });

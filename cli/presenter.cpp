@@ -3,9 +3,6 @@
 #include <algorithm>
 
 #include "cli/exit_status.h"
-#include "cli/render/csv.h"
-#include "cli/render/json.h"
-#include "cli/render/table.h"
 #include "loader/host/machine.h"
 #include "loader/model/suggest.h"
 #include "loader/record/writer.h"
@@ -21,7 +18,7 @@ Output open_output(const Presentation& presentation, int standard) {
         if (std::error_code absent; std::filesystem::equivalent(file, path, absent))
             throw UsageError("'" + path + "' is the metric file", "give -o another file");
     }
-    if (presentation.format == Format::prometheus) {
+    if (presentation.format->is_page) {
         if (auto file = ReplacedFile::at(path)) return Output(std::move(*file));
     }
     return Output(path);
@@ -59,8 +56,8 @@ bool Presenter::show(Report report) {
     std::optional<Report> total;
     if (report.type == Report::total)
         total = presentation_.metrics.gates.empty() ? Report{{.health = report.health}} : report;
-    const bool read = presentation_.format == Format::prometheus ? write_page(std::move(report))
-                                                                 : write_report(std::move(report));
+    const bool read =
+        presentation_.format->is_page ? write_page(std::move(report)) : write_report(std::move(report));
     begun_ = true;
     if (total) status_ = judge(presentation_, metrics_, *total);
     return read;
@@ -69,10 +66,7 @@ bool Presenter::show(Report report) {
 bool Presenter::write_report(Report report) {
     metrics_.apply(report);
     keep_series(presentation_.series, report);
-    const Format format = presentation_.format;
-    return output_.write(format == Format::table  ? render_table(report, output_.wants_colour())
-                         : format == Format::json ? render_json(report)
-                                                  : render_csv(report, !begun_));
+    return output_.write(presentation_.format->report(report, {output_.wants_colour(), !begun_}));
 }
 
 bool Presenter::write_page(Report report) {
@@ -94,7 +88,8 @@ bool Presenter::write_page(Report report) {
     }
     metrics_.apply(report);
     floor_.raise(report);
-    return output_.write(render_prometheus(report, {presentation_.series, {}, metrics_.definitions()}));
+    const PageOptions page{presentation_.series, {}, metrics_.definitions()};
+    return output_.write(presentation_.format->report(report, {.page = page}));
 }
 
 int Presenter::status() const { return status_ ? *status_ : judge_unfinished(presentation_); }

@@ -1,16 +1,14 @@
 // The last steps of every command that reports: metrics, a format, an output and the exit status.
 #pragma once
 
+#include "cli/formats.h"
 #include "cli/output.h"
-#include "cli/render/prometheus.h"
 #include "loader/formula/metrics.h"
 
 namespace verbstat {
 
-enum class Format { table, json, csv, prometheus };
-
 struct Presentation {
-    Format format = Format::table;
+    const Format* format = &formats().front();
     std::string output;  // empty for the standard streams
     bool strict = false;
     MetricOptions metrics;

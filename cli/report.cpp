@@ -1,6 +1,14 @@
 #include "cli/report.h"
 
+#include "loader/model/suggest.h"
+
 namespace verbstat {
+
+void choose_device(ReplayOptions& replay, const std::string& device) {
+    const size_t slash = device.find('/');
+    replay.where.push_back("device=" + device.substr(0, slash));
+    if (slash != std::string::npos) replay.where.push_back("port=" + device.substr(slash + 1));
+}
 
 int run_report(const ReportRequest& request) {
     Replay replay(request.replay);
@@ -15,7 +23,7 @@ int run_report(const ReportRequest& request) {
         if (filter.starts_with("device=")) devices.push_back(filter.substr(filter.find('=') + 1));
         is_whole = is_whole && (filter.starts_with("device=") || filter.starts_with("port="));
     }
-    const bool names_one = devices.size() == 1 && devices[0].find_first_of("*?[") == std::string::npos;
+    const bool names_one = devices.size() == 1 && !is_glob(devices[0]);
     replay.play([&](Report report) {
         if (names_one && report.run.device.empty()) report.run.device = devices[0];
         if (!is_whole || (!devices.empty() && report.series.empty())) report.run.device.clear();

@@ -11,6 +11,9 @@ struct ReportRequest {
     Presentation presentation;
 };
 
+// Adds the conditions that `-d DEV[/PORT]` stands for.
+void choose_device(ReplayOptions& replay, const std::string& device);
+
 int run_report(const ReportRequest& request);
 
 }  // namespace verbstat

@@ -2,17 +2,18 @@
 #pragma once
 
 #include "cli/option_kinds.h"
-#include "cli/presenter.h"
-#include "loader/record/replay.h"
+#include "cli/report.h"
 
 namespace verbstat {
 
-inline void add_format_options(CLI::App& app, Format& format, bool has_series) {
-    Choices<Format> formats{{"table", Format::table}, {"json", Format::json}};
-    if (has_series) formats.insert(formats.end(), {{"csv", Format::csv}, {"prometheus", Format::prometheus}});
-    auto* named = add_choice(app, "--format", format, formats, "The report's format");
+// Offers the formats that have this form.
+template <class Renderer>
+void add_format_options(CLI::App& app, const Format*& format, Renderer Format::*form) {
+    Choices<const Format*> choices;
+    for (const std::string& name : formats_with(form)) choices.emplace_back(name, format_named(name));
+    auto* named = add_choice(app, "--format", format, choices, "The report's format");
     app.add_flag_callback(
-           "-j,--json", [&format] { format = Format::json; }, "The same as --format json")
+           "-j,--json", [&format] { format = format_named("json"); }, "The same as --format json")
         ->excludes(named);
 }
 
@@ -36,7 +37,7 @@ inline void add_series_option(CLI::App& app, Presentation& presentation) {
 }
 
 inline void add_presentation_options(CLI::App& app, Presentation& presentation) {
-    add_format_options(app, presentation.format, true);
+    add_format_options(app, presentation.format, &Format::report);
     add_series_option(app, presentation);
     add_outcome_options(app, presentation);
 }
@@ -49,11 +50,8 @@ inline void add_filter_options(CLI::App& app, ReplayOptions& replay) {
                  if (word != "none") replay.by->push_back(word);
              });
     add_texts(app, "--where", replay.where, "LABEL=GLOB", "Only series with such a label; != excludes");
-    add_each(app, "-d,--device", "DEV[/PORT]", "Only this device", [&replay](const std::string& device) {
-        const size_t slash = device.find('/');
-        replay.where.push_back("device=" + device.substr(0, slash));
-        if (slash != std::string::npos) replay.where.push_back("port=" + device.substr(slash + 1));
-    });
+    add_each(app, "-d,--device", "DEV[/PORT]", "Only this device",
+             [&replay](const std::string& device) { choose_device(replay, device); });
     add_time(app, "--from", replay.from, "SECONDS", 0, "Leave out the intervals before this time");
     add_time(app, "--to", replay.to, "SECONDS", 0, "Leave out the intervals after this time");
 }

@@ -1,7 +1,6 @@
 #include "cli/res.h"
 
 #include "cli/render/health_text.h"
-#include "cli/render/resource_csv.h"
 #include "cli/stat.h"
 #include "loader/model/error.h"
 
@@ -9,14 +8,15 @@ namespace verbstat {
 namespace {
 
 // Its rows are objects, so what health has to say goes to stderr.
-int list_as_csv(const Presentation& presentation, const Metrics& metrics,
-                const resources::Inventory& inventory) {
+int list_as_rows(const Presentation& presentation, const Metrics& metrics,
+                 const resources::Inventory& inventory) {
     if (!presentation.metrics.wanted.empty() || !presentation.metrics.files.empty())
-        throw UsageError("a listing in CSV has no place for metrics",
-                         "use -j, or leave out the type of object");
+        throw UsageError(
+            "a listing in " + std::string(presentation.format->title) + " has no place for metrics",
+            "use -j, or leave out the type of object");
     Output output = open_output(presentation);
     const Report report = inventory.take();
-    output.write(render_resource_csv(report, inventory.fields()));
+    output.write(presentation.format->objects(report, inventory.fields()));
     Output(STDERR_FILENO)
         .write(render_losses(report.health, report.run.subject, {}) + render_remarks(report, {}));
     return judge(presentation, metrics, report);
@@ -33,12 +33,12 @@ int run_res(const ResRequest& request) {
     const Presentation& presentation = request.presentation;
     const bool is_listing = !request.query.types.empty();
     resources::Query query = request.query;
-    query.keep_objects = is_listing || presentation.format == Format::json;
+    query.keep_objects = is_listing || presentation.format->nests_objects;
     const resources::Inventory inventory(query, resources::Machine::here(query));
     const Metrics metrics(presentation.metrics);
     check_metrics(metrics, inventory.describe_run());
-    if (is_listing && presentation.format == Format::csv)
-        return list_as_csv(presentation, metrics, inventory);
+    if (is_listing && presentation.format->objects != nullptr)
+        return list_as_rows(presentation, metrics, inventory);
 
     Presenter presenter(presentation, metrics);
     presenter.show(inventory.take());

@@ -12,19 +12,13 @@ inline CLI::App& add_res(CLI::App& parent, ResRequest& request) {
         "verbstat res [ctx|pd|cq|qp|srq|mr|ah|cm_id]...\n\n"
         "Without a type, the objects are counted. Address handles need root.");
     resources::Query& query = request.query;
-    constexpr uint32_t kHighestPid = 1 << 22;
     add_text(app, "-d,--device", query.device, "DEV[/PORT]", "Only this device");
-    add_list(app, "-p,--pid", "PID,...", "Only the objects of these processes",
-             [&query](const std::string& word) {
-                 query.pids.push_back(number_in<uint32_t>("-p", word, 1, kHighestPid));
-             });
+    add_ids(app, "-p,--pid", query.pids, "PID,...", "Only the objects of these processes");
     add_texts(app, "--comm", query.comms, "NAME", "Only the objects of processes of this name");
     add_texts(app, "--where", query.where, "FIELD=GLOB", "Only objects with such a field; != excludes");
     const Choices<bool Grouping::*> labels{{"process", &Grouping::process},
                                            {"consumer", &Grouping::consumer}};
-    add_list(
-        app, "--by", "LABEL,...", "Split the counts by " + names_of(labels, ", "),
-        [&query, labels](const std::string& word) { query.grouping.*choose("--by", word, labels) = true; });
+    add_splits(app, query.grouping, labels, "Split the counts by");
     add_presentation_options(app, request.presentation);
     add_limit(app, "--max-objects", query.most_address_handles, 1 << 23,
               "Address handles listed on a device");

@@ -9,14 +9,8 @@ namespace verbstat {
 
 inline void add_targets(CLI::App& app, SessionOptions& options) {
     app.add_flag("-a,--all", options.machine_wide, "The whole machine, kernel consumers included");
-    constexpr uint32_t kHighestPid = 1 << 22;
-    add_list(app, "-p,--pid", "PID,...", "These running processes, and their later children",
-             [&options](const std::string& word) {
-                 options.pids.push_back(number_in<uint32_t>("-p", word, 1, kHighestPid));
-             });
-    add_list(app, "-t,--tid", "TID,...", "These running threads", [&options](const std::string& word) {
-        options.tids.push_back(number_in<uint32_t>("-t", word, 1, kHighestPid));
-    });
+    add_ids(app, "-p,--pid", options.pids, "PID,...", "These running processes, and their later children");
+    add_ids(app, "-t,--tid", options.tids, "TID,...", "These running threads");
     add_texts(app, "--cgroup", options.cgroups, "PATH",
               "Processes in this cgroup or below, present and future");
     add_texts(app, "--comm", options.comms, "NAME", "Processes of this name, present and future");
@@ -36,8 +30,7 @@ inline void add_grouping(CLI::App& app, Grouping& grouping, Subject subject) {
         {"cgroup", &Grouping::cgroup},   {"consumer", &Grouping::consumer}, {"caller", &Grouping::caller},
         {"cpu", &Grouping::cpu},         {"job", &Grouping::job},           {"pod", &Grouping::pod}};
     if (subject == Subject::verbs) labels.emplace_back("verb", &Grouping::verb);
-    add_list(app, "--by", "LABEL,...", "Split by " + names_of(labels, ", "),
-             [&grouping, labels](const std::string& word) { grouping.*choose("--by", word, labels) = true; });
+    add_splits(app, grouping, labels, "Split by");
 }
 
 inline void add_verb_options(CLI::App& app, SessionOptions& options) {
@@ -54,6 +47,12 @@ inline void add_verb_options(CLI::App& app, SessionOptions& options) {
     add_limit(app, "--max-objects", options.limits.objects, 1 << 26, "Live objects tracked");
 }
 
+inline void add_attach_option(CLI::App& app, SessionOptions& options) {
+    add_choice(app, "--attach", options.mechanism,
+               {{"auto", Mechanism::automatic}, {"fentry", Mechanism::fentry}, {"kprobe", Mechanism::kprobe}},
+               "How kernel functions are probed");
+}
+
 inline void add_run_options(CLI::App& app, SessionOptions& options, Subject subject) {
     add_targets(app, options);
     add_texts(app, "-e,--event", options.events, "EVENT,...", "Count these events, in perf's syntax");
@@ -62,9 +61,7 @@ inline void add_run_options(CLI::App& app, SessionOptions& options, Subject subj
     add_time(app, "--duration", options.duration, "SECONDS", 0.001, "Stop counting after this long");
     add_grouping(app, options.grouping, subject);
     if (subject == Subject::verbs) add_verb_options(app, options);
-    add_choice(app, "--attach", options.mechanism,
-               {{"auto", Mechanism::automatic}, {"fentry", Mechanism::fentry}, {"kprobe", Mechanism::kprobe}},
-               "How kernel functions are probed");
+    add_attach_option(app, options);
     add_texts(app, "--bpf", options.bpf_objects, "FILE.o",
               "Load this BPF object, and report its per-CPU maps");
     add_text(app, "--user", options.user, "NAME", "Run CMD as this user (under sudo: the caller)");

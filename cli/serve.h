@@ -8,7 +8,7 @@ namespace verbstat {
 
 struct ServeRequest {
     SessionOptions session;
-    Presentation presentation{.format = Format::prometheus};
+    Presentation presentation{.format = format_named("prometheus")};
     std::string listen;  // empty to write a file alone
     std::chrono::seconds timeout{30};
 

@@ -21,7 +21,7 @@ inline CLI::App& add_serve(CLI::App& parent, ServeRequest& request) {
              [&request](const std::string& word) {
                  request.timeout = std::chrono::seconds(number_in("--timeout", word, 1, 3600));
              });
-    add_choice(app, "--format", request.presentation.format, {{"prometheus", Format::prometheus}},
+    add_choice(app, "--format", request.presentation.format, {{"prometheus", request.presentation.format}},
                "The only format");
     add_text(app, "-o,--output", request.presentation.output, "FILE",
              "Keep the page in this file, for node_exporter");
@@ -29,19 +29,14 @@ inline CLI::App& add_serve(CLI::App& parent, ServeRequest& request) {
     const Choices<bool Grouping::*> labels{
         {"process", &Grouping::process}, {"qp", &Grouping::qp},         {"job", &Grouping::job},
         {"pod", &Grouping::pod},         {"cgroup", &Grouping::cgroup}, {"consumer", &Grouping::consumer}};
-    add_list(app, "--by", "LABEL,...", "Split by " + names_of(labels, ", "),
-             [&session, labels](const std::string& word) {
-                 session.grouping.*choose("--by", word, labels) = true;
-             });
+    add_splits(app, session.grouping, labels, "Split by");
     add_time(app, "--expire", session.expiry, "SECONDS", 0, "How long an ended process keeps its rows (60)");
     add_series_option(app, request.presentation);
     add_metric_options(app, request.presentation.metrics);
     add_targets(app, session);
     add_verb_options(app, session);
     add_texts(app, "-e,--event", session.events, "EVENT,...", "Count these events, in perf's syntax");
-    add_choice(app, "--attach", session.mechanism,
-               {{"auto", Mechanism::automatic}, {"fentry", Mechanism::fentry}, {"kprobe", Mechanism::kprobe}},
-               "How kernel functions are probed");
+    add_attach_option(app, session);
     add_texts(app, "--bpf", session.bpf_objects, "FILE.o",
               "Load this BPF object, and export its per-CPU maps");
     add_limit(app, "--max-rows", session.limits.rows, VS_MAX_ROWS, "Processes, and QPs, told apart");

@@ -24,7 +24,7 @@ void check_metrics(const Metrics& metrics, const Run& run) {
 
 int run_stat(StatRequest request) {
     const Presentation& presentation = request.presentation;
-    const bool table = presentation.format == Format::table;
+    const bool table = presentation.format->is_for_people;
     // A table leaves the command's stdout clean, as in perf. A machine format keeps stdout for itself.
     const bool to_stderr = table && presentation.output.empty() && !request.session.command.empty();
     request.session.command_output_to_stderr = !table && !presentation.is_to_file();

@@ -15,9 +15,7 @@ inline CLI::App& add_top(CLI::App& parent, TopRequest& request) {
     add_time(app, "-I,--interval", session.interval, "MS", 10, "Refresh at this interval (1000)");
     add_texts(app, "-i,--input", request.inputs, "FILE...", "Replay these recordings");
     add_verb_options(app, session);
-    add_choice(app, "--attach", session.mechanism,
-               {{"auto", Mechanism::automatic}, {"fentry", Mechanism::fentry}, {"kprobe", Mechanism::kprobe}},
-               "How kernel functions are probed");
+    add_attach_option(app, session);
     add_limit(app, "--max-rows", session.limits.rows, VS_MAX_ROWS, "Processes, and QPs, told apart");
     return *app.allow_extras();
 }

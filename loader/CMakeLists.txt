@@ -26,7 +26,7 @@ add_subdirectory(functions)
 verbstat_library(cells sources/cells grouping namer ownership sheet tabulate)
 target_link_libraries(verbstat_cells PUBLIC verbstat_host PRIVATE fmt::fmt)
 
-verbstat_library(netlink_source sources/netlink devices qp_states rdma_netlink socket)
+verbstat_library(netlink_source sources/netlink devices qp_states rdma_netlink reply socket)
 target_link_libraries(verbstat_netlink_source PUBLIC verbstat_cells PkgConfig::libmnl PRIVATE fmt::fmt)
 
 add_subdirectory(sources/counters)

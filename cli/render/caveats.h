@@ -9,6 +9,9 @@ namespace verbstat {
 
 class Caveats {
 public:
+    // `subject` is what may mislead, as a sentence begins.
+    explicit Caveats(const char* subject = "This ipc") : subject_(subject) {}
+
     // Nothing for no caveat.
     std::string mark(const std::string& caveat) {
         if (caveat.empty()) return "";
@@ -20,13 +23,14 @@ public:
     [[nodiscard]] std::string render(const Painter& paint) const {
         std::string lines;
         for (size_t i = 0; i < texts_.size(); ++i)
-            lines += footnote(mark_of(i) + " This ipc may mislead: " + texts_[i] + ".", paint);
+            lines += footnote(mark_of(i) + " " + subject_ + " may mislead: " + texts_[i] + ".", paint);
         return lines;
     }
 
 private:
     static std::string mark_of(size_t index) { return "[" + std::to_string(index + 1) + "]"; }
 
+    const char* subject_;
     std::vector<std::string> texts_;
 };
 

@@ -216,9 +216,8 @@ public:
     }
 
     void add_remarks() {
-        constexpr std::array kStates{"on", "off", "unavailable"};
         for (const SourceState& source : report_.health.sources) {
-            CsvRow row = begin("source", source.name, {{"state", kStates.at(source.state)}});
+            CsvRow row = begin("source", source.name, {{"state", kSourceStates.at(source.state)}});
             if (source.state != SourceState::on) row["text"] = csv_field(source.reason);
             add(row);
         }

@@ -20,8 +20,7 @@ public:
     void add(const Labels& labels, const EventCount& count, Average average) {
         const auto total = count.net();
         if (!total) return add_row(labels, false, {"not counted", "", "", "", ""});
-        const bool is_time = label(labels, "event").starts_with("task-clock") ||
-                             label(labels, "event").starts_with("cpu-clock");
+        const bool is_time = is_of_clock(labels);
         const std::string mark = count.is_scaled() ? "~" : "";
         const std::string sum = is_time ? text::duration(static_cast<double>(*total)) : text::count(*total);
         constexpr double kNotableShare = 0.05;

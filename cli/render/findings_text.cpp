@@ -23,10 +23,7 @@ std::string headline(const Finding& finding) {
     add("pid", " (pid ", ")");
     add("rank", ", rank ");
     add("host", " at ");
-    if (finding.count > 1) line += ", " + text::count(finding.count) + " times";
-    if (finding.first_time)
-        line += fmt::format(", {} {:%H:%M:%S}", finding.standing || finding.count > 1 ? "since" : "at",
-                            fmt::localtime(std::chrono::system_clock::to_time_t(*finding.first_time)));
+    line += how_often_and_when(finding);
     const auto vendor = finding.details.find("vendor_err");
     const auto* code = vendor != finding.details.end() ? std::get_if<uint64_t>(&vendor->second) : nullptr;
     if (code != nullptr && *code != 0) line += fmt::format(", vendor_err {:#x}", *code);
@@ -34,6 +31,14 @@ std::string headline(const Finding& finding) {
 }
 
 }  // namespace
+
+std::string how_often_and_when(const Finding& finding) {
+    std::string words = finding.count > 1 ? ", " + text::count(finding.count) + " times" : "";
+    if (finding.first_time)
+        words += fmt::format(", {} {:%H:%M:%S}", finding.standing || finding.count > 1 ? "since" : "at",
+                             fmt::localtime(std::chrono::system_clock::to_time_t(*finding.first_time)));
+    return words;
+}
 
 std::string render_findings(const std::vector<Finding>& findings, const Painter& paint) {
     if (findings.empty()) return "";

@@ -9,41 +9,15 @@
 #include "cli/render/text.h"
 #include "loader/model/catalogue.h"
 #include "loader/model/first_few.h"
+#include "loader/model/losses.h"
 
 namespace verbstat {
 namespace {
 
-std::string meaning(const std::string& cause, Subject subject) {
-    static const std::map<std::string, std::string> for_functions{
-        {"cells_full", "counts found no free cell; name fewer functions, or split by less"},
-        {"probe_gaps", "processes ran before their probes were on"},
-        {"unreadable_memory", "calls' stacks or arguments could not be read"},
-    };
-    if (subject == Subject::functions && for_functions.contains(cause)) return for_functions.at(cause);
-    static const std::map<std::string, std::string> meanings{
-        {"cells_full", "counts found no free cell; narrow the run with -d"},
-        {"objects_full", "objects did not fit the table, so `live` is short; raise --max-objects"},
-        {"counter_resets", "hardware counters fell, and what they gained just before is missing"},
-        {"late_readings", "32-bit data counters were read so late that they may have gone round unseen"},
-        {"cut_chains", "request chains were too long to walk; raise --max-chain"},
-        {"cut_maps", "maps of a --bpf object had more than 65,536 entries, and the rest were not read"},
-        {"cut_recording", "recordings end before their total, so the rest of the run is missing"},
-        {"late_cpus", "CPUs came online, and their events were counted from up to 100 ms later"},
-        {"missed_probes", "probes were skipped by the kernel; --attach fentry loses least"},
-        {"missed_returns", "calls were seen to begin but not to return; --attach fentry loses least"},
-        {"frames_full", "calls began while too many others were in progress"},
-        {"unreached_processes", "processes were out of the preload library's reach"},
-        {"unreadable_segments", "processes' counters could not be read"},
-        {"unprobed_devices", "devices were in use before their drivers were probed"},
-        {"late_modules", "ib_uverbs or rdma_cm was in use before it was probed; load them before the run"},
-        {"rows_full",
-         "the control calls of some processes without the library are missing; raise --max-rows"},
-        {"cut_listings", "the kernel refused or could not finish a list of objects"},
-        {"unreadable_memory", "requests or completions could not be read"},
-        {"probe_gaps", "processes used verbs before their probes were on"},
-        {"unsettled_census", "the census kept meeting changes, so `live` may be short of older objects"},
-    };
-    return meanings.contains(cause) ? meanings.at(cause) : "";
+std::string_view meaning(const std::string& cause, Subject subject) {
+    const KnownLoss* loss = known_loss(cause);
+    if (loss == nullptr) return "";
+    return subject == Subject::functions && !loss->of_functions.empty() ? loss->of_functions : loss->meaning;
 }
 
 std::vector<std::string> unobserved_lines(const Health& health) {
@@ -74,13 +48,7 @@ std::vector<std::string> unobserved_lines(const Health& health) {
                                : fmt::format("{}", fmt::join(scope.series, ", "));
         if (!scope.counters.empty())
             what += (what.empty() ? "" : ", ") + first_few(scope.counters, kMostNamed);
-        if (!scope.functions.empty()) {
-            const size_t named = std::min(scope.functions.size(), kMostNamed);
-            const auto first = scope.functions.begin();
-            what += fmt::format(" of {}", fmt::join(first, std::next(first, named), ", "));
-            if (named < scope.functions.size())
-                what += fmt::format(" and {} more", scope.functions.size() - named);
-        }
+        if (!scope.functions.empty()) what += " of " + first_few(scope.functions, kMostNamed);
         if (scope.pids.size() > kMostNamed) {
             what += fmt::format(" of {} processes", scope.pids.size());
         } else if (!scope.pids.empty()) {

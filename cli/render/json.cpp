@@ -86,7 +86,6 @@ Json errors_of(const std::vector<Finding>& findings) {
 std::string line_of(const Json& object) { return object.dump(-1, ' ', true) + "\n"; }
 
 Json health_of(const Health& health) {
-    constexpr std::array kStates{"on", "off", "unavailable"};
     Json unobserved = Json::array();
     for (const Unobserved& entry : health.unobserved)
         unobserved.push_back({{"series", text::valid_utf8(entry.series)},
@@ -94,7 +93,8 @@ Json health_of(const Health& health) {
                               {"reason", text::valid_utf8(entry.reason)}});
     Json sources = Json::array();
     for (const SourceState& source : health.sources) {
-        sources.push_back({{"name", text::valid_utf8(source.name)}, {"state", kStates.at(source.state)}});
+        sources.push_back(
+            {{"name", text::valid_utf8(source.name)}, {"state", kSourceStates.at(source.state)}});
         if (source.state != SourceState::on) sources.back()["reason"] = text::valid_utf8(source.reason);
     }
     return {{"complete", health.complete()},

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/render/caveats.h"
 #include "cli/render/row_labels.h"
 #include "cli/render/text.h"
 
@@ -22,22 +23,14 @@ std::string metric_figure(double number) {
 
 std::string render_metrics(const Report& report, const Labels& common, const Painter& paint) {
     std::multimap<std::pair<NaturalOrder, std::vector<std::string>>, std::vector<std::string>> rows;
-    std::map<std::string, size_t> caveats;
-    std::string footnotes;
+    Caveats caveats("This");
     bool any_past = false;
     for (const auto& [id, value] : report.series) {
         if (value.kind != Kind::metric || id.name == "ipc") continue;
         const bool past = value.past_threshold.value_or(false);
         any_past = any_past || past;
-        std::string marks = past ? "!" : "";
-        if (!value.caveat.empty()) {
-            const auto [entry, is_new] = caveats.emplace(value.caveat, caveats.size() + 1);
-            const std::string mark = fmt::format("[{}]", entry->second);
-            if (is_new)
-                footnotes +=
-                    footnote(mark + " This may mislead: " + text::printable(value.caveat) + ".", paint);
-            marks += (past ? " " : "") + mark;
-        }
+        const std::string caveat = caveats.mark(value.caveat);
+        const std::string marks = !past ? caveat : caveat.empty() ? "!" : "! " + caveat;
         const std::vector<std::string> labels = label_cells(id.labels, common);
         std::vector<std::string> cells = labels;
         cells.insert(cells.end(),
@@ -50,6 +43,7 @@ std::string render_metrics(const Report& report, const Labels& common, const Pai
     grid.header.insert(grid.header.end(), {"metric", "value", "unit", ""});
     ++grid.left_columns;
     for (auto& [order, cells] : rows) grid.rows.push_back(std::move(cells));
+    std::string footnotes = caveats.render(paint);
     if (any_past) footnotes += footnote("! marks a value that is past its threshold.", paint);
     return heading("Metrics", paint) + grid.render(paint) + footnotes;
 }

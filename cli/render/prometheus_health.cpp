@@ -4,17 +4,12 @@
 #include <array>
 #include <span>
 
-#include "bpf/cells.h"
+#include "loader/model/catalogue.h"
+#include "loader/model/losses.h"
 #include "loader/model/names.h"
 
 namespace verbstat::prometheus {
 namespace {
-
-#define LOSS_NAME(name) #name,
-constexpr std::array kLossesOfCells{VS_LOSSES(LOSS_NAME)};
-#undef LOSS_NAME
-constexpr std::array kOtherLosses{"counter_resets", "cut_listings", "cut_maps",
-                                  "cut_recording",  "late_cpus",    "late_readings"};
 
 constexpr auto kBadCmEvents = std::to_array<std::string_view>(
     {"addr_error", "route_error", "connect_error", "unreachable", "rejected", "multicast_error"});
@@ -98,8 +93,7 @@ void add_conditions(Page& page, const Report& report) {
 
 void add_coverage(Page& page, const Health& health) {
     std::map<std::string, uint64_t> lost = health.lost;
-    for (const char* cause : kLossesOfCells) lost[cause];
-    for (const char* cause : kOtherLosses) lost[cause];
+    for (const KnownLoss& loss : kKnownLosses) lost[std::string(loss.name)];
     page.family("verbstat_lost_total", Kind::counter, "a lower bound on what could not be counted");
     for (const auto& [cause, count] : lost) page.sample({{"cause", cause}}, count);
 
@@ -116,9 +110,9 @@ void add_coverage(Page& page, const Health& health) {
 
     std::map<Labels, uint64_t> states;
     for (const SourceState& source : health.sources) {
-        constexpr std::array kStates{"on", "off", "unavailable"};
-        for (size_t state = 0; state < kStates.size(); ++state)
-            states[{{"source", source.name}, {"state", kStates.at(state)}}] += state == source.state ? 1 : 0;
+        for (size_t state = 0; state < kSourceStates.size(); ++state)
+            states[{{"source", source.name}, {"state", kSourceStates.at(state)}}] +=
+                state == source.state ? 1 : 0;
     }
     page.family("verbstat_source", Kind::gauge, "1 for the state that a source is in");
     add_counts(page, states);

@@ -131,7 +131,7 @@ std::string render_resource_lists(const std::vector<Resource>& resources, const 
 
 }  // namespace
 
-std::string render_resources(const Report& report, const Labels& /*common*/, const Painter& paint) {
+std::string render_resources(const Report& report, const Painter& paint) {
     return report.resources ? render_resource_lists(*report.resources, paint)
                             : render_resource_counts(report, paint);
 }

@@ -5,6 +5,6 @@
 
 namespace verbstat {
 
-std::string render_resources(const Report& report, const Labels& common, const Painter& paint);
+std::string render_resources(const Report& report, const Painter& paint);
 
 }  // namespace verbstat

@@ -22,6 +22,11 @@ std::string label(const Labels& labels, const std::string& name) {
     return found != labels.end() ? found->second : "";
 }
 
+bool is_of_clock(const Labels& labels) {
+    const std::string event = label(labels, "event");
+    return event.starts_with("task-clock") || event.starts_with("cpu-clock");
+}
+
 Labels common_labels(const SeriesSet& series) {
     Labels common;
     for (const char* name : {"device", "origin", "module"}) {

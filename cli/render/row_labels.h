@@ -9,6 +9,9 @@ namespace verbstat {
 // Empty if there is none.
 std::string label(const Labels& labels, const std::string& name);
 
+// Whether the row is of an event that counts nanoseconds.
+bool is_of_clock(const Labels& labels);
+
 // The labels that have one value throughout, which a title gives once.
 Labels common_labels(const SeriesSet& series);
 

@@ -19,9 +19,7 @@ std::string holder_of(const Spread::Figure& figure) {
 
 std::string amount_of(const SeriesId& id, long double amount) {
     const auto number = static_cast<double>(amount);
-    const std::string event = label(id.labels, "event");
-    if (id.name.ends_with("_ns") || event.starts_with("task-clock") || event.starts_with("cpu-clock"))
-        return text::duration(number);
+    if (id.name.ends_with("_ns") || is_of_clock(id.labels)) return text::duration(number);
     if (id.name.ends_with("_bytes") || id.name == "send_size") return text::bytes(number);
     return amount == std::floor(amount) && amount <= UINT64_MAX ? text::count(static_cast<uint64_t>(amount))
                                                                 : text::average(number);

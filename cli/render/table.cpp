@@ -44,7 +44,7 @@ std::string render_table(const Report& report, bool colour) {
     const Painter paint{colour};
     const Labels common = common_labels(report.series);
     if (subject == Subject::resources)
-        return render_resources(report, common, paint) + render_metrics(report, common, paint) +
+        return render_resources(report, paint) + render_metrics(report, common, paint) +
                render_losses(report.health, subject, paint) + render_remarks(report, paint);
     std::string page = heading(title_of(report, common), paint);
     page += render_findings(report.errors, paint);

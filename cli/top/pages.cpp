@@ -1,11 +1,12 @@
 #include "cli/top/pages.h"
 
-#include <fmt/chrono.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <numeric>
 #include <sstream>
 
+#include "cli/render/findings_text.h"
 #include "cli/render/health_text.h"
 #include "cli/render/row_labels.h"
 #include "cli/render/text.h"
@@ -146,10 +147,7 @@ void add_problem(Lines& lines, const Problem& problem, size_t width, bool in_ful
                                        {"host", " at "}}) {
         if (finding.labels.contains(name)) headline += before + finding.labels.at(name);
     }
-    if (finding.count > 1) headline += ", " + text::count(finding.count) + " times";
-    if (finding.first_time)
-        headline += fmt::format(", {} {:%H:%M:%S}", finding.standing || finding.count > 1 ? "since" : "at",
-                                fmt::localtime(std::chrono::system_clock::to_time_t(*finding.first_time)));
+    headline += how_often_and_when(finding);
     add_prose(lines, headline, in_full ? 2 : 0, width, Style::bad);
     add_prose(lines, finding.hint, in_full ? 4 : 2, width);
     if (!in_full) return;

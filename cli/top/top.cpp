@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "cli/render/text.h"
+#include "cli/report.h"
 #include "cli/top/reel.h"
 #include "cli/top/terminal.h"
 #include "cli/top/view.h"
 #include "loader/host/wait.h"
-#include "loader/record/replay.h"
 #include "loader/session/monitor.h"
 #include "loader/session/process_state.h"
 #include "loader/sources/cells/tabulate.h"
@@ -91,11 +91,7 @@ ReplayOptions replay_options(const TopRequest& request) {
     }
     ReplayOptions options{
         .inputs = request.inputs, .interval = request.session.interval, .all_intervals = true};
-    if (const std::string& device = request.session.device; !device.empty()) {
-        const size_t slash = device.find('/');
-        options.where.push_back("device=" + device.substr(0, slash));
-        if (slash != std::string::npos) options.where.push_back("port=" + device.substr(slash + 1));
-    }
+    if (!request.session.device.empty()) choose_device(options, request.session.device);
     if (options.inputs.size() == 1) return options;
     // Hosts have PIDs and device names in common.
     std::vector<std::string> by{"host"};

@@ -23,6 +23,14 @@ bool is_unit_of(std::string_view unit, const std::string& name) {
                             unit.find_first_not_of("0123456789", name.size() + 1) == std::string_view::npos);
 }
 
+std::optional<std::string> alias_file(const Pmu& pmu, const std::string& wanted, const char* suffix) {
+    for (const std::string& known : pmu.aliases()) {
+        if (strcasecmp(known.c_str(), wanted.c_str()) == 0)
+            return first_line(pmu.folder / "events" / (known + suffix));
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<std::string> Pmu::aliases() const {
@@ -37,10 +45,14 @@ std::vector<std::string> Pmu::aliases() const {
 std::vector<std::string> Pmu::fields() const { return names_in(folder / "format"); }
 
 std::optional<std::string> Pmu::alias(const std::string& wanted) const {
-    for (const std::string& known : aliases()) {
-        if (strcasecmp(known.c_str(), wanted.c_str()) == 0) return first_line(folder / "events" / known);
-    }
-    return std::nullopt;
+    return alias_file(*this, wanted, "");
+}
+
+std::string Pmu::conversion(const std::string& wanted) const {
+    const std::string scale = alias_file(*this, wanted, ".scale").value_or("1");
+    const std::string unit = alias_file(*this, wanted, ".unit").value_or("");
+    if (scale == "1") return unit.empty() ? "" : "in " + unit;
+    return "multiply by " + scale + (unit.empty() ? "" : " for " + unit);
 }
 
 std::optional<std::string> Pmu::format(const std::string& field) const {

@@ -10,6 +10,7 @@
 #include "loader/events/generic.h"
 #include "loader/events/syntax.h"
 #include "loader/events/vendor.h"
+#include "loader/model/remedies.h"
 #include "loader/model/suggest.h"
 
 namespace verbstat {
@@ -168,6 +169,7 @@ private:
     void apply(const Pmu& pmu, const EventTerm& term, EventConfig& config) {
         if (pmu.format(term.name) || term.value) return set(pmu, term, config);
         if (const auto alias = pmu.alias(term.name)) {
+            event_.conversion = pmu.conversion(term.name);
             // A question mark stands for a field that the user fills in.
             std::string known = *alias;
             for (size_t mark = 0; (mark = known.find("=?")) != std::string::npos;) known[mark + 1] = '0';
@@ -208,9 +210,7 @@ private:
     }
 
     [[nodiscard]] std::string tracepoint_remedy() const {
-        return pmus_.tracepoint_folder()
-                   ? "see `verbstat list events '*:*'`"
-                   : "tracepoints need root, and tracefs mounted on /sys/kernel/tracing";
+        return pmus_.tracepoint_folder() ? "see `verbstat list events '*:*'`" : remedy::kMountTracefs;
     }
 
     [[noreturn]] void unknown() const {
@@ -298,8 +298,12 @@ std::vector<KnownEvent> known_events(const Pmus& pmus, bool all) {
             known.push_back({generic.name, generic.kind});
     }
     for (const Pmu& pmu : pmus.all()) {
-        for (const std::string& alias : pmu.aliases())
-            known.push_back({pmu.name + "/" + alias + "/", pmu.alias(alias).value_or("")});
+        for (const std::string& alias : pmu.aliases()) {
+            std::string detail = pmu.alias(alias).value_or("");
+            if (const std::string conversion = pmu.conversion(alias); !conversion.empty())
+                detail += " (" + conversion + ")";
+            known.push_back({pmu.name + "/" + alias + "/", std::move(detail)});
+        }
     }
     if (!all) return known;
     for (const std::string& name : pmus.tracepoints()) known.push_back({name, "tracepoint"});

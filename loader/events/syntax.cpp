@@ -1,11 +1,11 @@
 #include "loader/events/syntax.h"
 
+#include "loader/model/catalogue.h"
 #include "loader/model/error.h"
 
 namespace verbstat {
 namespace {
 
-constexpr std::string_view kModifiers = "ukhGHIDepPSWb";
 constexpr const char* kModifierRemedy = "u, k and h choose the modes to count, as in cycles:u";
 
 class Parser {
@@ -57,7 +57,7 @@ private:
             event.modifiers = modifiers(take(':'));
         } else if (const size_t colon = event.name.rfind(':'); colon != std::string::npos) {
             // Otherwise it is part of a tracepoint's name, or of a vendor's.
-            if (event.name.find_first_not_of(kModifiers, colon + 1) == std::string::npos) {
+            if (event.name.find_first_not_of(kEventModifiers, colon + 1) == std::string::npos) {
                 at_ = event.position + colon + 1;
                 event.name.resize(colon);
                 event.modifiers = modifiers(true);
@@ -100,7 +100,7 @@ private:
     std::string modifiers(bool required) {
         const size_t start = at_;
         std::string letters = word("");
-        if (const size_t wrong = letters.find_first_not_of(kModifiers); wrong != std::string::npos)
+        if (const size_t wrong = letters.find_first_not_of(kEventModifiers); wrong != std::string::npos)
             throw TextError(std::string("'") + letters[wrong] + "' is not a modifier", kModifierRemedy, list_,
                             start + wrong);
         if (required && letters.empty()) fail("a modifier is missing", kModifierRemedy);

@@ -17,7 +17,7 @@ std::string lower_case(std::string_view text) {
 
 EventName::EventName(std::string_view text) {
     const size_t mark = text.find_last_of(":/");
-    if (mark != text.npos && text.find_first_not_of("ukhGHIDepPSWb", mark + 1) == text.npos) {
+    if (mark != text.npos && text.find_first_not_of(kEventModifiers, mark + 1) == text.npos) {
         modifiers = text.substr(mark + 1);
         std::ranges::sort(modifiers);
         text = text.substr(0, text[mark] == '/' ? mark + 1 : mark);

@@ -46,11 +46,19 @@ Words named_by(std::initializer_list<std::string (*)(uint32_t)> namers) {
     return {words.begin(), words.end()};
 }
 
+Words counter_names(const std::string& series, const Run& run) {
+    Words names;
+    for (const auto& [name, own] : run.counters) {
+        if (own == (series == "set_hw" ? "hw" : series)) names.push_back(name);
+    }
+    return names;
+}
+
 }  // namespace
 
 std::optional<Kind> series_kind(const std::string& name) {
-    const auto found = std::ranges::find(kKnownSeries, name, &KnownSeries::name);
-    if (found == kKnownSeries.end() || found->kind == Kind::metric) return std::nullopt;
+    const KnownSeries* found = known_series(name);
+    if (found == nullptr || found->kind == Kind::metric) return std::nullopt;
     return found->kind;
 }
 
@@ -91,20 +99,13 @@ Words labels_of(const std::string& series, const Run& run) {
         }
     };
     const bool in_func = run.subject == Subject::functions;
-    add(is_of_hardware(series), {"device", "port", series == "port_bytes" ? "direction" : "counter"});
-    add(series == "set_hw", {"set"});
+    add(is_of_hardware(series), {"device"});
     add(series != "events" && !is_of_hardware(series),
         in_func ? Words{"function", "module", "origin"} : Words{"device", "origin"});
     add(!in_func && (is_of_calls(series) || series == "failures"), {"verb", "api"});
-    add(is_of_perf_events(series), {"event", "mode"});
-    add(series == "failures", {"errno"});
-    add(series == "mads" || series == "mad_buffers", {"direction", "result"});
-    add(series == "cm_events" || series == "async_events", {"event"});
-    add(is_among(series, {"send_wrs", "send_bytes", "completions", "completion_ns"}), {"opcode"});
-    add(series == "completions", {"status"});
-    add(series == "outstanding", {"queue"});
-    add(series == "qps", {"state", "type"});
-    add(is_of_objects(series), {"object"});
+    if (const KnownSeries* known = known_series(series)) {
+        for (const std::string_view label : known->labels) add(!label.empty(), {std::string(label)});
+    }
     add(is_among(series, {"qps", "outstanding", "idle_ns"}) && is_among("qp", run.split),
         {"peer_qp", "peer_gid", "peer_lid"});
     for (const std::string& label : run.split) add(is_split(series, label, run), {label});
@@ -114,14 +115,6 @@ Words labels_of(const std::string& series, const Run& run) {
 std::string series_of_counter(const std::string& name, const Run& run) {
     const auto found = run.counters.find(name);
     return found != run.counters.end() && found->second != Run::kSwitchedOff ? found->second : "";
-}
-
-Words counter_names(const std::string& series, const Run& run) {
-    Words names;
-    for (const auto& [name, own] : run.counters) {
-        if (own == (series == "set_hw" ? "hw" : series)) names.push_back(name);
-    }
-    return names;
 }
 
 Words values_of(const std::string& series, const std::string& label, const Run& run) {

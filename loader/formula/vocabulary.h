@@ -23,6 +23,5 @@ std::vector<std::string> values_of(const std::string& series, const std::string&
 
 // The series that has the hardware counter of this name, or nothing.
 std::string series_of_counter(const std::string& name, const Run& run);
-std::vector<std::string> counter_names(const std::string& series, const Run& run);
 
 }  // namespace verbstat::formula

@@ -4,19 +4,13 @@
 #include <array>
 
 #include "loader/model/error.h"
+#include "loader/model/first_few.h"
 
 namespace verbstat {
 
 std::string some_of(const std::set<std::string>& names) {
     constexpr size_t kMostShown = 6;
-    std::string text;
-    size_t shown = 0;
-    for (const std::string& name : names) {
-        if (shown == kMostShown) return text + " and " + std::to_string(names.size() - shown) + " more";
-        if (shown++ != 0) text += shown == names.size() ? " and " : ", ";
-        text += name;
-    }
-    return text;
+    return first_few(names, kMostShown, " and ");
 }
 
 void refuse_inline_verb(const std::string& name) {

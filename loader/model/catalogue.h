@@ -13,52 +13,60 @@ struct KnownSeries {
     std::string_view name;
     Kind kind;
     std::string_view meaning;
+    // Its own, beside those that say whose it is and those that --by adds.
+    std::array<std::string_view, 3> labels{};
 };
 
-constexpr auto kKnownSeries = std::to_array<KnownSeries>({
+inline constexpr auto kKnownSeries = std::to_array<KnownSeries>({
     {"calls", Kind::counter, "calls of a verb or a function, failed ones included"},
     {"call_ns", Kind::histogram, "time from entry to return"},
     {"call_cpu_ns", Kind::counter, "time on a CPU inside calls"},
     {"call_probe_ns", Kind::counter, "the probes' time, which has been taken out of call_cpu_ns"},
-    {"call_events", Kind::counter, "an event's count inside calls"},
-    {"events", Kind::counter, "an event's count in the whole target"},
+    {"call_events", Kind::counter, "an event's count inside calls", {"event", "mode"}},
+    {"events", Kind::counter, "an event's count in the whole target", {"event", "mode"}},
     {"ipc", Kind::metric, "instructions per cycle"},
-    {"failures", Kind::counter, "failed calls"},
-    {"send_wrs", Kind::counter, "send requests that the provider accepted"},
-    {"send_bytes", Kind::counter, "bytes in send requests"},
+    {"failures", Kind::counter, "failed calls", {"errno"}},
+    {"send_wrs", Kind::counter, "send requests that the provider accepted", {"opcode"}},
+    {"send_bytes", Kind::counter, "bytes in send requests", {"opcode"}},
     {"send_size", Kind::histogram, "sizes of send requests"},
     {"recv_wrs", Kind::counter, "receives posted"},
     {"recv_buffer_bytes", Kind::counter, "the size of posted receives' buffers"},
     {"recv_bytes", Kind::counter, "bytes in successful receive completions"},
-    {"completions", Kind::counter, "entries polled"},
+    {"completions", Kind::counter, "entries polled", {"opcode", "status"}},
     {"empty_polls", Kind::counter, "polls that found nothing"},
-    {"completion_ns", Kind::histogram, "time from a signalled post to the poll that finds it"},
-    {"outstanding", Kind::gauge, "requests whose completion has not been polled"},
+    {"completion_ns", Kind::histogram, "time from a signalled post to the poll that finds it", {"opcode"}},
+    {"outstanding", Kind::gauge, "requests whose completion has not been polled", {"queue"}},
     {"idle_ns", Kind::gauge, "time since a QP last made progress"},
-    {"qps", Kind::gauge, "open QPs"},
-    {"created", Kind::counter, "objects created"},
-    {"destroyed", Kind::counter, "objects destroyed"},
-    {"reaped", Kind::counter, "objects left open at exit, exec or close"},
-    {"live", Kind::gauge, "live objects"},
+    {"qps", Kind::gauge, "open QPs", {"state", "type"}},
+    {"created", Kind::counter, "objects created", {"object"}},
+    {"destroyed", Kind::counter, "objects destroyed", {"object"}},
+    {"reaped", Kind::counter, "objects left open at exit, exec or close", {"object"}},
+    {"live", Kind::gauge, "live objects", {"object"}},
     {"registered_bytes", Kind::gauge, "memory in processes' live regions"},
     {"ah_destinations", Kind::gauge, "distinct destinations of live address handles"},
     {"ah_destinations_created", Kind::counter, "rises of ah_destinations"},
     {"ah_destinations_destroyed", Kind::counter, "falls of ah_destinations"},
     {"commands", Kind::counter, "commands that user space sent to the kernel"},
-    {"mads", Kind::counter, "management datagrams sent and received"},
-    {"mad_buffers", Kind::counter, "receive buffers posted for management datagrams"},
-    {"cm_events", Kind::counter, "events of the RDMA connection manager"},
-    {"async_events", Kind::counter, "asynchronous events of devices, ports and queues"},
-    {"hw", Kind::counter, "a device's or a port's own counter"},
-    {"hw_gauge", Kind::gauge, "a level that a device keeps among its counters"},
-    {"set_hw", Kind::counter, "a counter of the QPs that are bound to one set"},
-    {"port_bytes", Kind::counter, "a port's data counters, in bytes"},
+    {"mads", Kind::counter, "management datagrams sent and received", {"direction", "result"}},
+    {"mad_buffers",
+     Kind::counter,
+     "receive buffers posted for management datagrams",
+     {"direction", "result"}},
+    {"cm_events", Kind::counter, "events of the RDMA connection manager", {"event"}},
+    {"async_events", Kind::counter, "asynchronous events of devices, ports and queues", {"event"}},
+    {"hw", Kind::counter, "a device's or a port's own counter", {"port", "counter"}},
+    {"hw_gauge", Kind::gauge, "a level that a device keeps among its counters", {"port", "counter"}},
+    {"set_hw", Kind::counter, "a counter of the QPs that are bound to one set", {"port", "counter", "set"}},
+    {"port_bytes", Kind::counter, "a port's data counters, in bytes", {"port", "direction"}},
 });
 
-inline bool is_built_in(std::string_view name) {
-    return std::any_of(kKnownSeries.begin(), kKnownSeries.end(),
-                       [&](const KnownSeries& known) { return known.name == name; });
+// Null for any other.
+inline const KnownSeries* known_series(std::string_view name) {
+    const auto* found = std::ranges::find(kKnownSeries, name, &KnownSeries::name);
+    return found != kKnownSeries.end() ? found : nullptr;
 }
+
+inline bool is_built_in(std::string_view name) { return known_series(name) != nullptr; }
 
 // These are a device's, whatever the run's target.
 inline bool is_of_hardware(std::string_view name) {
@@ -67,6 +75,9 @@ inline bool is_of_hardware(std::string_view name) {
 
 // Other series have a label `event` too.
 inline bool is_of_perf_events(std::string_view name) { return name == "events" || name == "call_events"; }
+
+// The letters that may follow an event, as in cycles:u.
+constexpr std::string_view kEventModifiers = "ukhGHIDepPSWb";
 
 // perf has two names for some generic events.
 inline std::string usual_event_name(const std::string& name) {
@@ -81,6 +92,9 @@ inline std::string usual_event_name(const std::string& name) {
     const auto other = kOtherNames.find(name);
     return other != kOtherNames.end() ? other->second : name;
 }
+
+// By SourceState::State.
+inline constexpr std::array kSourceStates{"on", "off", "unavailable"};
 
 inline const char* name_of(Kind kind) {
     constexpr std::array kNames{"counter", "gauge", "histogram", "metric"};

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "loader/host/machine.h"
+#include "loader/model/remedies.h"
 #include "loader/sources/kernel/kernel_source.h"
 #include "loader/sources/kernel/trials.h"
 #include "loader/sources/preload/environment.h"
@@ -12,12 +13,11 @@
 namespace verbstat {
 namespace {
 
-constexpr const char* kUseRoot = "run verbstat with sudo, or in a privileged container";
-
 std::string message(int error) { return std::generic_category().message(error); }
 
 Check privileges() {
-    if (!has_sys_admin()) return {"privileges", Check::failed, "not root (no CAP_SYS_ADMIN)", kUseRoot};
+    if (!has_sys_admin())
+        return {"privileges", Check::failed, "not root (no CAP_SYS_ADMIN)", remedy::kUseRoot};
     if (const int error = trials::load_program())
         return {"privileges", Check::failed, "BPF programs do not load: " + message(error),
                 "allow bpf() in the seccomp profile, and boot without lockdown=confidentiality"};
@@ -31,11 +31,11 @@ Check btf() {
             "boot a kernel built with CONFIG_DEBUG_INFO_BTF"};
 }
 
-Check mechanism(const char* name, int (*trial)(), bool privileged, const char* remedy) {
-    if (!privileged) return {name, Check::warning, "cannot be tried without privileges", kUseRoot};
+Check mechanism(const char* name, int (*trial)(), bool privileged, const char* advice) {
+    if (!privileged) return {name, Check::warning, "cannot be tried without privileges", remedy::kUseRoot};
     const int error = trial();
     return error == 0 ? Check{name, Check::ok, "attaches"}
-                      : Check{name, Check::warning, "does not attach: " + message(error), remedy};
+                      : Check{name, Check::warning, "does not attach: " + message(error), advice};
 }
 
 Check modules() {
@@ -45,15 +45,13 @@ Check modules() {
     }
     if (missing.empty()) return {"modules", Check::ok, "ib_core and ib_uverbs are loaded"};
     return {"modules", Check::failed, fmt::format("not loaded: {}", fmt::join(missing, ", ")),
-            "run `modprobe ib_uverbs`"};
+            remedy::kLoadUverbs};
 }
 
 void add_devices(std::vector<Check>& checks) {
     const std::vector<std::string> devices = list_devices(sysfs_root());
     if (devices.empty()) {
-        checks.push_back(
-            {"devices", Check::failed, "there is no RDMA device",
-             "load its driver, or make a software one with `rdma link add rxe0 type rxe netdev NETDEV`"});
+        checks.push_back({"devices", Check::failed, "there is no RDMA device", remedy::kAddDevice});
         return;
     }
     checks.push_back({"devices", Check::ok, fmt::format("{}", fmt::join(devices, ", "))});
@@ -126,9 +124,9 @@ Checkup run_checkup() {
     const Check uprobe =
         mechanism("uprobe", trials::uprobe, privileged, "boot a kernel built with CONFIG_UPROBE_EVENTS");
     const Check library = preload_library();
-    const Check own = privileged
-                          ? programs(uprobe.state == Check::ok)
-                          : Check{"programs", Check::warning, "cannot be tried without privileges", kUseRoot};
+    const Check own = privileged ? programs(uprobe.state == Check::ok)
+                                 : Check{"programs", Check::warning, "cannot be tried without privileges",
+                                         remedy::kUseRoot};
 
     Checkup checkup;
     checkup.checks = {root,

@@ -22,6 +22,10 @@ EventObserver::EventObserver(const SessionOptions& options, const Targets& targe
     const bool inside_calls = !options.functions.empty() || options.grouping.verb;
     if (inside_calls || !options.events.empty()) counted_ = choose_events();
     if (!options.metric_events.empty()) add_metric_events();
+    for (const Event& event : counted_) {
+        if (!event.conversion.empty())
+            notes_.push_back(fmt::format("'{}' is a raw count ({})", event.name, event.conversion));
+    }
     if (!inside_calls && counted_.empty()) return;
     MeterPlan plan{targets.kernel, options.grouping, options.cpus};
     std::vector<Event> events = counted_;

@@ -5,6 +5,7 @@
 #include "loader/host/machine.h"
 #include "loader/host/wait.h"
 #include "loader/session/observer.h"
+#include "loader/session/schedule.h"
 
 namespace verbstat {
 namespace {
@@ -50,12 +51,10 @@ private:
     }
 
     void count() {
-        const Clock::time_point end = options_.duration ? start_ + *options_.duration : kNever;
-        Clock::time_point next = options_.interval ? start_ + *options_.interval : kNever;
-        while (wait_until(std::min(next, end)) && next < end && read_) {
+        Schedule schedule(start_, options_.interval, options_.duration);
+        while (wait_until(schedule.due()) && !schedule.is_last() && read_) {
             report_interval(since_start(), Clock::now());
-            // After a stall, keep to the original beat rather than catch up.
-            while (next <= Clock::now()) next += *options_.interval;
+            schedule.advance();
         }
     }
 

@@ -69,7 +69,8 @@ protected:
                                                     {"cpumask", "0,4"},
                                                     {"format/event", "config:0-7"},
                                                     {"events/reads", "event=4"},
-                                                    {"events/reads.scale", "1e-5"}});
+                                                    {"events/reads.scale", "1e-5"},
+                                                    {"events/reads.unit", "MiB"}});
         write("kernel/tracing", {{"available_events", "sched:wake\nsched:switch"},
                                  {"events/sched/wake/id", "301"},
                                  {"events/sched/switch/id", "302"}});
@@ -131,6 +132,14 @@ TEST_F(EventNames, RawTermsAndAliases) {
     EXPECT_THAT(configs("mem-loads"), ElementsAre(EventConfig{4, {0x1cd, 3}}));
     EXPECT_THAT(configs("cpu/mem-loads,ldlat=8/"), ElementsAre(EventConfig{4, {0x1cd, 8}}));
     EXPECT_EQ(configs("mem-loads/ldlat=8/"), configs("cpu/mem-loads,ldlat=8/"));
+}
+
+TEST_F(EventNames, KeepTheScaleAndUnitOfSysfs) {
+    add_core("cpu", {{"type", "4"}, {"events/total", "event=1"}, {"events/total.scale", "2"}});
+    EXPECT_EQ(resolve("uncore_imc/READS/").at(0).conversion, "multiply by 1e-5 for MiB");
+    EXPECT_EQ(resolve("total").at(0).conversion, "multiply by 2");
+    EXPECT_EQ(resolve("uncore_imc/event=4/").at(0).conversion, "");
+    EXPECT_EQ(resolve("mem-loads").at(0).conversion, "");
 }
 
 TEST_F(EventNames, HybridCores) {

@@ -1,10 +1,12 @@
 #include <arpa/inet.h>
 #include <fmt/format.h>
+#include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
 
 #include "cli/render/resource_csv.h"
 #include "cli/render/table.h"
 #include "loader/model/error.h"
+#include "loader/sources/netlink/reply.h"
 #include "loader/sources/resources/inventory.h"
 #include "tests/unit/support.h"
 
@@ -141,11 +143,33 @@ TEST_F(Resources, ARefusalIsDeclaredUnlessTheDeviceHasGone) {
     EXPECT_THAT(report.health.notes, ElementsAre(HasSubstr("dev0 was removed")));
 }
 
-TEST_F(Resources, ADumpThatMakesNoProgressIsAbandoned) {
-    Replies replies(100, reply({}));
-    replies.front() = reply({qp(17)});
-    replies.back() = reply({qp(18)});
-    list_qps(replies);
+std::string message(uint16_t type, uint32_t sequence, const std::string& payload) {
+    return bytes_of(nlmsghdr{static_cast<uint32_t>(sizeof(nlmsghdr) + payload.size()), type, 0, sequence}) +
+           payload;
+}
+
+TEST(NetlinkReplies, EndAtTheirOutcomeOrWhenTheyMakeNoProgress) {
+    const std::string stale = message(NLMSG_ERROR, 6, bytes_of(-EPERM));
+    const std::string full = message(NLMSG_MIN_TYPE, 7, reply({qp(17)}));
+    const std::string empty = message(NLMSG_MIN_TYPE, 7, reply({}));
+    size_t entries = 0;
+    // The last datagram comes again for ever.
+    const auto read = [&](const Replies& datagrams) {
+        size_t next = 0;
+        return netlink::read_reply(
+            [&]() -> std::string_view { return datagrams[std::min(next++, datagrams.size() - 1)]; }, 7,
+            [&](const netlink::Attributes& one) { entries += one.entries(RDMA_NLDEV_ATTR_RES_QP).size(); });
+    };
+    EXPECT_EQ(read({stale + full, empty, empty + full, message(NLMSG_DONE, 7, bytes_of(0))}), 0);
+    EXPECT_EQ(entries, 2);
+    EXPECT_EQ(read({message(NLMSG_ERROR, 7, bytes_of(-EINVAL))}), EINVAL);
+    EXPECT_EQ(read({full, empty}), std::nullopt);
+    EXPECT_EQ(entries, 3);
+}
+
+TEST_F(Resources, AStalledDumpKeepsWhatCameBefore) {
+    list_qps({reply({qp(17)}), reply({})});
+    refusal = EMSGSIZE;
     const Report report = take();
     EXPECT_THAT(column(report, "lqpn"), ElementsAre(17));
     EXPECT_THAT(report.health.unobserved.at(0).reason, HasSubstr("too large"));

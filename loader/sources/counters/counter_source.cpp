@@ -65,9 +65,9 @@ bool CounterSource::is_wanted(const counters::Place& place) const {
 
 // If it was renamed, removed or made again meanwhile, the files that were read may be another's.
 bool CounterSource::is_unchanged(const Device& device) {
+    if (devices_.is_in_place(device)) return true;
     devices_.refresh();
-    const auto now = std::ranges::find(devices_.all(), device.identity, &Device::identity);
-    return now != devices_.all().end() && now->present && now->name == device.name;
+    return false;
 }
 
 bool CounterSource::read_device(const Device& device) {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "loader/host/machine.h"
+#include "loader/model/remedies.h"
 
 namespace verbstat {
 
@@ -43,10 +44,9 @@ vs_store_config KernelOptions::config(const vs_identity& identity, uint32_t cpus
 
 std::optional<std::string> rdma_obstacle(bool needs_user_space) {
     if (!module_loaded("ib_core") || list_devices("/sys").empty())
-        return "there is no RDMA device; load its driver, or make a software one with `rdma link add rxe0 "
-               "type rxe netdev NETDEV`";
+        return std::string("there is no RDMA device; ") + remedy::kAddDevice;
     if (needs_user_space && !module_loaded("ib_uverbs"))
-        return "the ib_uverbs module is not loaded; run `modprobe ib_uverbs`";
+        return std::string("the ib_uverbs module is not loaded; ") + remedy::kLoadUverbs;
     std::error_code absent;
     // A module that is built in has no initstate, and its types are in the kernel's own BTF.
     if (std::filesystem::exists("/sys/module/ib_core/initstate", absent) &&

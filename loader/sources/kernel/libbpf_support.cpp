@@ -9,10 +9,10 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "loader/model/remedies.h"
+
 namespace verbstat {
 namespace {
-
-constexpr const char* kNeedRoot = "run verbstat with sudo, or in a privileged container";
 
 int print_debug(libbpf_print_level level, const char* format, va_list arguments) {
     return level == LIBBPF_DEBUG ? 0 : std::vfprintf(stderr, format, arguments);
@@ -33,14 +33,15 @@ void configure_libbpf() {
 }
 
 void require_bpf() {
-    if (!has_sys_admin()) throw Error("kernel probes need root (CAP_SYS_ADMIN)", kNeedRoot);
+    if (!has_sys_admin()) throw Error("kernel probes need root (CAP_SYS_ADMIN)", remedy::kUseRoot);
     if (access("/sys/kernel/btf/vmlinux", R_OK) != 0)
         throw Error("this kernel has no BTF in /sys/kernel/btf", "boot one built with CONFIG_DEBUG_INFO_BTF");
 }
 
 Error bpf_error(const std::string& operation, int error) {
     const std::string cause = describe_errno(operation, error);
-    if (error == EPERM) return Error(cause, std::string(kNeedRoot) + ", on a kernel that is not locked down");
+    if (error == EPERM)
+        return Error(cause, std::string(remedy::kUseRoot) + ", on a kernel that is not locked down");
     if (error == EMFILE) return Error(cause, "raise the hard limit on open files");
     if (error == ENOMEM) return Error(cause, "free some memory, or lower --max-rows and --max-objects");
     return Error(cause, "verbstat needs Linux 6.1 or later, and VERBSTAT_DEBUG=1 shows the kernel's reasons");

@@ -14,6 +14,12 @@ namespace verbstat {
 namespace {
 
 // A folder in sysfs keeps its inode when it is renamed, and the number is not used again.
+std::optional<uint64_t> identity_of(const std::filesystem::path& sysfs, const std::string& name) {
+    struct stat status {};
+    if (stat((sysfs / "class/infiniband" / name).c_str(), &status) != 0) return std::nullopt;
+    return status.st_ino;
+}
+
 std::map<uint64_t, std::string> names_by_identity(const std::filesystem::path& sysfs) {
     constexpr int kMostTries = 3;
     std::map<uint64_t, std::string> found;
@@ -22,8 +28,7 @@ std::map<uint64_t, std::string> names_by_identity(const std::filesystem::path& s
         const auto names = list_devices(sysfs);
         found.clear();
         for (const std::string& name : names) {
-            struct stat status {};
-            if (stat((sysfs / "class/infiniband" / name).c_str(), &status) == 0) found[status.st_ino] = name;
+            if (const auto identity = identity_of(sysfs, name)) found[*identity] = name;
         }
         if (found.size() == names.size()) break;
     }
@@ -97,16 +102,22 @@ std::map<std::string, std::string> Devices::names_by_label() const {
 }
 
 void Devices::add(const std::string& name, uint64_t identity, bool from_start) {
-    const auto names = names_by_label();
-    std::string label = names.contains(name) ? fmt::format("{}#{}", name, all_.size()) : name;
+    const auto latest_with = [&](const std::string& label) {
+        return std::ranges::find(all_.rbegin(), all_.rend(), label, &Device::label);
+    };
+    std::string label = latest_with(name) != all_.rend() ? fmt::format("{}#{}", name, all_.size()) : name;
     for (const Device& other : all_) {
-        if (other.name == name && names.at(other.label) == name) label = other.label;
+        if (other.name == name && latest_with(other.label)->name == name) label = other.label;
     }
     all_.push_back({label, name, std::nullopt, identity, true, from_start});
 }
 
 std::filesystem::path Devices::folder_of(const Device& device) const {
     return sysfs_ / "class/infiniband" / device.name;
+}
+
+bool Devices::is_in_place(const Device& device) const {
+    return identity_of(sysfs_, device.name) == device.identity;
 }
 
 std::string Devices::label_of(const std::string& name) const {

@@ -43,6 +43,8 @@ public:
     [[nodiscard]] const std::vector<Device>& all() const { return all_; }
     [[nodiscard]] const std::filesystem::path& sysfs() const { return sysfs_; }
     [[nodiscard]] std::filesystem::path folder_of(const Device& device) const;
+    // Whether its name still leads to it. Unlike a refresh, this takes one system call.
+    [[nodiscard]] bool is_in_place(const Device& device) const;
     // The label of the device that has this name, or last had it. An unknown name is its own label.
     [[nodiscard]] std::string label_of(const std::string& name) const;
 

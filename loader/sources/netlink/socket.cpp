@@ -2,26 +2,17 @@
 
 #include <libmnl/libmnl.h>
 #include <rdma/rdma_netlink.h>
+#include <unistd.h>
 
 #include <cerrno>
 
 #include "loader/model/error.h"
+#include "loader/sources/netlink/reply.h"
 
 namespace verbstat::netlink {
 namespace {
 
 constexpr size_t kBufferBytes = 32 << 10;
-
-std::string_view payload_of(const nlmsghdr* message) {
-    return {static_cast<const char*>(mnl_nlmsg_get_payload(message)), mnl_nlmsg_get_payload_len(message)};
-}
-
-// An acknowledgement and the end of a dump both start with a negative errno, or 0.
-int outcome_of(const nlmsghdr* last) {
-    int error = 0;
-    payload_of(last).copy(reinterpret_cast<char*>(&error), sizeof error);
-    return error < 0 ? -error : 0;
-}
 
 }  // namespace
 
@@ -70,23 +61,13 @@ int Socket::ask(const Request& request, const Take& take) {
     if (mnl_socket_sendto(socket_.get(), header, header->nlmsg_len) < 0)
         throw Error(describe_errno("send to the kernel's RDMA netlink", errno));
 
-    // A dump that comes to an entry too large for any message repeats an empty one for ever.
-    constexpr int kMostRepeats = 64;
-    std::string last;
-    for (int repeats = 0; repeats < kMostRepeats;) {
-        int size = static_cast<int>(mnl_socket_recvfrom(socket_.get(), buffer_.data(), buffer_.size()));
-        if (size < 0 && errno == EINTR) continue;
+    const auto receive = [this] {
+        const ssize_t size =
+            TEMP_FAILURE_RETRY(mnl_socket_recvfrom(socket_.get(), buffer_.data(), buffer_.size()));
         if (size < 0) throw Error(describe_errno("read from the kernel's RDMA netlink", errno));
-        for (auto* message = reinterpret_cast<const nlmsghdr*>(buffer_.data()); mnl_nlmsg_ok(message, size);
-             message = mnl_nlmsg_next(message, &size)) {
-            if (message->nlmsg_seq != sequence_) continue;
-            if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
-                return outcome_of(message);
-            repeats = last == payload_of(message) ? repeats + 1 : 0;
-            last = payload_of(message);
-            if (take) take(Attributes(last));
-        }
-    }
+        return std::string_view(buffer_.data(), size);
+    };
+    if (const auto outcome = read_reply(receive, sequence_, take)) return *outcome;
     open();
     return EMSGSIZE;
 }

@@ -34,6 +34,9 @@ public:
     // The nests inside this attribute, such as the entries of a table.
     [[nodiscard]] std::vector<Attributes> entries(uint16_t table) const;
 
+    // Types and payloads, for a nest in which types repeat and order matters.
+    [[nodiscard]] const auto& in_order() const { return all_; }
+
 private:
     std::vector<std::pair<uint16_t, std::string_view>> all_;
 };
@@ -50,7 +53,8 @@ using Take = std::function<void(const Attributes&)>;
 class Transport {
 public:
     virtual ~Transport() = default;
-    // Passes on each message of the reply. Returns 0, or the errno with which the kernel refused.
+    // Passes on each message of the reply. Returns 0, or the errno with which the kernel refused. EMSGSIZE
+    // means that a dump came to an entry that fits no message.
     virtual int ask(const Request& request, const Take& take) = 0;
 };
 

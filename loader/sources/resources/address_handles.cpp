@@ -12,6 +12,7 @@
 
 // It names the types of bpf/address_handles.h.
 #include "address_handles.skel.h"
+#include "loader/model/remedies.h"
 
 namespace verbstat::resources {
 namespace {
@@ -47,7 +48,7 @@ public:
 
     Listing list(const std::string& device) {
         if (!has_sys_admin())
-            throw Error("listing address handles needs root (CAP_SYS_ADMIN)", "run verbstat with sudo");
+            throw Error("listing address handles needs root (CAP_SYS_ADMIN)", remedy::kUseRoot);
         const Fd folder = uverbs_folder(device);
         return folder ? settle([&] { return walk(folder.get()); }) : Listing{};
     }

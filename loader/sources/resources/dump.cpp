@@ -7,11 +7,6 @@
 namespace verbstat::resources {
 namespace {
 
-// An entry that fits no message, such as an SRQ with thousands of scattered QPs, makes the kernel send empty
-// ones for ever.
-struct StalledDump : std::exception {};
-constexpr int kMostEmptyReplies = 8;
-
 std::optional<Listing::Key> key_of(const ObjectType& type, const Fields& fields) {
     const auto id = number_of(fields, type.id);
     if (!id) return std::nullopt;
@@ -22,12 +17,8 @@ std::optional<Listing::Key> key_of(const ObjectType& type, const Fields& fields)
 
 Listing dump_once(netlink::Transport& transport, uint32_t device, const ObjectType& type) {
     Listing listing;
-    int empty_replies = 0;
     const auto take = [&](const netlink::Attributes& reply) {
-        const auto entries = reply.entries(type.table);
-        empty_replies = entries.empty() ? empty_replies + 1 : 0;
-        if (empty_replies > kMostEmptyReplies) throw StalledDump();
-        for (const netlink::Attributes& entry : entries) {
+        for (const netlink::Attributes& entry : reply.entries(type.table)) {
             Fields fields = decode(type, entry);
             if (const auto key = key_of(type, fields)) {
                 listing.objects.insert_or_assign(*key, std::move(fields));
@@ -36,13 +27,10 @@ Listing dump_once(netlink::Transport& transport, uint32_t device, const ObjectTy
             }
         }
     };
-    try {
-        if (const int error =
-                transport.ask({type.command, true, {{RDMA_NLDEV_ATTR_DEV_INDEX, device}}}, take))
-            listing.failure = describe_errno("list them over netlink", error);
-    } catch (const StalledDump&) {
-        listing.failure = "one is too large for a netlink message, and hides those after it";
-    }
+    if (const int error = transport.ask({type.command, true, {{RDMA_NLDEV_ATTR_DEV_INDEX, device}}}, take))
+        listing.failure = error == EMSGSIZE
+                              ? "one is too large for a netlink message, and hides those after it"
+                              : describe_errno("list them over netlink", error);
     return listing;
 }
 
@@ -50,7 +38,8 @@ Listing dump_once(netlink::Transport& transport, uint32_t device, const ObjectTy
 
 // A dump resumes by position, so a change before that position makes it skip or repeat an entry.
 Listing dump(const Connect& connect, uint32_t device, const ObjectType& type) {
-    return settle([&] { return dump_once(*connect(), device, type); });
+    const auto transport = connect();
+    return settle([&] { return dump_once(*transport, device, type); });
 }
 
 bool is_registered(const Connect& connect, uint32_t device) {

@@ -7,7 +7,6 @@ namespace verbstat::resources {
 
 using Connect = std::function<std::unique_ptr<netlink::Transport>()>;
 
-// Each pass has a connection of its own, since one whose dump was abandoned takes no other.
 Listing dump(const Connect& connect, uint32_t device, const ObjectType& type);
 
 bool is_registered(const Connect& connect, uint32_t device);

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <fmt/format.h>
-#include <libmnl/libmnl.h>
 #include <rdma/rdma_netlink.h>
 
 #include <algorithm>
@@ -101,44 +100,34 @@ Decoded as_port(std::string_view bytes) {
     return uint64_t{ntohs(whole<in_port_t>(bytes.substr(layout->port, sizeof(in_port_t))).value_or(0))};
 }
 
-// For nests in which types repeat and order matters.
-template <class Visit>
-void each_attribute(std::string_view bytes, const Visit& visit) {
-    while (bytes.size() >= sizeof(nlattr)) {
-        const nlattr header = whole<nlattr>(bytes.substr(0, sizeof(nlattr))).value_or(nlattr{});
-        if (header.nla_len < sizeof header || header.nla_len > bytes.size()) return;
-        visit(header.nla_type & NLA_TYPE_MASK, bytes.substr(sizeof header, header.nla_len - sizeof header));
-        bytes.remove_prefix(std::min<size_t>(MNL_ALIGN(header.nla_len), bytes.size()));
-    }
-}
-
 // Single numbers and ranges, ascending.
 Decoded as_qp_numbers(std::string_view bytes) {
     constexpr uint32_t kHighestQp = (1 << 24) - 1;
     std::vector<uint64_t> numbers;
-    each_attribute(bytes, [&](uint16_t /*type*/, std::string_view nest) {
+    const netlink::Attributes table(bytes);
+    for (const auto& [type, nest] : table.in_order()) {
         const netlink::Attributes entry(nest);
         const auto single = entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_LQPN);
         const auto first = single ? single : entry.number<uint32_t>(RDMA_NLDEV_ATTR_MIN_RANGE);
         const auto last = single ? single : entry.number<uint32_t>(RDMA_NLDEV_ATTR_MAX_RANGE);
-        if (!first || !last || *last > kHighestQp || (!numbers.empty() && *first <= numbers.back())) return;
+        if (!first || !last || *last > kHighestQp || (!numbers.empty() && *first <= numbers.back())) continue;
         for (uint64_t number = *first; number <= *last; ++number) numbers.push_back(number);
-    });
+    }
     return numbers;
 }
 
 // A name, perhaps a hint for printing, and a value, over and over.
-void add_driver_fields(std::string_view table, Fields& fields) {
+void add_driver_fields(const netlink::Attributes& table, Fields& fields) {
     std::string name;
-    each_attribute(table, [&](uint16_t type, std::string_view bytes) {
-        if (type == RDMA_NLDEV_ATTR_DRIVER_PRINT_TYPE || type == RDMA_NLDEV_ATTR_PAD) return;
+    for (const auto& [type, bytes] : table.in_order()) {
+        if (type == RDMA_NLDEV_ATTR_DRIVER_PRINT_TYPE || type == RDMA_NLDEV_ATTR_PAD) continue;
         const std::string text(bytes.substr(0, bytes.find('\0')));
         if (name.empty()) {
-            if (type != RDMA_NLDEV_ATTR_DRIVER_STRING) return;
+            if (type != RDMA_NLDEV_ATTR_DRIVER_STRING) continue;
             name = std::string(kDriverPrefix) + text;
             std::ranges::replace_if(
                 name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
-            return;
+            continue;
         }
         const Decoded value = type == RDMA_NLDEV_ATTR_DRIVER_STRING ? Decoded(text)
                               : type == RDMA_NLDEV_ATTR_DRIVER_U32  ? as_number<uint32_t>(bytes)
@@ -148,7 +137,7 @@ void add_driver_fields(std::string_view table, Fields& fields) {
                                                                     : std::nullopt;
         if (value && find_field(fields, name) == nullptr) fields.emplace_back(name, *value);
         name.clear();
-    });
+    }
 }
 
 std::vector<ObjectType> make_object_types() {
@@ -269,7 +258,7 @@ Fields decode(const ObjectType& type, const netlink::Attributes& entry) {
         if (Decoded value = bytes ? rule.decode(*bytes) : std::nullopt)
             fields.emplace_back(rule.name, std::move(*value));
     }
-    add_driver_fields(entry.payload(RDMA_NLDEV_ATTR_DRIVER).value_or(""), fields);
+    add_driver_fields(netlink::Attributes(entry.payload(RDMA_NLDEV_ATTR_DRIVER).value_or("")), fields);
     const bool in_kernel = entry.payload(RDMA_NLDEV_ATTR_RES_KERN_NAME).has_value();
     fields.emplace_back("origin", std::string(in_kernel ? "kernel" : "user"));
     if (in_kernel) {

@@ -4,6 +4,7 @@
 
 #include "loader/host/machine.h"
 #include "loader/model/error.h"
+#include "loader/model/remedies.h"
 
 namespace verbstat::resources {
 namespace {
@@ -72,8 +73,7 @@ Report Inventory::take() const {
     if (machine_.devices.empty()) {
         netlink = {"netlink", SourceState::off, "this machine has no RDMA device"};
         tally.census.reason = netlink.reason;
-        tally.snapshot.health.notes.push_back(netlink.reason +
-                                              "; load its driver, or add one with `rdma link add`");
+        tally.snapshot.health.notes.push_back(netlink.reason + "; " + remedy::kAddDevice);
     }
     for (const Device& device : machine_.devices) {
         if (device.index) {
