@@ -31,9 +31,12 @@ std::vector<std::string> unobserved_lines(const Health& health) {
         if (is_of_hardware(entry.series) && entry.labels.contains("device")) {
             // port_bytes goes with the counter that it is made from.
             const std::string port = label(entry.labels, "port");
-            if (entry.labels.contains("counter"))
-                scope.counters.insert(fmt::format("{} of {}{}{}", entry.labels.at("counter"),
-                                                  entry.labels.at("device"), port.empty() ? "" : "/", port));
+            const std::string owner = entry.labels.at("device") + (port.empty() ? "" : "/" + port);
+            if (entry.labels.contains("counter")) {
+                scope.counters.insert(entry.labels.at("counter") + " of " + owner);
+            } else if (entry.series == "set_hw") {
+                scope.counters.insert("the counter sets of " + owner);
+            }
             continue;
         }
         const auto object = entry.labels.find("object");

@@ -226,3 +226,15 @@ def test_binding(launch, vs0):
     assert modes() == ["qp auto off"] * 2
     for process in (holder, second):
         process.finish()
+
+
+def test_a_set_that_fits_no_message_is_declared(launch, vs0):
+    counters("bind", "type", "-d", "vs0/1")
+    holder, _ = vs0.hold_qps(launch, 3000)
+    health = Report(counters("-j", "-d", "vs0")).health
+    assert health["lost"] == {"cut_listings": 1}
+    gaps = [gap["labels"] for gap in health["unobserved"] if gap["series"] == "set_hw"]
+    assert gaps == [{"device": "vs0", "port": "1"}]
+    assert "the counter sets of vs0/1" in counters("-d", "vs0")
+    counters("unbind", "auto")
+    holder.finish()

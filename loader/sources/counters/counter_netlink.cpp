@@ -92,7 +92,7 @@ std::vector<BoundSet> CounterNetlink::sets(const Port& port) const {
     std::vector<BoundSet> found;
     netlink::Request request = about_sets(RDMA_NLDEV_CMD_STAT_GET, port);
     request.dump = true;
-    transport_.ask(request, [&](const Attributes& reply) {
+    const int error = transport_.ask(request, [&](const Attributes& reply) {
         for (const Attributes& entry : reply.entries(RDMA_NLDEV_ATTR_STAT_COUNTER)) {
             const auto id = entry.number<uint32_t>(RDMA_NLDEV_ATTR_STAT_COUNTER_ID);
             // A dump resumes by position, so it may repeat an entry.
@@ -107,6 +107,7 @@ std::vector<BoundSet> CounterNetlink::sets(const Port& port) const {
             found.push_back(std::move(set));
         }
     });
+    if (error == EMSGSIZE) cut_ports_.emplace(port.index, port.number);
     return found;
 }
 

@@ -54,6 +54,8 @@ public:
     [[nodiscard]] std::optional<Values> values(const Port& port) const;
     [[nodiscard]] Switches switches(const Port& port) const;
     [[nodiscard]] std::vector<BoundSet> sets(const Port& port) const;
+    // The ports whose sets could not all be listed at some time, by device index and number.
+    [[nodiscard]] const auto& cut_ports() const { return cut_ports_; }
     // RDMA_COUNTER_MASK_* bits, or 0 if the port does not bind automatically.
     [[nodiscard]] uint32_t automatic_mask(const Port& port) const;
     // All those of its device, by number.
@@ -68,6 +70,7 @@ public:
 
 private:
     netlink::Transport& transport_;
+    mutable std::set<std::pair<uint32_t, uint32_t>> cut_ports_;
 };
 
 // Names the capability if that is what is missing, and otherwise gives the remedy.

@@ -23,6 +23,20 @@ double link_bytes_per_second(const Devices& devices, const Device& device, uint3
     return std::strtod(rate.c_str(), nullptr) * 1e9 / 8;
 }
 
+// A set comes in one message with the numbers of all its QPs.
+void declare_cut_sets(const counters::CounterNetlink& netlink, const Devices& devices, Health& health) {
+    for (const auto& [index, port] : netlink.cut_ports()) {
+        Labels labels{{"port", std::to_string(port)}};
+        for (const Device& device : devices.all()) {
+            if (device.index == index) labels["device"] = device.label;
+        }
+        health.lose("cut_listings", 1);
+        health.unobserved.push_back(
+            {"set_hw", std::move(labels),
+             "a set has too many QPs for a netlink message, and hides those after it"});
+    }
+}
+
 }  // namespace
 
 std::unique_ptr<netlink::Transport> open_counter_transport() {
@@ -156,6 +170,7 @@ void CounterSource::report(Snapshot& snapshot) const {
     for (const auto& [identity, device] : by_identity_) device.report(options_.view, snapshot, remarks);
     for (const auto& [remark, names] : remarks)
         snapshot.health.notes.push_back(first_few(names, kMostNamed) + " " + remark);
+    if (netlink_) declare_cut_sets(*netlink_, devices_, snapshot.health);
     snapshot.health.sources.push_back({"counters", SourceState::on});
 }
 
