@@ -32,10 +32,8 @@ constexpr auto kSplitLabels = std::to_array<SplitLabel>({{"host", "host"},
                                                          {"caller", "caller"},
                                                          {"verb", "verb"}});
 
-constexpr std::array kPlainLabels{"host",    "rank",   "device",    "origin",   "verb",   "api",
-                                  "errno",   "opcode", "status",    "queue",    "state",  "type",
-                                  "object",  "event",  "mode",      "function", "module", "port",
-                                  "counter", "set",    "direction", "result"};
+// Each series has its own as well, in the catalogue.
+constexpr std::array kPlainLabels{"host", "rank", "device", "origin", "verb", "api", "function", "module"};
 
 // The label whose split brings this one.
 std::string leader_of(const std::string& label) { return label.starts_with("peer_") ? "qp" : label; }
@@ -51,6 +49,11 @@ bool could_have(const Labels& labels, const std::string& label) {
 
 std::vector<std::string> built_in_labels(const Run& run) {
     std::vector<std::string> labels(kPlainLabels.begin(), kPlainLabels.end());
+    for (const KnownSeries& series : kKnownSeries) {
+        for (const std::string_view label : series.labels) {
+            if (!label.empty()) labels.emplace_back(label);
+        }
+    }
     labels.insert(labels.end(), run.split.begin(), run.split.end());
     if (contains(run.split, "qp")) labels.insert(labels.end(), {"peer_qp", "peer_lid", "peer_gid"});
     return labels;
