@@ -27,6 +27,8 @@ def main() -> int:
     parser.add_argument("--kernel", metavar="VERSION", help="default: the newest")
     parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help="boot included; default: none")
     parser.add_argument("--icount", action="store_true", help="one CPU, on which an instruction takes 1 ns")
+    # For the soak.
+    parser.add_argument("--wide", action="store_true", help=argparse.SUPPRESS)
     # For the demo, which should not wait for kernel headers.
     parser.add_argument("--no-test-driver", dest="test_driver", action="store_false", help=argparse.SUPPRESS)
     # REMAINDER keeps every later "--", which verbstat's own command lines are full of.
@@ -44,6 +46,7 @@ def main() -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         target = matrix.find(options.kernel, arch)
+        target = matrix.wide(target) if options.wide else target
         image = kernel.fetch(matrix.counting(target) if options.icount else target)
         with open(1, "wb", closefd=False) as stdout, open(2, "wb", closefd=False) as stderr:
             return vm.run(image, command, stdout, stderr, options.timeout, options.test_driver)

@@ -13,6 +13,7 @@ class Arch:
     cpus: int
     emulation: tuple[str, ...]
     cross: bool  # always emulated, with a root file system and a build tree of its own
+    sockets: int = 0  # for CPUs, if some are empty
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ def counting(target: Target) -> Target:
     arch = target.arch
     emulation = arch.emulation if "-icount" in arch.emulation else (*arch.emulation, "-icount", "shift=0")
     return replace(target, arch=replace(arch, cpus=1, emulation=emulation))
+
+
+def wide(target: Target) -> Target:
+    """The same with as many possible CPUs as emulation allows, nearly all of them absent."""
+    return replace(target, arch=replace(target.arch, sockets=255))
 
 
 def versions(arch: Arch) -> dict[str, Target]:

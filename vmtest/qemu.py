@@ -41,7 +41,8 @@ def _machine(kernel: Kernel, accelerator: list[str]) -> list[str]:
     # rcu_expedited: each probe that comes off waits for a grace period, and there are hundreds.
     cmdline = f"console={arch.console} loglevel=1 oops=panic panic=-1 no_timer_check rcupdate.rcu_expedited=1"
     return ["setpriv", "--pdeathsig", "KILL", arch.qemu, "-M", arch.board, *accelerator,
-            "-smp", str(arch.cpus), "-m", "2G", "-nodefaults", "-display", "none", "-nic", "none",
+            "-smp", f"{arch.cpus},maxcpus={arch.sockets or arch.cpus}", "-m", "2G",
+            "-nodefaults", "-display", "none", "-nic", "none",
             "-no-reboot", "-kernel", str(kernel.image), "-append", cmdline]
 
 
