@@ -29,7 +29,9 @@ Error foreign_file(const std::string& name, std::string_view opening) {
 Reader::Reader(const std::string& path, bool frugal) : lines_(path, frugal) {
     check_opening();
     const auto line = whole_line();
-    if (!line) throw Error(lines_.name() + " is cut short inside its header, so it holds nothing to report");
+    if (!line)
+        throw Error(lines_.name() + " is cut short inside its header, so it holds nothing to report",
+                    "leave it out, or record again");
     try {
         header_ = decode_header(*line);
     } catch (const Error& error) {
@@ -42,7 +44,8 @@ void Reader::check_opening() {
     constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
     if (lines_.peek(kByteOrderMark.size()).starts_with(kByteOrderMark)) lines_.skip(kByteOrderMark.size());
     const std::string_view opening = lines_.peek(kMagic.size() + 10);
-    if (opening.empty()) throw Error(lines_.name() + " is empty", "make a recording with `verbstat record`");
+    if (opening.empty())
+        throw Error(lines_.name() + " is empty", "leave it out, or make a recording with `verbstat record`");
     if (kMagic.starts_with(opening)) return;
     if (!opening.starts_with(kMagic)) throw foreign_file(lines_.name(), opening);
 
@@ -59,7 +62,10 @@ void Reader::check_opening() {
 
 Error Reader::corrupt(const std::string& why) const {
     return Error(fmt::format("{} is corrupt at line {}: {}", lines_.name(), line_number_, why),
-                 entries_ == 0 ? "" : fmt::format("`head -n {}` gives the part before it", line_number_ - 1));
+                 entries_ == 0
+                     ? "nothing in it can be read, so leave it out or record again"
+                     : fmt::format("`head -n {}` gives the part before it, which can be read in its place",
+                                   line_number_ - 1));
 }
 
 std::optional<std::string_view> Reader::whole_line() {

@@ -158,6 +158,17 @@ class TestReport:
     def test_bad_files_are_named(self, data, words):
         assert words in verbstat("report", "-i", "-", data=data, status=125)
 
+    @pytest.mark.parametrize("spoil, remedy", [
+        (lambda data: b"", "leave it out"), (lambda data: data[:99], "leave it out"),
+        (lambda data: data.replace(b"n1", b"n2"), "leave it out"),
+        (lambda data: data.replace(b'"total"', b'"fatal"'), "leave it out"),
+        (lambda data: data + LINES[1], "`head -n 2`")])
+    def test_one_bad_rank_is_named_with_a_remedy(self, folder, spoil, remedy):
+        paths = [variant(folder / f"run.{rank}", rank) for rank in range(3)]
+        paths[1].write_bytes(spoil(paths[1].read_bytes()))
+        error = verbstat("report", "-i", *paths, status=125)
+        assert error.startswith(f"verbstat: '{paths[1]}' is ") and remedy in error
+
     def test_many_ranks_with_few_descriptors(self, folder):
         def waiting(rank):
             change = {"value": 9} if rank == 7 else {}
