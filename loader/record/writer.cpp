@@ -11,6 +11,7 @@
 #include <fstream>
 #include <random>
 
+#include "loader/host/draft.h"
 #include "loader/host/write_all.h"
 #include "loader/record/framing.h"
 
@@ -81,8 +82,6 @@ bool Writer::send(const Fd& file, std::string_view text) const {
 
 // Writes a new file beside the target. Unless it is installed in the target's place, it was only a trial.
 void Writer::draft(const std::string& text, bool install) {
-    const std::string path = std::filesystem::path(target_).replace_filename(
-        fmt::format(".verbstat-{}-{:08x}", getpid(), std::random_device()()));
     // Ranks that were given one name must not push each other's recordings out. They take turns to look.
     const Fd folder(
         install ? open(std::filesystem::absolute(target_).parent_path().c_str(), O_RDONLY | O_CLOEXEC) : -1);
@@ -98,29 +97,22 @@ void Writer::draft(const std::string& text, bool install) {
     }
     struct stat old {};
     const bool exists = stat(target_.c_str(), &old) == 0;
+    Draft fresh(target_);
     // A file that its owner has made private stays so.
-    Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? old.st_mode & 0666 : 0666));
-    if (!file) throw failure(errno);
-    flock(file.get(), LOCK_EX | LOCK_NB);
-    try {
-        send(file, text);
-        if (install && exists && old.st_size != 0) {
-            kept_ = target_ + ".old";
-            if (rename(target_.c_str(), kept_.c_str()) != 0) {
-                const int error = errno;
-                throw Error(describe_errno("keep " + name_ + " as '" + kept_ + "'", error));
-            }
+    if (!fresh.open(exists ? old.st_mode & 0666 : 0666)) throw failure(errno);
+    flock(fresh.file().get(), LOCK_EX | LOCK_NB);
+    send(fresh.file(), text);
+    if (!install) return;
+    if (!fresh.finish()) throw failure(errno);
+    if (exists && old.st_size != 0) {
+        kept_ = target_ + ".old";
+        if (rename(target_.c_str(), kept_.c_str()) != 0) {
+            const int error = errno;
+            throw Error(describe_errno("keep " + name_ + " as '" + kept_ + "'", error));
         }
-        if (install && rename(path.c_str(), target_.c_str()) != 0) throw failure(errno);
-    } catch (const Error&) {
-        unlink(path.c_str());
-        throw;
     }
-    if (install) {
-        file_ = std::move(file);
-    } else {
-        unlink(path.c_str());
-    }
+    if (!fresh.publish()) throw failure(errno);
+    file_ = std::move(fresh.file());
 }
 
 void Writer::begin(const Header& header) {
