@@ -35,7 +35,7 @@ int run(const Request& request) {
 }
 
 int complain(const std::exception& error, int status) {
-    tell_user(error.what());
+    tell_failure(error.what());
     return status;
 }
 

@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cstdio>
@@ -24,6 +25,18 @@ bool is_same_file(int first, int second) {
 
 void tell_user(const std::string& line) {
     std::fprintf(stderr, "verbstat: %s\n", text::printable(line).c_str());
+}
+
+void tell_failure(const std::string& line) {
+    // libbpf reports some shortages as other errors, and has closed its files by now.
+    constexpr rlim_t kFewDescriptors = 256;
+    tell_user(line);
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    if ((Fd::ran_out || files.rlim_max < kFewDescriptors) &&
+        line.find("limit on open files") == std::string::npos)
+        tell_user("the hard limit on open files is " + std::to_string(files.rlim_max) +
+                  ", which may be the cause");
 }
 
 std::string expand_file_name(const std::string& pattern, const FileNameFacts& facts) {

@@ -12,6 +12,9 @@ namespace verbstat {
 // One line on stderr.
 void tell_user(const std::string& line);
 
+// The same, and a second line if a shortage of descriptors may be behind it.
+void tell_failure(const std::string& line);
+
 struct FileNameFacts {
     std::string host;
     int pid = 0;

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <csignal>
-
 #include "cli/exit_status.h"
 #include "cli/render/text.h"
 #include "loader/host/machine.h"
@@ -42,7 +40,6 @@ int run_record(RecordRequest request) {
     session.command_output_to_stderr = writer.is_standard_output();
 
     std::optional<int> status;
-    bool failed = false;
     const auto begin = [&](const Run& run) {
         check_metrics(metrics, run);
         header.run = run;
@@ -50,25 +47,20 @@ int run_record(RecordRequest request) {
         writer.begin(header);
     };
     const auto keep = [&](const Report& report) {
-        // A limit on file size is then an error like a full disk. The command has started, and keeps its own.
-        std::signal(SIGXFSZ, SIG_IGN);
-        try {
-            if (!writer.write(report)) return false;
-        } catch (const Error& error) {
-            // Said at once, since the command runs on and is waited for.
-            tell_user(error.what());
-            failed = true;
-            return false;
-        }
+        if (!writer.write(report)) return false;
         if (report.type == Report::total) {
             tell_user(summary_of(writer, report));
             status = judge(presentation, metrics, report);
         }
         return true;
     };
-    const Outcome outcome = run_session(session, keep, begin);
-    if (failed) return exit_status::kFailed;
-    return outcome.status != 0 ? outcome.status : status ? *status : judge_unfinished(presentation);
+    const Outcome outcome = run_session(session, keep, begin, tell_failure);
+    if (outcome.failed) return exit_status::kFailed;
+    if (outcome.status != 0) return outcome.status;
+    if (status) return *status;
+    if (const int gates = judge_unfinished(presentation); gates != 0 || !presentation.strict) return gates;
+    tell_user("the recording is incomplete, since its reader left before the total");
+    return exit_status::kIncomplete;
 }
 
 }  // namespace verbstat

@@ -33,7 +33,8 @@ int run_stat(StatRequest request) {
 
     const Outcome outcome = run_session(
         request.session, [&](const Report& report) { return presenter.show(report); },
-        [&](const Run& run) { check_metrics(metrics, run); });
+        [&](const Run& run) { check_metrics(metrics, run); }, tell_failure);
+    if (outcome.failed) return exit_status::kFailed;
     const int status = outcome.status != 0 ? outcome.status : presenter.status();
     // The presenter sees no total once its reader has gone.
     return status == 0 && presentation.strict && !outcome.complete ? exit_status::kIncomplete : status;

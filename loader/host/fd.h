@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <string>
@@ -15,8 +16,14 @@ namespace verbstat {
 
 class Fd {
 public:
+    // To most callers, a file that cannot be opened is one that has gone. A shortage is the whole process's,
+    // and is noted here so that the report can declare it.
+    static inline std::atomic<bool> ran_out = false;
+
     Fd() = default;
-    explicit Fd(long number) : number_(static_cast<int>(number)) {}
+    explicit Fd(long number) : number_(static_cast<int>(number)) {
+        if (number < 0 && (errno == EMFILE || errno == ENFILE)) ran_out = true;
+    }
     Fd(Fd&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
     Fd& operator=(Fd&& other) noexcept {
         std::swap(number_, other.number_);

@@ -23,6 +23,9 @@ inline constexpr auto kKnownLosses = std::to_array<KnownLoss>({
     {"cut_listings", "the kernel refused or could not finish a list of objects"},
     {"cut_maps", "maps of a --bpf object had more than 65,536 entries, and the rest were not read"},
     {"cut_recording", "recordings end before their total, so the rest of the run is missing"},
+    {"descriptors_full",
+     "times verbstat ran out of descriptors, and may have missed processes or probes; raise the hard limit "
+     "on open files"},
     {"frames_full", "calls began while too many others were in progress"},
     {"late_cpus", "CPUs came online, and their events were counted from up to 100 ms later"},
     {"late_modules", "ib_uverbs or rdma_cm was in use before it was probed; load them before the run"},

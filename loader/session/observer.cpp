@@ -1,6 +1,9 @@
 #include "loader/session/observer.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
+#include <array>
 
 #include "loader/formula/event_names.h"
 #include "loader/host/machine.h"
@@ -14,6 +17,13 @@ std::unique_ptr<counters::Lease> lease_counters(const SessionOptions& options, c
     counters::repair_ledger();
     if (options.with_counters.empty()) return nullptr;
     return std::make_unique<counters::Lease>(devices, choice, options.with_counters);
+}
+
+// Streams and libraries open files without an Fd, so a few must be free for those too.
+bool is_short_of_descriptors() {
+    std::array<Fd, 3> room;
+    for (Fd& trial : room) trial = Fd(open("/", O_PATH | O_CLOEXEC));
+    return Fd::ran_out;
 }
 
 }  // namespace
@@ -91,6 +101,7 @@ Snapshot Observer::snapshot() {
     events_.report(snapshot);
     if (counters_) counters_->report(snapshot);
     for (const CustomSource& source : custom_) source.report(options_.grouping.cpu, snapshot);
+    if (is_short_of_descriptors()) snapshot.health.lose("descriptors_full", 1);
     // Two sources may have the same thing to say.
     std::set<std::string> said;
     std::erase_if(snapshot.health.notes, [&](const std::string& note) { return !said.insert(note).second; });

@@ -21,12 +21,15 @@ ProcessState::ProcessState() {
     sigaction(SIGCHLD, &action, &on_child_);
     action.sa_handler = SIG_IGN;
     sigaction(SIGPIPE, &action, &on_pipe_);
+    // A limit on file size is then an error like a full disk.
+    sigaction(SIGXFSZ, &action, &on_large_file_);
 
     // Each probe and each observed process takes descriptors. libbpf may raise the other limit.
     getrlimit(RLIMIT_MEMLOCK, &locked_memory_);
     getrlimit(RLIMIT_NOFILE, &files_);
     const rlimit raised{files_.rlim_max, files_.rlim_max};
     setrlimit(RLIMIT_NOFILE, &raised);
+    Fd::ran_out = false;
 }
 
 ProcessState::~ProcessState() {
@@ -39,6 +42,7 @@ ProcessState::~ProcessState() {
 void ProcessState::restore() const {
     setrlimit(RLIMIT_NOFILE, &files_);
     setrlimit(RLIMIT_MEMLOCK, &locked_memory_);
+    sigaction(SIGXFSZ, &on_large_file_, nullptr);
     sigaction(SIGPIPE, &on_pipe_, nullptr);
     sigaction(SIGCHLD, &on_child_, nullptr);
     sigprocmask(SIG_SETMASK, &mask_, nullptr);

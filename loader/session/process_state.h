@@ -29,6 +29,7 @@ private:
     sigset_t mask_{};
     struct sigaction on_child_ {};
     struct sigaction on_pipe_ {};
+    struct sigaction on_large_file_ {};
     rlimit files_{};
     rlimit locked_memory_{};
     Fd signals_;

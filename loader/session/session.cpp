@@ -24,16 +24,25 @@ public:
           account_(options.command.empty() ? std::nullopt : choose_account(options.user)),
           observer_(options) {}
 
-    Outcome run(const OnStart& on_start) {
+    Outcome run(const OnStart& on_start, const OnFailure& on_failure) {
         run_ = observer_->describe_run();
         if (on_start) on_start(run_);
         epoch_ = std::chrono::system_clock::now();
         begin_ = start_ = last_report_ = Clock::now();
         if (!options_.command.empty()) launch();
-        if (options_.delay.count() != 0) skip_warm_up();
-        count();
-        const bool complete = report_total();
-        return {wait_for_command(), complete};
+        Outcome outcome;
+        try {
+            if (options_.delay.count() != 0) skip_warm_up();
+            count();
+            outcome.complete = report_total();
+        } catch (const std::exception& error) {
+            if (!on_failure) throw;
+            on_failure(error.what());
+            observer_.reset();
+            outcome = {.complete = false, .failed = true};
+        }
+        outcome.status = wait_for_command();
+        return outcome;
     }
 
 private:
@@ -155,8 +164,9 @@ private:
 
 }  // namespace
 
-Outcome run_session(const SessionOptions& options, const Sink& sink, const OnStart& on_start) {
-    return Session(options, sink).run(on_start);
+Outcome run_session(const SessionOptions& options, const Sink& sink, const OnStart& on_start,
+                    const OnFailure& on_failure) {
+    return Session(options, sink).run(on_start, on_failure);
 }
 
 }  // namespace verbstat

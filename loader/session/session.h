@@ -11,6 +11,7 @@ namespace verbstat {
 struct Outcome {
     int status = 0;  // the command's; or 128 plus the signal that left it running; or 0
     bool complete = true;
+    bool failed = false;  // and OnFailure was told
 };
 
 // Returns false to end the run early, as when nobody reads the output any more.
@@ -19,7 +20,12 @@ using Sink = std::function<bool(const Report&)>;
 // Once the sources are counting, and before the command is launched. It may throw.
 using OnStart = std::function<void(const Run&)>;
 
+// Told at once of an exception that ends the counting. The command is then still waited for, since whoever
+// started verbstat would take its exit for the job's. Without one, the exception passes to the caller.
+using OnFailure = std::function<void(const std::string&)>;
+
 // Gives the sink any interval reports and then the total. It takes over this process's signals meanwhile.
-Outcome run_session(const SessionOptions& options, const Sink& sink, const OnStart& on_start = {});
+Outcome run_session(const SessionOptions& options, const Sink& sink, const OnStart& on_start = {},
+                    const OnFailure& on_failure = {});
 
 }  // namespace verbstat
