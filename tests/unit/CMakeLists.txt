@@ -6,12 +6,13 @@ add_executable(unit_tests
   formula_test.cpp functions_test.cpp kernel_plan_test.cpp main.cpp meter_test.cpp model_test.cpp
   preload_table_test.cpp record_test.cpp render_test.cpp segment_test.cpp series_test.cpp
   counters_test.cpp resources_test.cpp collector_test.cpp serve_test.cpp tables_test.cpp top_test.cpp
+  layout_test.cpp
   ${PROJECT_SOURCE_DIR}/loader/preload/system.cpp)
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests UNITY_BUILD_BATCH_SIZE 10)
 # The code under test is in the libraries; optimising the tests would only slow the build.
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE
-  verbstat_arguments verbstat_custom_source verbstat_events verbstat_functions
+  verbstat_arguments verbstat_custom_source verbstat_events verbstat_functions kernel_skel
   GTest::gtest GTest::gmock ${RAPIDCHECK} nlohmann_json::nlohmann_json)
 # `./dev fuzz` builds these with clang. Here they are only kept compiling, and linted.
 if(NOT VERBSTAT_SANITIZE)
