@@ -1,0 +1,1 @@
+"""The seeded soak behind `./dev soak`; see docs/soak.md."""
