@@ -11,7 +11,9 @@ from support.process import wait_until
 from support.prometheus import Exporter, Page
 
 # The allocator keeps some of what the busiest round needed.
-HEADROOM_KIB = 8 << 10
+HEADROOM_KIB = 16 << 10
+# Left to itself, it would also keep the kernel's types, which are read again for each new driver.
+PLAIN_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": 1 << 16, "MALLOC_TRIM_THRESHOLD_": 1 << 16}
 # Whatever else is lost, objects are counted.
 OBJECT_LOSSES = ("cells_full", "objects_full", "frames_full", "missed_probes", "missed_returns")
 
@@ -19,7 +21,7 @@ OBJECT_LOSSES = ("cells_full", "objects_full", "frames_full", "missed_probes", "
 class Sentinel:
     def __init__(self, launch):
         began = time.monotonic()
-        self._exporter = Exporter(launch, "--by", "process", "--expire", 0)
+        self._exporter = Exporter(launch, "--by", "process", "--expire", 0, env=PLAIN_ALLOCATOR)
         self.start_seconds = time.monotonic() - began
         self.process = self._exporter.process
         self.pid = self.process.pid

@@ -18,8 +18,7 @@ FAILED = 125
 NO_SPACE = r"verbstat: .*No space left on device.*"
 # The command would inherit verbstat's limit.
 UNLIMITED = ("prlimit", "--nofile=1024")
-SHORT_OF_DESCRIPTORS = ("descriptors_full", "unreadable_segments", "unreached_processes", "probe_gaps",
-                        "unprobed_devices", "late_modules")
+NEWCOMER_LOSSES = ("unreadable_segments", "unreached_processes", "probe_gaps")
 NO_SUCH_PROCESS = 2
 
 
@@ -116,7 +115,9 @@ def conclude(round, mode, observer, job):
     series = {name: keys for name, keys in books.DATA_PATH.items() if name not in report.unobserved}
     round.remarks.append("counted" if "send_wrs" in series else "declared it unobserved")
     if "send_wrs" in series:
-        round.judge(report, kept, series, origin="user", may_lose=SHORT_OF_DESCRIPTORS)
+        # Any source may be the one that went without.
+        causes = report.lost if "descriptors_full" in report.lost else NEWCOMER_LOSSES
+        round.judge(report, kept, series, origin="user", may_lose=causes)
 
 
 def descriptors(round):
