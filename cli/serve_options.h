@@ -39,7 +39,8 @@ inline CLI::App& add_serve(CLI::App& parent, ServeRequest& request) {
     add_attach_option(app, session);
     add_texts(app, "--bpf", session.bpf_objects, "FILE.o",
               "Load this BPF object, and export its per-CPU maps");
-    add_limit(app, "--max-rows", session.limits.rows, VS_MAX_ROWS, "Processes, and QPs, told apart");
+    constexpr uint32_t kMostQpRows = 1 << 18;
+    add_limit(app, "--max-rows", session.limits.rows, kMostQpRows, "Processes, and QPs, told apart");
     return *app.allow_extras();
 }
 

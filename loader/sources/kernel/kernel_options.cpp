@@ -11,11 +11,13 @@ namespace verbstat {
 vs_store_config KernelOptions::config(const vs_identity& identity, uint32_t cpus) const {
     constexpr uint32_t kCellsPerRow = 16;
     constexpr uint32_t kFewestSharedCells = 4096;
+    // More QPs than this may have rows in a report, since those take no row here.
+    const uint32_t rows = std::min<uint32_t>(limits.rows, VS_MAX_ROWS);
     vs_store_config config{
         .banks = cpus,
         .bank_cells = VS_FEWEST_BANK_CELLS,
-        .shared_cells = std::bit_ceil(std::max(limits.rows * kCellsPerRow, kFewestSharedCells)),
-        .max_rows = limits.rows,
+        .shared_cells = std::bit_ceil(std::max(rows * kCellsPerRow, kFewestSharedCells)),
+        .max_rows = rows,
         .max_chain = limits.chain,
         .pid_level = identity.pid_level,
         .own_tgid = identity.tgid,
