@@ -5,6 +5,7 @@
 //   drop HOST COUNT    destroys some of them again
 //   mr BYTES COUNT     mw TYPE COUNT
 //   rc STATE COUNT     ud STATE COUNT: QPs, taken as far as that ibv_qp_state
+//   write BYTES COUNT  RDMA writes on every RC QP that reached RTS, each polled for at once
 //   gate 0 0           ends the books' "before" phase
 //
 // It closes nothing at the end of its input. Each kind of object is made in a function of its own, which a
@@ -53,6 +54,8 @@ public:
             require(node && booked::destroy("destroy_ah", ibv_destroy_ah, node.mapped()) == 0, "destroy_ah");
         } else if (order == "mr") {
             hoard_memory(pd_, memory_.data(), argument);
+        } else if (order == "write") {
+            for (ibv_qp* qp : connected_) write(qp, argument);
         } else if (order == "mw") {
             required(booked::created(context_, "alloc_mw", "mw",
                                      ibv_alloc_mw(pd_, static_cast<ibv_mw_type>(argument))),
@@ -70,6 +73,20 @@ private:
         ibv_qp* qp = hoard_queue_pair(pd_, &initial);
         bring_up(qp, qp->qp_num, address_, {}, state);
         if (state == IBV_QPS_ERR) set_state(qp, state);
+        if (state == IBV_QPS_RTS && type == IBV_QPT_RC) connected_.push_back(qp);
+    }
+
+    void write(ibv_qp* qp, uint32_t bytes) {
+        if (target_ == nullptr)
+            target_ = required(booked::reg_mr(pd_, memory_.data(), memory_.size(),
+                                              IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
+                               "reg_mr");
+        ibv_sge piece{reinterpret_cast<uintptr_t>(memory_.data()), bytes, target_->lkey};
+        ibv_send_wr request{
+            .sg_list = &piece, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
+        request.wr.rdma = {piece.addr, target_->rkey};
+        require(booked::post_send(qp, &request) == 0, "post_send");
+        queue_.await(1);
     }
 
     ibv_context* context_ = open_devices(1)[0];
@@ -78,6 +95,8 @@ private:
     ibv_ah_attr address_ = own_address(context_);
     std::vector<char> memory_ = std::vector<char>(Link::buffer_size);
     std::multimap<int, ibv_ah*> addresses_;
+    std::vector<ibv_qp*> connected_;
+    ibv_mr* target_ = nullptr;
 };
 
 }  // namespace
