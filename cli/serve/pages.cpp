@@ -5,7 +5,7 @@
 
 #include "cli/output.h"
 #include "loader/host/machine.h"
-#include "loader/model/catalogue.h"
+#include "loader/record/selection.h"
 
 namespace verbstat::serve {
 namespace {
@@ -22,31 +22,6 @@ OwnCost own_cost(Exchange::Clock::time_point began) {
 }
 
 }  // namespace
-
-Report without_splits(const Report& total) {
-    std::set<std::string> splits(total.run.split.begin(), total.run.split.end());
-    splits.insert({"peer_qp", "peer_gid", "peer_lid"});
-    Report sums{{{}, total.health, total.errors},
-                total.type,
-                total.run,
-                total.host,
-                total.rank,
-                {},
-                total.start,
-                total.elapsed};
-    sums.run.split.clear();
-    for (const auto& [id, value] : total.series) {
-        // Only one QP has an idle time, and a user's map is not split by what its labels may be called.
-        if (id.name == "idle_ns" || value.kind == Kind::metric) continue;
-        const bool is_split = is_built_in(id.name);
-        SeriesId whole{id.name, {}};
-        for (const auto& label : id.labels) {
-            if (!is_split || !splits.contains(label.first)) whole.labels.insert(whole.labels.end(), label);
-        }
-        sums.series[std::move(whole)] += value;
-    }
-    return sums;
-}
 
 PageMaker::PageMaker(Monitor& monitor, Metrics metrics, std::vector<std::string> series,
                      const std::string& device)
@@ -73,7 +48,8 @@ void PageMaker::fill(Pages& pages) {
         return;
     }
     if (pages.contains(View::unsplit)) {
-        Report sums = without_splits(total);
+        Report sums = pages.contains(View::split) ? total : std::exchange(total, {});
+        recording::regroup(sums, {});
         pages[View::unsplit] = page_of(sums, View::unsplit);
     }
     if (pages.contains(View::split)) pages[View::split] = page_of(total, View::split);

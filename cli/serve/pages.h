@@ -8,9 +8,6 @@
 
 namespace verbstat::serve {
 
-// Summed over all that --by added.
-Report without_splits(const Report& total);
-
 class PageMaker {
 public:
     // `device` is as -d has it.

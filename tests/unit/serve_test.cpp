@@ -6,6 +6,7 @@
 #include "cli/render/text.h"
 #include "cli/serve/address.h"
 #include "cli/serve/pages.h"
+#include "loader/record/selection.h"
 #include "tests/unit/support.h"
 
 namespace verbstat {
@@ -122,7 +123,8 @@ TEST(Serve, SumsOverSplits) {
     total.run.split = {"pid", "qp"};
     const SeriesSet sums{{{"send_wrs", {{"device", "a"}}}, counter(7)},
                          {{"a_map", {{"pid", "1"}}}, counter(2)}};
-    EXPECT_TRUE(serve::without_splits(total).series == sums);
+    recording::regroup(total, {});
+    EXPECT_TRUE(total.series == sums);
 }
 
 TEST(Serve, ParsesAddresses) {
