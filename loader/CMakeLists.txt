@@ -23,7 +23,7 @@ target_link_libraries(verbstat_events PUBLIC verbstat_host PRIVATE fmt::fmt ${CM
 
 add_subdirectory(functions)
 
-verbstat_library(cells sources/cells grouping namer ownership sheet tabulate)
+verbstat_library(cells sources/cells activity grouping namer ownership sheet tabulate)
 target_link_libraries(verbstat_cells PUBLIC verbstat_host PRIVATE fmt::fmt)
 
 verbstat_library(netlink_source sources/netlink devices qp_states rdma_netlink reply socket)
@@ -31,7 +31,8 @@ target_link_libraries(verbstat_netlink_source PUBLIC verbstat_cells PkgConfig::l
 
 add_subdirectory(sources/counters)
 
-verbstat_library(preload_source sources/preload environment listener preload_source run_folder segment_reader vetting)
+verbstat_library(preload_source sources/preload
+  environment listener preload_source run_folder segment_reader segment_records vetting)
 target_link_libraries(verbstat_preload_source PUBLIC verbstat_cells PRIVATE fmt::fmt)
 
 verbstat_bpf_skeleton(kernel ${PROJECT_SOURCE_DIR}/bpf/kernel.bpf.c)
@@ -54,11 +55,12 @@ target_link_libraries(verbstat_pmu_source
 add_subdirectory(sources/custom)
 add_subdirectory(sources/resources)
 
-verbstat_library(diagnosis diagnosis events explain hints queue_watch silence)
+verbstat_library(diagnosis diagnosis events explain hints queue_gauges queue_watch silence)
 target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)
 
 verbstat_library(session session
-  child coverage doctor event_observer expiry monitor observer process_state session targets verb_observer)
+  child coverage doctor event_observer expiry monitor observer process_state session targets verb_observer
+  verb_sources)
 target_link_libraries(verbstat_session
   PUBLIC verbstat_pmu_source verbstat_counter_source verbstat_custom_source verbstat_diagnosis
   PRIVATE verbstat_formula fmt::fmt)

@@ -4,6 +4,7 @@
 
 #include "loader/diagnosis/events.h"
 #include "loader/diagnosis/hints.h"
+#include "loader/diagnosis/queue_gauges.h"
 #include "loader/model/names.h"
 
 namespace verbstat {
@@ -33,10 +34,7 @@ struct Failure {
     [[nodiscard]] uint64_t order() const { return evidence.time_ns != 0 ? evidence.time_ns : UINT64_MAX; }
 };
 
-bool is_failure(uint64_t key) {
-    return vs_key_kind(key) == vs_kind_failure || is_bad_event(key) ||
-           (vs_key_kind(key) == vs_kind_completion && (vs_key_b(key) & ~VS_NO_LENGTH) != 0);
-}
+bool is_failure(uint64_t key) { return is_failed_operation(key) || is_bad_event(key); }
 
 // Keeps the earliest time, and the first record that knows something.
 void merge(vs_evidence& kept, const vs_evidence& more) {
@@ -124,12 +122,12 @@ private:
     }
 
     [[nodiscard]] Finding describe(uint64_t what, const QpId& id, const Failure& failure) const {
-        const QueuePair* qp = queues_.find(id);
-        const vs_qp_facts* facts = qp != nullptr ? &qp->facts : nullptr;
+        const std::optional<QueuePair> qp = queues_.find(id);
+        const vs_qp_facts* facts = qp ? &qp->facts : nullptr;
         // A QP's record names its consumer even where the counts do not.
-        Finding finding{.count = failure.count,
-                        .labels = finding_labels(
-                            qp != nullptr && failure.owner.kernel ? qp->owner : failure.owner, id.number)};
+        Finding finding{
+            .count = failure.count,
+            .labels = finding_labels(qp && failure.owner.kernel ? qp->owner : failure.owner, id.number)};
         if (vs_key_kind(what) == vs_kind_event) {
             describe_event(what, failure.evidence, finding);
             if (facts != nullptr) add_connection(*facts, finding);

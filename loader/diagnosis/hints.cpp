@@ -7,7 +7,7 @@
 #include <map>
 #include <system_error>
 
-#include "loader/diagnosis/queue_watch.h"
+#include "loader/diagnosis/queue_gauges.h"
 #include "loader/model/names.h"
 
 namespace verbstat::hints {

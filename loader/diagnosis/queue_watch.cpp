@@ -1,11 +1,10 @@
 #include "loader/diagnosis/queue_watch.h"
 
-#include <arpa/inet.h>
-
+#include <algorithm>
 #include <utility>
 
 #include "loader/diagnosis/hints.h"
-#include "loader/model/names.h"
+#include "loader/diagnosis/queue_gauges.h"
 
 namespace verbstat {
 namespace {
@@ -24,172 +23,154 @@ Finding standing(const char* what, const QueuePair& qp) {
 
 }  // namespace
 
-Labels peer_of(const vs_qp_facts& facts) {
-    Labels peer;
-    if ((facts.set & VS_QP_DEST_QPN) != 0) peer["peer_qp"] = std::to_string(facts.peer_qp);
-    if ((facts.set & VS_QP_AV) == 0) return peer;
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    if (facts.peer.gid[0] != 0 || facts.peer.gid[1] != 0) {
-        peer["peer_gid"] = inet_ntop(AF_INET6, facts.peer.gid, text.data(), text.size());
-    }
-    if (facts.peer.lid != 0) peer["peer_lid"] = std::to_string(facts.peer.lid);
-    return peer;
-}
-
 Labels finding_labels(const Owner& owner, uint32_t qp) {
     Labels labels = Grouping{.process = true, .consumer = !owner.comm.empty()}.labels(owner);
     if (qp != VS_QP_NONE) labels["qp"] = qp_label(qp);
     return labels;
 }
 
-void QueueWatch::Activity::add(uint64_t key, uint64_t count) {
-    const uint32_t a = vs_key_a(key);
-    const uint32_t status = vs_key_b(key) & ~VS_NO_LENGTH;
-    if (vs_key_kind(key) == vs_kind_send) {
-        sends += count;
-        if ((a & VS_SIGNALED) != 0) signaled += count;
-    } else if (vs_key_kind(key) == vs_kind_recv) {
-        receives += count;
-    } else if (vs_key_kind(key) == vs_kind_completion) {
-        if (status != 0) {
-            (status == VS_WC_FLUSHED ? flushes : errors) += count;
-        } else {
-            ((a & VS_WC_RECV) != 0 ? receive_completions : send_completions) += count;
-        }
-    }
-}
-
 uint64_t QueueWatch::Entry::outstanding_sends() const {
-    return shortfall(qp.facts.signals_all != 0 ? activity.sends : activity.signaled,
-                     activity.send_completions);
+    return shortfall(facts.signals_all != 0 ? traffic.sends : traffic.signaled, traffic.send_completions);
 }
 
 void QueueWatch::update(const Reading& reading, Time now) {
     now_ = now;
-    std::map<QpId, Activity> activities;
-    std::map<QpId, Polling> pollers;  // by device and process
-    for (const auto& [owner, sheet] : reading.sheets) {
-        Polling& polling = pollers[id_of(owner, 0)];
-        for (const auto& [key, amount] : sheet) {
-            const bool numbered = vs_key_qp(key) >= VS_QP_NUMBERED;
-            if (numbered) activities[id_of(owner, vs_key_qp(key))].add(key, amount.count);
-            if (!numbered && vs_key_kind(key) == vs_kind_completion) polling.anonymous = true;
-            if (vs_key_kind(key) == vs_kind_calls && (vs_key_a(key) & ~VS_EXTENDED) == vs_verb_poll_cq)
-                polling.polls += amount.count;
-        }
-    }
-
-    std::map<QpId, QueuePair> latest;
+    ++readings_;
     twins_.clear();
-    for (const QueuePair& qp : reading.qps) {
-        const auto [earlier, is_first] = latest.try_emplace(id_of(qp.owner, qp.facts.number), qp);
-        if (is_first) continue;
-        const QueuePair replaced = std::exchange(earlier->second, qp);
-        if (replaced.facts.open == 0) earlier->second.facts.restarted = 1;
-        if (replaced.facts.open != 0 && qp.facts.type < VS_QPT_RC) twins_.push_back(replaced);
-    }
-    for (auto& [id, entry] : entries_) entry.qp.facts.open = 0;
-    for (auto& [id, qp] : latest) {
-        Entry& entry = entries_.try_emplace(id, Entry{.last_progress = now}).first->second;
-        entry.qp = std::move(qp);
-        advance(entry, activities[id], pollers[{id.device, id.pid}]);
+    // One group is finished before the next is begun, while its entries are in the processor's cache.
+    std::map<QpId, std::vector<const Queues*>> parts_by_group;
+    for (const Queues& queues : reading.queues) parts_by_group[id_of(queues.owner, 0)].push_back(&queues);
+    for (const auto& [id, parts] : parts_by_group) {
+        Group& group = groups_[id];
+        for (const Queues* queues : parts) take_records(group, *queues);
+        take_activity(group, parts);
     }
 }
 
-void QueueWatch::advance(Entry& entry, const Activity& activity, const Polling& polling) const {
-    const Activity before = entry.activity;
+void QueueWatch::take_records(Group& group, const Queues& queues) {
+    if (queues.records->empty()) return;
+    const Owner* owner = &*group.owners.insert(queues.owner).first;
+    size_t next = 0;
+    for (const vs_qp_facts& facts : *queues.records) {
+        const size_t place = group.entries.place_of(facts.number, next);
+        next = place + 1;
+        Entry& entry = group.entries[place];
+        const bool shares_number = entry.reading == readings_;
+        const bool reuses_number = shares_number && entry.facts.open == 0;
+        if (shares_number && !reuses_number && facts.type < VS_QPT_RC)
+            twins_.push_back({*entry.owner, entry.facts});
+        entry.facts = facts;
+        entry.owner = owner;
+        entry.reading = readings_;
+        if (reuses_number) entry.facts.restarted = 1;
+    }
+}
+
+void QueueWatch::take_activity(Group& group, std::span<const Queues* const> parts) const {
+    Polling polling;
+    std::vector<Traffic> traffic(group.entries.size());
+    for (const Queues* queues : parts) {
+        const Activity& activity = *queues->activity;
+        polling.polls += activity.polls;
+        polling.anonymous = polling.anonymous || activity.anonymous;
+        for (size_t i = 0; i < activity.qps.size(); ++i) {
+            if (const auto place = group.entries.find(activity.qps.number_at(i), i))
+                traffic[*place] += activity.qps[i];
+        }
+    }
+    for (size_t place = 0; place < traffic.size(); ++place) {
+        if (group.entries[place].reading == readings_) advance(group.entries[place], traffic[place], polling);
+    }
+}
+
+void QueueWatch::advance(Entry& entry, const Traffic& traffic, const Polling& polling) const {
+    const bool open = entry.facts.open != 0;
+    if (!std::exchange(entry.was_open, open)) entry.last_progress = entry.last_send_progress = now_;
+    const Traffic& before = entry.traffic;
     // Posting more behind requests that are not moving is no progress, unless their completions go unseen.
     const bool free = entry.outstanding_sends() == 0 || polling.anonymous;
-    entry.activity = activity;
-    entry.countable =
-        !polling.anonymous && entry.qp.facts.restarted == 0 && activity.errors + activity.flushes == 0;
     const bool sends_moved =
-        (free && activity.sends != before.sends) || activity.send_completions != before.send_completions;
+        (free && traffic.sends != before.sends) || traffic.send_completions != before.send_completions;
     if (sends_moved) {
         entry.last_send_progress = now_;
         entry.polls_at_progress = polling.polls;
     }
-    if (sends_moved || (free && activity.receives != before.receives) ||
-        activity.completions() != before.completions())
+    if (sends_moved || (free && traffic.receives != before.receives) ||
+        traffic.completions() != before.completions())
         entry.last_progress = now_;
     // Flushes are what tearing down a stuck QP gives, so they do not clear it.
-    if (activity.send_completions + activity.errors != before.send_completions + before.errors)
+    if (traffic.send_completions + traffic.errors != before.send_completions + before.errors)
         entry.stuck.reset();
-    if (entry.qp.facts.open != 0 && entry.countable && entry.outstanding_sends() != 0 &&
+
+    entry.traffic = traffic;
+    entry.countable =
+        !polling.anonymous && entry.facts.restarted == 0 && traffic.errors + traffic.flushes == 0;
+    if (open && entry.countable && entry.outstanding_sends() != 0 &&
         now_ - entry.last_send_progress >= kPatience)
-        entry.stuck = stuck_finding(entry, polling.polls != entry.polls_at_progress);
+        entry.stuck = std::make_unique<Stuck>(Stuck{{*entry.owner, entry.facts},
+                                                    entry.last_send_progress,
+                                                    now_,
+                                                    entry.outstanding_sends(),
+                                                    polling.polls != entry.polls_at_progress});
 }
 
-Finding QueueWatch::stuck_finding(const Entry& entry, bool polled) const {
-    const std::chrono::nanoseconds idle = now_ - entry.last_send_progress;
-    Finding finding = standing("stuck", entry.qp);
-    finding.first_time = entry.last_send_progress;
-    finding.details["outstanding"] = entry.outstanding_sends();
+Finding QueueWatch::Stuck::finding() const {
+    const std::chrono::nanoseconds idle = until - since;
+    Finding finding = standing("stuck", qp);
+    finding.first_time = since;
+    finding.details["outstanding"] = outstanding;
     finding.details["idle_ns"] = static_cast<uint64_t>(idle.count());
-    finding.hint = hints::stuck(entry.qp.facts, entry.outstanding_sends(), idle, polled);
+    finding.hint = hints::stuck(qp.facts, outstanding, idle, polled);
     return finding;
 }
 
 void QueueWatch::forget(const std::set<uint32_t>& pids) {
-    std::erase_if(entries_, [&](const auto& known) {
-        const auto& [id, entry] = known;
-        return pids.contains(id.pid) || (entry.qp.facts.open == 0 && !entry.stuck);
+    const auto has_gone = [&](const Entry& entry) { return entry.reading != readings_ && !entry.stuck; };
+    for (auto& [id, group] : groups_) {
+        if (std::ranges::any_of(group.entries, has_gone)) group.entries.erase_if(has_gone);
+    }
+    std::erase_if(groups_, [&](const auto& group) {
+        return pids.contains(group.first.pid) || group.second.entries.size() == 0;
     });
 }
 
-const QueuePair* QueueWatch::find(const QpId& id) const {
-    const auto found = entries_.find(id);
-    return found != entries_.end() ? &found->second.qp : nullptr;
-}
-
-void QueueWatch::add_gauges(const Entry& entry, const Grouping& grouping, QpRows& rows, bool watched,
-                            Snapshot& snapshot) const {
-    const auto& [owner, facts] = entry.qp;
-    // A QP is its process's, whichever thread or CPU uses it.
-    Grouping coarser = grouping.of_groups();
-    coarser.process = grouping.process || grouping.thread;
-    coarser.consumer = grouping.consumer;
-    Labels labels = coarser.labels(owner);
-    const bool own_row = grouping.qp && rows.admit(owner, facts.number) == facts.number;
-    if (own_row) labels.merge(peer_of(facts));
-    if (grouping.qp) labels["qp"] = qp_label(own_row ? facts.number : +VS_QP_OTHER);
-    const auto add = [&](const char* name, Labels more, uint64_t number) {
-        more.insert(labels.begin(), labels.end());
-        if (number != 0) snapshot.series[{name, std::move(more)}] += {Kind::gauge, number};
-    };
-    add("qps", {{"state", names::qp_state(facts.state)}, {"type", names::qp_type(facts.type)}}, 1);
-    if (!watched) return;
-    if (own_row)
-        add("idle_ns", {},
-            std::max<int64_t>(std::chrono::nanoseconds(now_ - entry.last_progress).count(), 1));
-    const Labels whose{owner.kernel ? Labels::value_type{"origin", "kernel"}
-                                    : Labels::value_type{"pid", std::to_string(owner.pid)}};
-    if (!entry.countable) {
-        snapshot.health.unobserved.push_back(
-            {"outstanding", whose, "a QP was reset or had errors, or its completions do not name it"});
-        return;
-    }
-    add("outstanding", {{"queue", "send"}}, entry.outstanding_sends());
-    add("outstanding", {{"queue", "recv"}},
-        shortfall(entry.activity.receives, entry.activity.receive_completions));
-    if (facts.older != 0)
-        snapshot.health.unobserved.push_back(
-            {"outstanding", whose, "it is a lower bound on a QP that is older than the run"});
+std::optional<QueuePair> QueueWatch::find(const QpId& id) const {
+    const auto group = groups_.find({id.device, id.pid});
+    const auto place = group != groups_.end() ? group->second.entries.find(id.number) : std::nullopt;
+    if (!place) return std::nullopt;
+    const Entry& entry = group->second.entries[*place];
+    return QueuePair{*entry.owner, entry.facts};
 }
 
 void QueueWatch::report(const Grouping& grouping, QpRows& rows, const Watched& watched,
                         Snapshot& snapshot) const {
-    for (const auto& [id, entry] : entries_) {
-        const bool open = entry.qp.facts.open != 0;
-        if (open) add_gauges(entry, grouping, rows, watched(entry.qp.owner), snapshot);
-        if (open && is_in_error(entry.qp.facts) && entry.activity.errors + entry.activity.flushes == 0) {
-            snapshot.errors.push_back(standing("qp_in_error", entry.qp));
-            snapshot.errors.back().hint = hints::in_error(entry.qp.facts);
-        } else if (entry.stuck) {
-            snapshot.errors.push_back(*entry.stuck);
+    QueueGauges gauges(grouping, rows, snapshot);
+    const Owner* owner = nullptr;
+    for (const auto& [id, group] : groups_) {
+        std::map<uint32_t, Finding> findings;  // by QP
+        for (const Entry& entry : group.entries) {
+            const Traffic& traffic = entry.traffic;
+            if (is_open(entry)) {
+                if (std::exchange(owner, entry.owner) != entry.owner) gauges.turn_to(*owner, watched(*owner));
+                gauges.add(entry.facts, {entry.countable, entry.outstanding_sends(),
+                                         shortfall(traffic.receives, traffic.receive_completions),
+                                         now_ - entry.last_progress});
+            }
+            if (is_open(entry) && is_in_error(entry.facts) && traffic.errors + traffic.flushes == 0) {
+                Finding& finding = findings[entry.facts.number];
+                finding = standing("qp_in_error", {*entry.owner, entry.facts});
+                finding.hint = hints::in_error(entry.facts);
+            } else if (entry.stuck) {
+                findings[entry.facts.number] = entry.stuck->finding();
+            }
         }
+        for (auto& [number, finding] : findings) snapshot.errors.push_back(std::move(finding));
     }
-    for (const QueuePair& twin : twins_) add_gauges({twin}, grouping, rows, false, snapshot);
+    for (const QueuePair& twin : twins_) {
+        gauges.turn_to(twin.owner, false);
+        gauges.add(twin.facts, {});
+    }
+    gauges.finish();
 }
 
 }  // namespace verbstat

@@ -5,17 +5,21 @@
 
 #include <chrono>
 #include <functional>
+#include <memory>
+#include <span>
 
 #include "loader/model/report.h"
 #include "loader/sources/cells/grouping.h"
 
 namespace verbstat {
 
-// `peer_qp`, and `peer_gid` or `peer_lid`, as far as they are known.
-Labels peer_of(const vs_qp_facts& facts);
-
 // The labels that say where a finding happened.
 Labels finding_labels(const Owner& owner, uint32_t qp);
+
+struct QueuePair {
+    Owner owner;
+    vs_qp_facts facts{};
+};
 
 class QueueWatch {
 public:
@@ -31,48 +35,58 @@ public:
     // Adds the gauges, and findings for the QPs that are stuck or in error.
     void report(const Grouping& grouping, QpRows& rows, const Watched& watched, Snapshot& snapshot) const;
 
-    // Also forgets closed QPs, until a reading has them again.
+    // Also forgets the QPs that the last reading did not have, unless they were stuck.
     void forget(const std::set<uint32_t>& pids);
 
-    // The last that was known of a QP, or null.
-    [[nodiscard]] const QueuePair* find(const QpId& id) const;
+    // The last that was known of a QP.
+    [[nodiscard]] std::optional<QueuePair> find(const QpId& id) const;
 
 private:
-    struct Activity {
-        uint64_t sends = 0, signaled = 0, send_completions = 0;
-        uint64_t receives = 0, receive_completions = 0;
-        uint64_t errors = 0, flushes = 0;
+    // As of the last reading that found it so.
+    struct Stuck {
+        QueuePair qp;
+        Time since, until;
+        uint64_t outstanding = 0;
+        bool polled = false;
 
-        void add(uint64_t key, uint64_t count);
-        [[nodiscard]] uint64_t completions() const {
-            return send_completions + receive_completions + errors + flushes;
-        }
+        [[nodiscard]] Finding finding() const;
     };
     struct Entry {
-        QueuePair qp;
-        Activity activity;
+        vs_qp_facts facts{};
+        const Owner* owner = nullptr;  // among its group's
+        Traffic traffic;
+        uint64_t reading = 0;  // the last that had it
+        bool was_open = false;
         bool countable = false;  // what is outstanding can be told from the counts
         Time last_progress;
-        Time last_send_progress = last_progress;
+        Time last_send_progress;
         uint64_t polls_at_progress = 0;
-        std::optional<Finding> stuck;  // it outlives the QP, since a hung job is usually killed
+        std::unique_ptr<Stuck> stuck;  // it outlives the QP, since a hung job is usually killed
 
         [[nodiscard]] uint64_t outstanding_sends() const;
     };
+    // The QPs of one process, or of the kernel, on one device.
+    struct Group {
+        std::set<Owner> owners;
+        ByNumber<Entry> entries;
+    };
     struct Polling {
         uint64_t polls = 0;
-        bool anonymous = false;  // some completions did not say whose they were
+        bool anonymous = false;
     };
 
-    void advance(Entry& entry, const Activity& activity, const Polling& polling) const;
-    [[nodiscard]] Finding stuck_finding(const Entry& entry, bool polled) const;
-    void add_gauges(const Entry& entry, const Grouping& grouping, QpRows& rows, bool watched,
-                    Snapshot& snapshot) const;
+    void take_records(Group& group, const Queues& queues);
+    void take_activity(Group& group, std::span<const Queues* const> parts) const;
+    void advance(Entry& entry, const Traffic& traffic, const Polling& polling) const;
+    [[nodiscard]] bool is_open(const Entry& entry) const {
+        return entry.reading == readings_ && entry.facts.open != 0;
+    }
 
     Time now_;
-    std::map<QpId, Entry> entries_;
-    std::vector<QueuePair>
-        twins_;  // open QPs that share a number with another, as each port's management QP does
+    uint64_t readings_ = 0;
+    std::map<QpId, Group> groups_;  // by device and process
+    // Open QPs that share a number with another, as each port's management QP does.
+    std::vector<QueuePair> twins_;
 };
 
 }  // namespace verbstat

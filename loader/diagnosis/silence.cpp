@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "loader/diagnosis/hints.h"
+#include "loader/diagnosis/queue_gauges.h"
 #include "loader/host/process.h"
 #include "loader/sources/cells/tabulate.h"
 
@@ -44,25 +47,17 @@ void SilenceWatch::update(const Reading& reading, const QueueWatch::Watched& wat
         entry.polls = entry.traffic = 0;
         entry.older_qps.clear();
     }
-    for (const auto& [owner, facts] : reading.qps) {
-        if (owner.kernel || facts.open == 0 || !watched(owner)) continue;
-        Entry& entry = entry_of(owner);
-        entry.last_seen = now;
-        if (facts.older != 0 && facts.state == VS_QPS_RTS && (facts.set & VS_QP_AV) != 0)
-            entry.older_qps.push_back(facts);
+    const auto is_open = [](const vs_qp_facts& facts) { return facts.open != 0; };
+    const auto is_watched = [&](const Owner& owner) { return !owner.kernel && watched(owner); };
+    for (const auto& [owner, records, activity] : reading.queues) {
+        if (std::ranges::any_of(*records, is_open) && is_watched(owner)) entry_of(owner).last_seen = now;
+        if (activity->direct) entry_of(owner).direct = activity->direct;
     }
-    for (const auto& [owner, sheet] : reading.sheets) {
-        for (const auto& [key, amount] : sheet) {
-            const uint32_t kind = vs_key_kind(key);
-            const uint32_t a = vs_key_a(key);
-            if (kind == vs_kind_blind && (a == vs_blind_mlx5_direct || a == vs_blind_efa_direct))
-                entry_of(owner).direct = static_cast<vs_blind>(a);
-            const bool polls = kind == vs_kind_calls && (a & ~VS_EXTENDED) == vs_verb_poll_cq;
-            if (!polls && kind != vs_kind_send && kind != vs_kind_recv && kind != vs_kind_completion)
-                continue;
-            if (const auto entry = entries_.find(id_of(owner, 0)); entry != entries_.end())
-                (polls ? entry->second.polls : entry->second.traffic) += amount.count;
-        }
+    for (const auto& [owner, records, activity] : reading.queues) {
+        const auto entry = entries_.find(id_of(owner, 0));
+        if (entry == entries_.end()) continue;
+        entry->second.polls += activity->polls;
+        entry->second.traffic += activity->traffic;
     }
     for (auto& [id, entry] : entries_) {
         if (entry.traffic != entry.traffic_then)
@@ -71,6 +66,15 @@ void SilenceWatch::update(const Reading& reading, const QueueWatch::Watched& wat
         const bool silent =
             entry.polls + entry.traffic == 0 && entry.last_seen - entry.since >= QueueWatch::kPatience;
         if (silent && !std::exchange(entry.looked, true)) entry.library = direct_library(id.pid);
+    }
+    for (const auto& [owner, records, activity] : reading.queues) {
+        const auto entry = entries_.find(id_of(owner, 0));
+        if (entry == entries_.end() || !entry->second.polls_in_vain() || !is_watched(owner)) continue;
+        std::ranges::copy_if(*records, std::back_inserter(entry->second.older_qps),
+                             [](const vs_qp_facts& facts) {
+                                 return facts.open != 0 && facts.older != 0 && facts.state == VS_QPS_RTS &&
+                                        (facts.set & VS_QP_AV) != 0;
+                             });
     }
 }
 
@@ -92,8 +96,7 @@ void SilenceWatch::report(Snapshot& snapshot) const {
             declare_data_path_unobserved(snapshot.health,
                                          {{"device", id.device}, {"pid", std::to_string(id.pid)}},
                                          "the program drives its queues itself");
-        } else if (entry.polls != entry.polls_then && !entry.older_qps.empty() &&
-                   entry.last_seen - entry.then >= QueueWatch::kPatience) {
+        } else if (!entry.older_qps.empty()) {
             snapshot.health.notes.push_back(
                 fmt::format("pid {} has polled for {:.1f} s and found nothing; it may be waiting for "
                             "requests that `outstanding` lacks, on {}",

@@ -28,7 +28,11 @@ private:
         uint64_t polls_then = 0;
         uint64_t traffic_then = 0;
         Report::Time then = since;
-        std::vector<vs_qp_facts> older_qps;
+        std::vector<vs_qp_facts> older_qps;  // while it polls in vain
+
+        [[nodiscard]] bool polls_in_vain() const {
+            return polls != polls_then && last_seen - then >= QueueWatch::kPatience;
+        }
     };
 
     std::map<QpId, Entry> entries_;  // by device and process

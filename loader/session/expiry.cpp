@@ -1,9 +1,22 @@
 #include "loader/session/expiry.h"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "loader/host/process.h"
+#include "loader/host/wait.h"
+
 namespace verbstat {
+
+bool process_is_running(uint32_t pid) {
+    // This is asked of every process again and again, and /proc takes several times as long to answer.
+    if (const Fd handle{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))})
+        return wait_for_input({handle.get()}, {}).empty();
+    const auto process = Process::find(pid);
+    return process && process->is_running();
+}
 
 std::set<uint32_t> Expiry::take_over(const Reading& reading, const std::set<uint32_t>& pids,
                                      const std::set<uint32_t>& busy, const IsRunning& is_running,
@@ -24,6 +37,8 @@ std::set<uint32_t> Expiry::take_over(const Reading& reading, const std::set<uint
     const auto is_leaving = [&](const auto& sheet) { return leaving.contains(sheet.first.pid); };
     std::ranges::copy_if(reading.sheets, std::inserter(theirs.sheets, theirs.sheets.end()), is_leaving);
     std::ranges::copy_if(reading.before, std::inserter(theirs.before, theirs.before.end()), is_leaving);
+    // A process may have sealed its segment so that its end cannot be told from it.
+    theirs.reap_leftovers();
     theirs.leave_out_before();
     for (const auto& [owner, sheet] : theirs.sheets) keep(owner, sheet);
     merge_idle_groups(reading, leaving);

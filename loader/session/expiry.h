@@ -7,6 +7,8 @@
 
 namespace verbstat {
 
+bool process_is_running(uint32_t pid);
+
 class Expiry {
 public:
     using Clock = std::chrono::steady_clock;
@@ -19,6 +21,9 @@ public:
     std::set<uint32_t> take_over(const Reading& reading, const std::set<uint32_t>& pids,
                                  const std::set<uint32_t>& busy, const IsRunning& is_running,
                                  Clock::time_point now);
+
+    // Of any other process, the next `take_over` needs only the owners of its sheets.
+    [[nodiscard]] bool may_take_over(uint32_t pid) const { return ended_.contains(pid); }
 
     [[nodiscard]] const Sheets& sheets() const { return sheets_; }
 

@@ -44,20 +44,28 @@ std::set<SeriesId> moved_by_expiry(const SeriesSet& now, const SeriesSet& before
 
 // A source may take back what it counted a moment before, which a scraper would take for a restart. But a row
 // that an expired process shared with another must give up its part, or that would be counted twice.
-void keep_from_falling(SeriesSet& now, const SeriesSet& before, const std::vector<std::string>& splits) {
-    const std::set<SeriesId> moved = moved_by_expiry(now, before, splits);
-    auto earlier = before.begin();
+// `highest` then equals `now`; it is changed in place, since most of it stays the same.
+void keep_from_falling(SeriesSet& now, SeriesSet& highest, const std::vector<std::string>& splits) {
+    const std::set<SeriesId> moved = moved_by_expiry(now, highest, splits);
+    auto known = highest.begin();
     for (auto& [id, value] : now) {
-        while (earlier != before.end() && earlier->first < id) ++earlier;
-        if (earlier == before.end()) return;
-        const Value& last = earlier->second;
-        if (id < earlier->first || value.kind == Kind::gauge || value == last) continue;
-        if (!moved.empty() && moved.contains(without(id, splits))) continue;
-        value.number = std::max(value.number, last.number);
-        value.histogram.sum = std::max(value.histogram.sum, last.histogram.sum);
-        for (const auto& [edge, count] : last.histogram.buckets)
-            value.histogram.buckets[edge] = std::max(value.histogram.buckets[edge], count);
+        while (known != highest.end() && known->first != id && known->first < id)
+            known = highest.erase(known);
+        if (known == highest.end() || known->first != id) {
+            highest.emplace_hint(known, id, value);
+            continue;
+        }
+        Value& last = (known++)->second;
+        if (value == last) continue;
+        if (value.kind != Kind::gauge && (moved.empty() || !moved.contains(without(id, splits)))) {
+            value.number = std::max(value.number, last.number);
+            value.histogram.sum = std::max(value.histogram.sum, last.histogram.sum);
+            for (const auto& [edge, count] : last.histogram.buckets)
+                value.histogram.buckets[edge] = std::max(value.histogram.buckets[edge], count);
+        }
+        last = value;
     }
+    highest.erase(known, highest.end());
 }
 
 }  // namespace
@@ -77,7 +85,6 @@ struct Monitor::State {
     Snapshot read() {
         Snapshot snapshot = observer.snapshot();
         keep_from_falling(snapshot.series, highest, run.split);
-        highest = snapshot.series;
         return snapshot;
     }
 

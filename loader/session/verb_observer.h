@@ -1,13 +1,10 @@
-// The sources that count verbs, read as one.
+// Takes readings of the verbs' sources, and keeps what lasts from one to the next: how long queues have been
+// idle, and the counts of processes that have expired.
 #pragma once
 
 #include "loader/diagnosis/silence.h"
-#include "loader/session/child.h"
-#include "loader/session/coverage.h"
 #include "loader/session/expiry.h"
-#include "loader/session/targets.h"
-#include "loader/sources/netlink/rdma_netlink.h"
-#include "loader/sources/uprobe/attacher.h"
+#include "loader/session/verb_sources.h"
 
 namespace verbstat {
 
@@ -20,50 +17,27 @@ public:
                  const InnerProbes& inner_probes);
 
     // Adds what a command needs in order to be observed.
-    void prepare(Launch& launch);
+    void prepare(Launch& launch) { sources_.prepare(launch); }
 
     // Call `attend` when one of these is readable, and at `next_attention`.
-    [[nodiscard]] std::vector<int> descriptors() const;
+    [[nodiscard]] std::vector<int> descriptors() const { return sources_.descriptors(); }
     [[nodiscard]] Clock::time_point next_attention() const {
-        return std::min({next_reading_, next_look_, next_expiry_});
+        return std::min(next_reading_, sources_.next_attention());
     }
     void attend();
 
-    void stop();
+    void stop() { sources_.stop(); }
     Snapshot snapshot();
 
 private:
-    void start_kernel(const InnerProbes& inner_probes);
-    void start_netlink();
-    void start_collecting();
-    void take_up_devices();
-    // Says whether the preload source has more to read now.
-    bool search_for_segments(const Reading& kernel);
-    void expire();
-    Reading read();
-    Reading read_everything();
-    // To the chosen device and CPUs.
-    void narrow(Reading& reading) const;
-    void label_devices(Reading& preload);
+    Reading read(const PreloadSource::WantsCells& wants_cells);
     void watch(const Reading& reading);
-    [[nodiscard]] bool is_watched(const Owner& owner) const;
-    [[nodiscard]] Report::Time now() const;
+    void watch_and_expire();
 
     const SessionOptions& options_;
-    const Targets& targets_;
-    Devices& devices_;
-    Namer& namer_;
-    PreloadSource preload_;
-    std::optional<KernelSource> kernel_;
-    std::optional<Attacher> attacher_;
-    std::optional<RdmaNetlink> netlink_;
-    std::map<std::pair<uint32_t, std::string>, std::string> labels_;  // by PID and its name for a device
-    bool collecting_ = false;
-    Coverage coverage_;
-    std::map<uint32_t, uint64_t> searched_;  // each process's opens when its segments were last looked for
+    VerbSources sources_;
+    QueueWatch::Watched is_watched_ = [this](const Owner& owner) { return sources_.is_watched(owner); };
     std::optional<Expiry> expiry_;
-    Clock::time_point next_expiry_ = Clock::time_point::max();
-    std::optional<std::string> rdma_obstacle_;  // as of the last try
     QpRows qp_rows_;
     QueueWatch queues_;
     SilenceWatch silence_;
@@ -71,7 +45,7 @@ private:
     Clock::time_point start_;
     Clock::duration reading_cost_{};
     Clock::time_point next_reading_;
-    Clock::time_point next_look_ = Clock::time_point::max();
+    Clock::time_point next_expiry_ = Clock::time_point::max();
 };
 
 }  // namespace verbstat

@@ -2,7 +2,6 @@
 #include "loader/host/cgroups.h"
 #include "loader/session/expiry.h"
 #include "loader/sources/cells/tabulate.h"
-#include "loader/sources/preload/vetting.h"
 #include "tests/unit/support.h"
 
 namespace verbstat {
@@ -11,78 +10,6 @@ namespace {
 using std::chrono_literals::operator""s;
 
 const uint64_t kSendCalls = vs_what(vs_kind_calls, vs_verb_post_send, 0);
-const Owner kStranger{.device = "rxe0", .pid = 42, .comm = "app"};
-constexpr Vetting::Clock::time_point kDawn{};
-
-uint64_t of_handles(vs_life life) { return vs_what(vs_kind_object, vs_object_ah, life); }
-
-struct Vetted {
-    Allowance allowance;
-    Vetting vetting{allowance, false, kDawn};
-
-    const Reading& show(const Sheet& sheet, const Owner& owner = kStranger) {
-        if (vetting.admits(1 << 20)) vetting.take({{{owner, sheet}}}, kDawn + 1s);
-        return vetting.reading();
-    }
-};
-
-PROPERTY(Vetting, NoCountEverFalls, (const std::vector<std::pair<uint32_t, uint32_t>>& shown)) {
-    Vetted segment;
-    Amount highest;
-    for (const auto& [count, sum] : shown) {
-        highest = {std::max<uint64_t>(highest.count, count), std::max<uint64_t>(highest.sum, sum)};
-        const Reading& reading = segment.show({{kSendCalls, {count, sum}}});
-        RC_ASSERT(reading.sheets.at(kStranger).at(kSendCalls) == highest);
-        RC_ASSERT(reading.lost == Losses{});
-    }
-}
-
-TEST(Vetting, KeepsWhatMadeSenseAndDeclaresTheRest) {
-    const Sheet honest{{kSendCalls, {10, 0}}};
-    const std::vector<Sheet> forgeries{{{kSendCalls, {1ULL << 63, 0}}},
-                                       {{kSendCalls, {11, ~0ULL}}},
-                                       {{vs_what(vs_kind_mad, 0, 0), {1, 0}}},
-                                       {{vs_what(vs_kind_send, 0, 1000), {1, 0}}},
-                                       {{of_handles(vs_life_vanished), {1, 0}}}};
-    for (const Sheet& forged : forgeries) {
-        Vetted segment;
-        segment.show(honest);
-        segment.show(forged);
-        const Reading& reading = segment.show({{kSendCalls, {12, 0}}});
-        EXPECT_EQ(reading.sheets, (Sheets{{kStranger, honest}}));
-        EXPECT_EQ(reading.lost[vs_loss_unreadable_segments], 1);
-    }
-}
-
-TEST(Vetting, CannotEndTheObjectsOfOthers) {
-    Vetted segment;
-    segment.show({{of_handles(vs_life_created), {2, 0}}});
-    const Reading& reading =
-        segment.show({{of_handles(vs_life_created), {2, 0}}, {of_handles(vs_life_destroyed), {9, 0}}});
-    EXPECT_EQ(reading.sheets.at(kStranger), (Sheet{{of_handles(vs_life_created), {2, 0}}}));
-}
-
-TEST(Vetting, AnOlderSegmentMayStartHigh) {
-    Allowance allowance;
-    Vetting vetting(allowance, true, kDawn);
-    ASSERT_TRUE(vetting.admits(4096));
-    for (const uint64_t count : {1ULL << 50, (1ULL << 50) + 5, 1ULL << 51})
-        vetting.take({{{kStranger, {{kSendCalls, {count, 0}}}}}}, kDawn);
-    EXPECT_EQ(vetting.reading().sheets.at(kStranger).at(kSendCalls).count, (1ULL << 50) + 5);
-}
-
-TEST(Vetting, AUserHasSoManySeriesAndBytes) {
-    Vetted segment;
-    for (size_t device = 0; device <= Allowance::kMostSeries; ++device)
-        segment.show({{kSendCalls, {1, 0}}}, {.device = std::to_string(device)});
-    EXPECT_EQ(segment.vetting.reading().sheets.size(), Allowance::kMostSeries);
-    {
-        Vetting large(segment.allowance, false, kDawn);
-        EXPECT_TRUE(large.admits(Allowance::kMostBytes - (1 << 20)));
-        EXPECT_FALSE(Vetting(segment.allowance, false, kDawn).admits(1));
-    }
-    EXPECT_EQ(std::pair(segment.allowance.segments, segment.allowance.bytes), std::pair(1UL, 1UL << 20));
-}
 
 // Processes as the sources would keep them, until the expiry has taken them over.
 struct Churn {

@@ -1,5 +1,6 @@
 #include "loader/diagnosis/explain.h"
 #include "loader/diagnosis/hints.h"
+#include "loader/sources/netlink/qp_states.h"
 #include "tests/unit/support.h"
 
 namespace verbstat {
@@ -18,8 +19,10 @@ uint64_t failed(uint32_t status) { return vs_what(vs_kind_completion, VS_OPCODE_
 class Watch : public testing::Test {
 protected:
     Snapshot at(int time, const Sheet& sheet, bool open = true) {
-        Reading reading{.sheets = {{kJob, sheet}}, .qps = earlier};
-        reading.qps.push_back({kJob, {.number = vs_qp(17), .state = VS_QPS_RTS, .open = open}});
+        Reading reading{.sheets = {{kJob, sheet}}};
+        for (const QueuePair& qp : earlier) reading.add_qp(qp.owner, qp.facts);
+        reading.add_qp(kJob, {.number = vs_qp(17), .state = VS_QPS_RTS, .open = open});
+        reading.tally_activity();
         watch.update(reading, Report::Time(milliseconds(time)));
         Snapshot snapshot;
         watch.report(
@@ -73,6 +76,51 @@ TEST_F(Watch, AReusedNumberIsDeclaredRatherThanGuessed) {
                          snapshot.errors.size()),
               std::tuple(0, 1, 0));
     EXPECT_EQ(snapshot.health.unobserved.at(0).series, "outstanding");
+}
+
+TEST_F(Watch, AQpIsNotIdleFromBeforeItWasMade) {
+    at(0, {}, false);
+    at(7000, {});
+    EXPECT_EQ(total(at(8000, {}).series, "idle_ns"), 1'000'000'000);
+}
+
+TEST_F(Watch, ForgettingOneQpLeavesTheOthersTheirTimes) {
+    earlier.push_back({kJob, {.number = vs_qp(5), .open = 1}});
+    EXPECT_EQ(total(at(0, {{kSignaled, {2}}}).series, "qps"), 2);
+    earlier.clear();
+    at(500, {{kSignaled, {2}}});
+    watch.forget({});
+    EXPECT_FALSE(watch.find(id_of(kJob, vs_qp(5))));
+    const Snapshot snapshot = at(1000, {{kSignaled, {2}}});
+    EXPECT_EQ(std::tuple(total(snapshot.series, "qps"), snapshot.errors.at(0).what), std::tuple(1, "stuck"));
+}
+
+// The states of the open QPs by number, once a list that has 1 and 2 in the states INIT and ERR, 3, which the
+// process has closed, and 4, which is the kernel's, has been applied.
+std::map<uint32_t, uint32_t> states_after_listing(bool is_fresh) {
+    Reading reading;
+    for (const uint32_t number : {2, 1, 3})
+        reading.add_qp(kJob, {.number = vs_qp(number), .state = VS_QPS_RTS, .open = number != 3});
+    const QpListing listing{{{.number = 1, .state = VS_QPS_INIT},
+                             {.number = 2, .state = VS_QPS_ERR},
+                             {.number = 3, .state = VS_QPS_RTS},
+                             {.number = 4, .state = VS_QPS_RTS, .consumer = "nvme"}},
+                            is_fresh};
+    listing.apply(kJob.device, true, Namer({}), reading);
+    std::map<uint32_t, uint32_t> states;
+    for (const Queues& queues : reading.queues) {
+        for (const vs_qp_facts& facts : *queues.records) {
+            if (facts.open != 0) states[facts.number - VS_QP_NUMBERED] = facts.state;
+        }
+    }
+    return states;
+}
+
+TEST(QpListing, OverrulesTheRecordsOnlyWithErrorsOnceItIsOld) {
+    using States = std::map<uint32_t, uint32_t>;
+    EXPECT_EQ(states_after_listing(true),
+              (States{{1, VS_QPS_INIT}, {2, VS_QPS_ERR}, {3, VS_QPS_RTS}, {4, VS_QPS_RTS}}));
+    EXPECT_EQ(states_after_listing(false), (States{{1, VS_QPS_RTS}, {2, VS_QPS_ERR}, {4, VS_QPS_RTS}}));
 }
 
 TEST(Explain, FlushesGoUnderTheEarliestErrorOfTheirOwnQp) {

@@ -20,7 +20,7 @@ struct Segment {
 
     [[nodiscard]] Reading read() const {
         Namer namer({});
-        return read_segment(std::as_bytes(std::span(this, 1)), {42}, namer);
+        return SegmentReader(std::as_bytes(std::span(this, 1)), {42}, true, namer).read({});
     }
 };
 

@@ -21,8 +21,11 @@ std::string qp_label(uint32_t field) {
 uint32_t QpRows::admit(const Owner& owner, uint32_t field) {
     if (field < VS_QP_NUMBERED) return field;
     const QpId qp = id_of(owner, field);
-    if (admitted_.size() < most_ && !refused_.contains(qp)) admitted_.insert(qp);
     if (admitted_.contains(qp)) return field;
+    if (admitted_.size() < most_ && !refused_.contains(qp)) {
+        admitted_.insert(qp);
+        return field;
+    }
     // A row that comes free later must not take this QP's counts out of `other`.
     refused_.insert(qp);
     overflowed_ = true;

@@ -40,25 +40,27 @@ Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedPro
     }
 
     std::set<std::pair<std::string, uint32_t>> seen;
-    Sheets kept;
+    Reading kept{{}, kernel.lost, kernel.evidence};
     for (const auto& [owner, sheet] : kernel.sheets) {
         for (const auto& [key, amount] : sheet) {
             if (!owner.kernel && is_kernels(object_of(key))) seen.emplace(owner.device, object_of(key));
             if (!has_library(owner) || is_kernels(object_of(key)) || only_kernel_sees(key))
-                kept[owner][key] = amount;
+                kept.sheets[owner][key] = amount;
         }
     }
     for (Sheets* sheets : {&preload.sheets, &preload.before}) {
+        if (seen.empty()) break;
         for (auto& [owner, sheet] : *sheets) {
             std::erase_if(sheet, [&, &device = owner.device](const auto& cell) {
-                return seen.contains({device, object_of(cell.first)});
+                const uint32_t type = object_of(cell.first);
+                return type != vs_object_none && seen.contains({device, type});
             });
         }
     }
-    preload += {std::move(kept), kernel.lost, kernel.evidence};
-    for (const QueuePair& qp : kernel.qps) {
-        if (!has_library(qp.owner)) preload.qps.push_back(qp);
-    }
+    std::ranges::copy_if(kernel.queues, std::back_inserter(kept.queues),
+                         [&](const Queues& some) { return !has_library(some.owner); });
+    kept.tally_activity();
+    preload += kept;
     return preload;
 }
 

@@ -24,10 +24,13 @@ Sheet alive(const Sheet& sheet, vs_life life) {
     return left;
 }
 
+void add(Sheet& sheet, const Sheet& more) {
+    for (const auto& [key, amount] : more) sheet[key] += amount;
+}
+
 void add(Sheets& sheets, const Sheets& more) {
     for (const auto& [owner, sheet] : more) {
-        Sheet& mine = sheets[owner];
-        for (const auto& [key, amount] : sheet) mine[key] += amount;
+        if (const auto [mine, is_new] = sheets.try_emplace(owner, sheet); !is_new) add(mine->second, sheet);
     }
 }
 
@@ -38,31 +41,54 @@ bool has_live_objects(const Sheet& sheet) { return !alive(sheet, vs_life_created
 Reading& Reading::operator+=(const Reading& other) {
     add(sheets, other.sheets);
     add(before, other.before);
-    for (size_t cause = 0; cause < lost.size(); ++cause) lost[cause] += other.lost[cause];
     evidence.insert(evidence.end(), other.evidence.begin(), other.evidence.end());
-    qps.insert(qps.end(), other.qps.begin(), other.qps.end());
+    add_outline(other);
     return *this;
+}
+
+void Reading::add_outline(const Reading& other) {
+    for (const auto& [owner, sheet] : other.sheets) sheets.try_emplace(owner);
+    for (size_t cause = 0; cause < lost.size(); ++cause) lost[cause] += other.lost[cause];
+    queues.insert(queues.end(), other.queues.begin(), other.queues.end());
+}
+
+void Reading::add_qp(const Owner& owner, const vs_qp_facts& facts) {
+    if (queues.empty() || queues.back().owner != owner) queues.push_back({owner});
+    queues.back().records.edit().push_back(facts);
+}
+
+void Reading::tally_activity() {
+    for (const auto& [owner, sheet] : sheets) {
+        Queues tallied{owner};
+        Activity& activity = tallied.activity.edit();
+        for (const auto& [key, amount] : sheet) activity.add(key, activity.place_of(key), amount.count);
+        if (activity.polls != 0 || activity.traffic != 0 || activity.direct)
+            queues.push_back(std::move(tallied));
+    }
 }
 
 void Reading::reap_leftovers() {
     for (auto& [owner, sheet] : sheets) {
         for (const auto& [key, amount] : alive(sheet, vs_life_reaped)) sheet[key] += amount;
     }
-    for (QueuePair& qp : qps) qp.facts.open = 0;
+    for (Queues& some : queues) {
+        for (vs_qp_facts& facts : some.records.edit()) facts.open = 0;
+    }
 }
 
 void Reading::change_owners(const std::function<void(Owner&)>& change) {
     for (Sheets* all : {&sheets, &before}) {
         Sheets relabelled;
-        for (const auto& [known, sheet] : *all) {
-            Owner owner = known;
-            change(owner);
-            add(relabelled, {{owner, sheet}});
+        while (!all->empty()) {
+            auto entry = all->extract(all->begin());
+            change(entry.key());
+            const auto outcome = relabelled.insert(std::move(entry));
+            if (!outcome.inserted) add(outcome.position->second, outcome.node.mapped());
         }
         *all = std::move(relabelled);
     }
     for (Evidence& record : evidence) change(record.owner);
-    for (QueuePair& qp : qps) change(qp.owner);
+    for (Queues& some : queues) change(some.owner);
 }
 
 void Reading::leave_out_before() {

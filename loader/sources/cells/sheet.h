@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "bpf/facts.h"
+#include "loader/sources/cells/activity.h"
+#include "loader/sources/cells/shared.h"
 
 namespace verbstat {
 
@@ -52,19 +54,27 @@ struct Evidence {
     vs_evidence facts;  // with a key that has no row
 };
 
-struct QueuePair {
+// Some of the QPs of one process, or of the kernel, on one device. Others may hold its activity, or more of
+// it.
+struct Queues {
     Owner owner;
-    vs_qp_facts facts{};
+    Shared<std::vector<vs_qp_facts>> records;  // closed ones too, oldest first
+    Shared<Activity> activity;
 };
 
 struct Reading {
     Sheets sheets;
     Losses lost{};
     std::vector<Evidence> evidence;
-    std::vector<QueuePair> qps;  // closed ones too, oldest first
+    std::vector<Queues> queues;  // oldest first
     Sheets before;               // the part of the sheets that was counted before the run
 
     Reading& operator+=(const Reading& other);
+    // The same, but that it leaves out the evidence, and adds each sheet empty.
+    void add_outline(const Reading& other);
+    void add_qp(const Owner& owner, const vs_qp_facts& facts);
+    // For a source that keeps no activity of its own.
+    void tally_activity();
     // For a process image that has ended: ends the life of every object that it left open.
     void reap_leftovers();
     void change_owners(const std::function<void(Owner&)>& change);
@@ -74,6 +84,12 @@ struct Reading {
 
 // Destinations of address handles included.
 bool has_live_objects(const Sheet& sheet);
+
+// A call or a completion that failed.
+inline bool is_failed_operation(uint64_t key) {
+    return vs_key_kind(key) == vs_kind_failure ||
+           (vs_key_kind(key) == vs_kind_completion && (vs_key_b(key) & ~VS_NO_LENGTH) != 0);
+}
 
 inline uint64_t without_row(uint64_t key) { return key - vs_key_row(key); }
 

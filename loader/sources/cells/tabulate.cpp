@@ -167,10 +167,15 @@ void tabulate(const Sheets& sheets, const Grouping& grouping, QpRows& qps, Snaps
     for (const auto& [owner, sheet] : sheets) {
         const Labels labels = grouping.labels(owner);
         Sheet& plain = rows[labels];
+        std::map<uint32_t, Sheet*> rows_of_qps;
         for (const auto& [key, amount] : sheet) {
             Sheet* row = &plain;
-            if (grouping.qp && is_split_by_qp(key))
-                row = &rows[with(labels, "qp", qp_label(qps.admit(owner, vs_key_qp(key))))];
+            if (grouping.qp && is_split_by_qp(key)) {
+                Sheet*& known = rows_of_qps[vs_key_qp(key)];
+                if (known == nullptr)
+                    known = &rows[with(labels, "qp", qp_label(qps.admit(owner, vs_key_qp(key))))];
+                row = known;
+            }
             if (grouping.caller && vs_key_kind(key) == vs_kind_object)
                 row = &rows[with(labels, "caller", caller_label(owner))];
             (*row)[vs_key_what(key)] += amount;

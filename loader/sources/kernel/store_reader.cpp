@@ -52,7 +52,7 @@ Reading StoreReader::read(DeviceTable& devices, const vs_store_state& state, con
         const vs_qp_facts facts = number != 0 ? load_words(record) : vs_qp_facts{};
         // It may have been given to another QP meanwhile.
         if (number != 0 && load(record.number) == number)
-            reading.qps.push_back({owner_of(cells_.row(facts.row), devices), facts});
+            reading.add_qp(owner_of(cells_.row(facts.row), devices), facts);
     }
     return reading;
 }

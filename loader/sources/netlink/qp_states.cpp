@@ -1,48 +1,155 @@
 #include "loader/sources/netlink/qp_states.h"
 
+#include <algorithm>
+
 namespace verbstat {
 namespace {
 
-QueuePair unrecorded(const std::string& device, const ListedQp& listed, Namer& namer) {
-    QueuePair qp{{device, !listed.consumer.empty()}};
-    qp.owner.comm = listed.consumer;
-    if (const auto process = listed.task != 0 ? Process::find(listed.task) : std::nullopt) {
-        qp.owner.pid = process->pid();
-        qp.owner.comm = process->comm();
-        qp.owner.cgroup = namer.cgroup_of(process->pid());
+constexpr int kRestPerListing = 20;
+// On some devices each QP's state takes a firmware command.
+constexpr size_t kMostQpsToWaitFor = 256;
+
+// Each port has a management QP of the same number, so a listed QP stands for one record only.
+class Matcher {
+public:
+    explicit Matcher(const std::vector<ListedQp>& listed) : listed_(listed), taken_(listed.size()) {}
+
+    const ListedQp* take(uint32_t field) {
+        const auto field_of = [](const ListedQp& qp) { return vs_qp(qp.number); };
+        const auto fits = [&] { return next_ < listed_.size() && field_of(listed_[next_]) == field; };
+        // A process's QPs often have consecutive numbers.
+        if (!fits()) next_ = std::ranges::lower_bound(listed_, field, {}, field_of) - listed_.begin();
+        while (fits() && taken_[next_]) ++next_;
+        if (!fits()) return nullptr;
+        taken_[next_] = true;
+        return &listed_[next_++];
     }
-    qp.facts.number = vs_qp(listed.number);
-    qp.facts.type = listed.type;
-    qp.facts.state = listed.state;
-    qp.facts.open = qp.facts.older = 1;
-    qp.facts.peer_qp = listed.peer_qp.value_or(0);
-    if (qp.facts.peer_qp != 0) qp.facts.set = VS_QP_DEST_QPN;
-    return qp;
+    [[nodiscard]] bool is_taken(size_t place) const { return taken_[place]; }
+
+private:
+    const std::vector<ListedQp>& listed_;
+    std::vector<bool> taken_;
+    size_t next_ = 0;
+};
+
+Owner owner_of_listed(const std::string& device, const ListedQp& listed, const Namer& namer) {
+    Owner owner{device, !listed.consumer.empty()};
+    owner.comm = listed.consumer;
+    if (const auto process = listed.task != 0 ? Process::find(listed.task) : std::nullopt) {
+        owner.pid = process->pid();
+        owner.comm = process->comm();
+        owner.cgroup = namer.cgroup_of(process->pid());
+    }
+    return owner;
+}
+
+vs_qp_facts facts_of_listed(const ListedQp& listed) {
+    vs_qp_facts facts{};
+    facts.number = vs_qp(listed.number);
+    facts.type = listed.type;
+    facts.state = listed.state;
+    facts.open = facts.older = 1;
+    facts.peer_qp = listed.peer_qp.value_or(0);
+    if (facts.peer_qp != 0) facts.set = VS_QP_DEST_QPN;
+    return facts;
+}
+
+void correct_states(Queues& queues, Matcher& matcher, bool is_fresh) {
+    for (size_t i = 0; i < queues.records->size(); ++i) {
+        const vs_qp_facts& facts = (*queues.records)[i];
+        const ListedQp* listed = facts.open != 0 ? matcher.take(facts.number) : nullptr;
+        if (listed == nullptr || listed->state == facts.state) continue;
+        // Only errors come unasked, so for any other state a record is newer than an old list.
+        const bool is_error = listed->state == VS_QPS_ERR || listed->state == VS_QPS_SQE;
+        if (is_fresh || is_error || facts.state == VS_UNKNOWN_STATE)
+            queues.records.edit()[i].state = listed->state;
+    }
+}
+
+std::map<std::string, size_t> open_qps_by_device(const Reading& reading) {
+    std::map<std::string, size_t> open;
+    for (const Queues& queues : reading.queues) {
+        size_t& count = open[queues.owner.device];
+        // Past this, their number makes no difference.
+        if (count <= kMostQpsToWaitFor)
+            count += std::ranges::count_if(*queues.records,
+                                           [](const vs_qp_facts& facts) { return facts.open != 0; });
+    }
+    return open;
 }
 
 }  // namespace
 
-void update_qp_states(RdmaNetlink& netlink, const Devices& devices, std::vector<QueuePair>& qps,
-                      bool everyones, const std::string& device, Namer& namer) {
-    std::map<std::string, std::map<uint32_t, size_t>> open;
-    for (size_t i = 0; i < qps.size(); ++i) {
-        if (qps[i].facts.open != 0) open[qps[i].owner.device][qps[i].facts.number] = i;
+void QpListing::apply(const std::string& device, bool everyones, const Namer& namer, Reading& reading) const {
+    Matcher matcher(qps);
+    // Of two records with one number, the newer is the QP that has it now.
+    for (auto queues = reading.queues.rbegin(); queues != reading.queues.rend(); ++queues) {
+        if (queues->owner.device == device) correct_states(*queues, matcher, is_fresh);
     }
-    if (open.empty() && !everyones) return;
-    for (const Device& known : devices.all()) {
-        if (!known.present || !known.index) continue;
-        const std::string& name = known.label;
-        if ((!device.empty() && name != device) || (!everyones && !open.contains(name))) continue;
-        auto& unmatched = open[name];
-        for (const ListedQp& listed : netlink.qps(*known.index)) {
-            // Each port has a management QP of the same number, so a record is used once.
-            if (const auto recorded = unmatched.extract(vs_qp(listed.number))) {
-                qps[recorded.mapped()].facts.state = listed.state;
-            } else if (everyones) {
-                qps.push_back(unrecorded(name, listed, namer));
-            }
+    if (!everyones) return;
+    // An old list has QPs that have been closed since.
+    for (const Queues& queues : reading.queues) {
+        if (is_fresh || queues.owner.device != device) continue;
+        for (const vs_qp_facts& facts : *queues.records) {
+            if (facts.open == 0) matcher.take(facts.number);
         }
     }
+    std::map<std::pair<uint32_t, std::string>, std::vector<const ListedQp*>> unrecorded;
+    for (size_t place = 0; place < qps.size(); ++place) {
+        if (!matcher.is_taken(place))
+            unrecorded[{qps[place].task, qps[place].consumer}].push_back(&qps[place]);
+    }
+    for (const auto& [maker, made] : unrecorded) {
+        const Owner owner = owner_of_listed(device, *made.front(), namer);
+        const bool has_ended = !is_fresh && maker.first != 0 && owner.pid == 0;
+        if (has_ended) continue;
+        for (const ListedQp* listed : made) reading.add_qp(owner, facts_of_listed(*listed));
+    }
+}
+
+QpStates::QpStates(const Namer& namer, bool sparing) : namer_(namer) {
+    if (sparing) background_.emplace();
+}
+
+QpStates::Kept QpStates::list(RdmaNetlink& netlink, uint32_t device) {
+    const Clock::time_point begin = Clock::now();
+    std::vector<ListedQp> qps = netlink.qps(device);
+    std::ranges::stable_sort(qps, {}, [](const ListedQp& qp) { return vs_qp(qp.number); });
+    return {{std::move(qps)}, begin + kRestPerListing * (Clock::now() - begin)};
+}
+
+// If no thread can be had, the next update does the asking.
+void QpStates::ask_in_background(std::vector<uint32_t> devices) {
+    awaited_ = std::async([&netlink = *background_, devices = std::move(devices)] {
+        Listings listings;
+        for (const uint32_t device : devices) listings[device] = list(netlink, device);
+        return listings;
+    });
+}
+
+void QpStates::update(Reading& reading, const Devices& devices, bool everyones, const std::string& device) {
+    if (awaited_.valid() && awaited_.wait_for(std::chrono::seconds(0)) != std::future_status::timeout) {
+        for (auto& [index, kept] : awaited_.get()) listings_[index] = std::move(kept);
+    }
+    Listings earlier = std::exchange(listings_, {});
+    std::map<std::string, size_t> open = open_qps_by_device(reading);
+    std::vector<uint32_t> crowded;
+    for (const Device& known : devices.all()) {
+        const std::string& name = known.label;
+        if (!known.present || !known.index || (!device.empty() && name != device) ||
+            (!everyones && open[name] == 0))
+            continue;
+        Kept& kept = listings_[*known.index] = std::move(earlier[*known.index]);
+        kept.listing.is_fresh = false;
+        const bool is_due = Clock::now() >= kept.good_until;
+        if (!background_ || (is_due && std::max(open[name], kept.listing.qps.size()) <= kMostQpsToWaitFor)) {
+            kept = list(netlink_, *known.index);
+        } else if (is_due) {
+            crowded.push_back(*known.index);
+        }
+        kept.listing.apply(name, everyones, namer_, reading);
+    }
+    if (!crowded.empty() && !awaited_.valid()) ask_in_background(std::move(crowded));
 }
 
 }  // namespace verbstat

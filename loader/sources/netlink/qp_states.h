@@ -1,15 +1,49 @@
 // The true state of open QPs. Drivers move a QP to the error state unasked, so only a query can tell.
 #pragma once
 
+#include <chrono>
+#include <future>
+
 #include "loader/sources/cells/namer.h"
 #include "loader/sources/netlink/devices.h"
 #include "loader/sources/netlink/rdma_netlink.h"
 
 namespace verbstat {
 
-// Corrects the QPs that other sources recorded. With `everyones`, adds the open ones that they did not.
-// `device` is empty for all.
-void update_qp_states(RdmaNetlink& netlink, const Devices& devices, std::vector<QueuePair>& qps,
-                      bool everyones, const std::string& device, Namer& namer);
+// One device's QPs, as the kernel listed them.
+struct QpListing {
+    std::vector<ListedQp> qps;  // in the order of their numbers
+    bool is_fresh = true;       // else the sources may have recorded changes since
+
+    // Corrects the QPs that other sources recorded. With `everyones`, adds the open ones that they did not.
+    void apply(const std::string& device, bool everyones, const Namer& namer, Reading& reading) const;
+};
+
+class QpStates {
+public:
+    // A `sparing` one spends at most a twentieth of the time on asking. It never waits for the list of a
+    // device that has many QPs, but uses the one that an earlier update asked for.
+    QpStates(const Namer& namer, bool sparing);
+
+    // `device` is empty for all.
+    void update(Reading& reading, const Devices& devices, bool everyones, const std::string& device);
+
+private:
+    using Clock = std::chrono::steady_clock;
+    struct Kept {
+        QpListing listing;
+        Clock::time_point good_until;
+    };
+    using Listings = std::map<uint32_t, Kept>;  // by the device's index
+
+    static Kept list(RdmaNetlink& netlink, uint32_t device);
+    void ask_in_background(std::vector<uint32_t> devices);
+
+    const Namer& namer_;
+    RdmaNetlink netlink_;
+    std::optional<RdmaNetlink> background_;  // if sparing
+    Listings listings_;
+    std::future<Listings> awaited_;  // last, since its thread uses the socket
+};
 
 }  // namespace verbstat

@@ -19,10 +19,6 @@ std::map<std::string, uint32_t> RdmaNetlink::devices() {
 }
 
 std::vector<ListedQp> RdmaNetlink::qps(uint32_t device) {
-    constexpr int kRestPerListing = 20;
-    const auto begin = std::chrono::steady_clock::now();
-    std::erase_if(listings_, [&](const auto& listing) { return listing.second.good_until <= begin; });
-    if (listings_.contains(device)) return listings_.at(device).qps;
     std::vector<ListedQp> found;
     dump(RDMA_NLDEV_CMD_RES_QP_GET, device, [&](const netlink::Attributes& reply) {
         for (const netlink::Attributes& qp : reply.entries(RDMA_NLDEV_ATTR_RES_QP))
@@ -33,8 +29,6 @@ std::vector<ListedQp> RdmaNetlink::qps(uint32_t device) {
                              qp.text(RDMA_NLDEV_ATTR_RES_KERN_NAME),
                              qp.number<uint32_t>(RDMA_NLDEV_ATTR_RES_RQPN)});
     });
-    if (sparing_)
-        listings_[device] = {begin + kRestPerListing * (std::chrono::steady_clock::now() - begin), found};
     return found;
 }
 

@@ -1,7 +1,6 @@
 // The kernel's own list of RDMA devices and resources. Reading it needs no privilege.
 #pragma once
 
-#include <chrono>
 #include <map>
 
 #include "loader/sources/netlink/socket.h"
@@ -19,9 +18,6 @@ struct ListedQp {
 
 class RdmaNetlink {
 public:
-    // A `sparing` one repeats its last list of QPs, so as to spend at most a twentieth of the time on asking.
-    explicit RdmaNetlink(bool sparing = false) : sparing_(sparing) {}
-
     // Indexes by name.
     std::map<std::string, uint32_t> devices();
     // The driver is asked for each QP's state, which on some devices is a firmware command.
@@ -32,14 +28,7 @@ public:
 private:
     void dump(uint16_t command, uint32_t device, const netlink::Take& take);
 
-    struct Listing {
-        std::chrono::steady_clock::time_point good_until;
-        std::vector<ListedQp> qps;
-    };
-
-    bool sparing_;
     netlink::Socket socket_;
-    std::map<uint32_t, Listing> listings_;
 };
 
 }  // namespace verbstat

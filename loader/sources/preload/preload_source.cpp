@@ -92,9 +92,7 @@ void PreloadSource::add(Announcement announcement, Origin origin) {
     try {
         // A private mapping follows the file just the same, and does not stand in the way of the seal.
         Mapping memory(announcement.segment.get(), safe_size(announcement.segment), MAP_PRIVATE);
-        segments_.push_back({{announcement.pid, namer_.cgroup_of(announcement.pid)},
-                             std::move(announcement.segment),
-                             std::move(memory)});
+        segments_.push_back({std::move(announcement.segment), std::move(memory)});
     } catch (const Error&) {
         return void(++lost_[vs_loss_unreadable_segments]);
     }
@@ -102,51 +100,51 @@ void PreloadSource::add(Announcement announcement, Origin origin) {
     has_had_strangers_ = has_had_strangers_ || vetted;
     Segment& segment = segments_.back();
     const bool older = origin == Origin::older_stranger;
-    if (vetted) segment.vetting = std::make_unique<Vetting>(allowance, older, Clock::now());
-    if (older) segment.before = read(segment).sheets;
-}
-
-Reading PreloadSource::read(const Segment& segment) {
-    Reading reading;
-    if (Vetting* vetting = segment.vetting.get()) {
-        // The size is read once, since the process may raise it at any moment.
-        const size_t used = used_bytes(segment.bytes());
-        if (vetting->admits(used))
-            vetting->take(read_segment(segment.bytes(), segment.owner, namer_, used), Clock::now());
-        reading = vetting->reading();
-    } else {
-        reading = read_segment(segment.bytes(), segment.owner, namer_);
-    }
-    reading.before = segment.before;
-    return reading;
+    segment.reader = std::make_unique<SegmentReader>(
+        std::span(segment.memory.as<std::byte>(), segment.memory.size()),
+        SegmentOwner{announcement.pid, namer_.cgroup_of(announcement.pid)}, by_qp_, namer_,
+        vetted ? std::make_unique<Vetting>(allowance, older, Clock::now()) : nullptr);
+    if (!older) return;
+    segment.reader->read(Clock::now());
+    segment.reader->mark_before();
 }
 
 void PreloadSource::retire_ended() {
     segments_.remove_if([&](const Segment& segment) {
         if (!has_ended(segment.file)) return false;
-        Reading last = read(segment);
+        Reading last = segment.reader->read(Clock::now());
         last.reap_leftovers();
-        Ended& ended = ended_[segment.owner.pid];
+        Ended& ended = ended_[segment.reader->pid()];
         // A process that keeps sending ended segments would otherwise be remembered without bound.
-        if (segment.vetting && ended.records > kMostEndedRecords) {
+        if (segment.reader->is_vetted() && ended.records > kMostEndedRecords) {
             last = {};
             last.lost[vs_loss_unreadable_segments] = 1;
         }
-        ended.records += last.qps.size() + last.evidence.size();
+        ended.records += last.evidence.size();
+        for (const Queues& some : last.queues)
+            ended.records += some.records->size() + some.activity->qps.size() + 1;
         for (const auto& [owner, sheet] : last.sheets) ended.records += sheet.size() + 1;
         ended.reading += last;
-        ended.opens += opens_started(segment.bytes());
+        ended.opens += segment.reader->opens_started();
         return true;
     });
     retire_at_ = segments_.size() + segments_.size() / 4 + 8;
 }
 
-Reading PreloadSource::read() {
+Reading PreloadSource::read(const WantsCells& wants_cells) {
     collect();
     retire_ended();
     Reading reading{{}, lost_};
-    for (const auto& [pid, ended] : ended_) reading += ended.reading;
-    for (const Segment& segment : segments_) reading += read(segment);
+    const auto add_part = [&](uint32_t pid, const Reading& part) {
+        if (wants_cells(pid)) {
+            reading += part;
+        } else {
+            reading.add_outline(part);
+        }
+    };
+    for (const auto& [pid, ended] : ended_) add_part(pid, ended.reading);
+    const Clock::time_point now = Clock::now();
+    for (const Segment& segment : segments_) add_part(segment.reader->pid(), segment.reader->read(now));
     return reading;
 }
 
@@ -154,15 +152,17 @@ PreloadedProcesses PreloadSource::processes() {
     collect();
     PreloadedProcesses processes;
     for (const auto& [pid, ended] : ended_) processes[pid] = ended.opens;
-    for (const Segment& segment : segments_) processes[segment.owner.pid] += opens_started(segment.bytes());
+    for (const Segment& segment : segments_)
+        processes[segment.reader->pid()] += segment.reader->opens_started();
     return processes;
 }
 
 void PreloadSource::forget(const std::set<uint32_t>& pids) {
     Reading forgotten{{}, lost_};
     segments_.remove_if([&](const Segment& segment) {
-        if (pids.contains(segment.owner.pid)) forgotten += {{}, read(segment).lost};
-        return pids.contains(segment.owner.pid);
+        if (!pids.contains(segment.reader->pid())) return false;
+        forgotten += {{}, segment.reader->read(Clock::now()).lost};
+        return true;
     });
     for (const uint32_t pid : pids) {
         if (const auto ended = ended_.extract(pid)) forgotten += {{}, ended.mapped().reading.lost};

@@ -3,18 +3,20 @@
 
 #include <list>
 #include <set>
-#include <span>
 
 #include "loader/sources/cells/ownership.h"
 #include "loader/sources/preload/listener.h"
 #include "loader/sources/preload/segment_reader.h"
-#include "loader/sources/preload/vetting.h"
 
 namespace verbstat {
 
 class PreloadSource {
 public:
-    explicit PreloadSource(Namer& namer) : namer_(namer) {}
+    // Whether a process's sheets and evidence are wanted. A reading costs less without them.
+    using WantsCells = std::function<bool(uint32_t)>;
+
+    // Unless `by_qp`, a reading's sheets tell QPs apart only where they failed.
+    PreloadSource(Namer& namer, bool by_qp) : namer_(namer), by_qp_(by_qp) {}
 
     // Starts taking the announcements of a command that is about to be launched.
     void listen() { listener_.emplace(); }
@@ -30,7 +32,7 @@ public:
     // Takes in new segments. Call it when one of the descriptors is readable.
     [[nodiscard]] std::vector<int> descriptors() const;
     void collect();
-    Reading read();
+    Reading read(const WantsCells& wants_cells);
     PreloadedProcesses processes();
     // Processes that we did not launch.
     [[nodiscard]] bool has_had_strangers() const { return has_had_strangers_; }
@@ -41,15 +43,9 @@ private:
     using Clock = std::chrono::steady_clock;
 
     struct Segment {
-        SegmentOwner owner;
         Fd file;
         Mapping memory;
-        Sheets before;
-        std::unique_ptr<Vetting> vetting;  // none for a command of our own
-
-        [[nodiscard]] std::span<const std::byte> bytes() const {
-            return {memory.as<std::byte>(), memory.size()};
-        }
+        std::unique_ptr<SegmentReader> reader;
     };
     // A process's images that have ended, whose segments have been let go.
     struct Ended {
@@ -60,10 +56,10 @@ private:
     enum class Origin { launched, stranger, older_stranger };
 
     void add(Announcement announcement, Origin origin);
-    Reading read(const Segment& segment);
     void retire_ended();
 
     Namer& namer_;
+    bool by_qp_;
     std::optional<Listener> listener_, public_listener_;
     bool takes_all_ = false;
     bool has_had_strangers_ = false;

@@ -1,148 +1,192 @@
 #include "loader/sources/preload/segment_reader.h"
 
 #include <algorithm>
-
-#include "loader/preload/layout.h"
+#include <cstring>
 
 namespace verbstat {
 namespace {
 
-const vs_segment_header* header_of(std::span<const std::byte> bytes) {
-    const auto* header = reinterpret_cast<const vs_segment_header*>(bytes.data());
-    const bool known = bytes.size() >= sizeof *header && load(header->magic) == VS_SEGMENT_MAGIC &&
-                       load(header->version) == VS_SEGMENT_VERSION;
-    return known ? header : nullptr;
+uint32_t device_row(uint32_t row) { return std::min(row, VS_MAX_DEVICES); }
+
+uint32_t caller_of(uint64_t key) { return vs_key_kind(key) == vs_kind_object ? vs_key_qp(key) : 0; }
+
+uint64_t key_in_sheet(uint64_t key, bool by_qp) {
+    const uint32_t kind = vs_key_kind(key);
+    if (kind == vs_kind_object) return vs_key_what(key);
+    // A failure's explanation names its QP.
+    const bool keeps_qp = by_qp || kind == vs_kind_event || is_failed_operation(key);
+    return keeps_qp || vs_key_qp(key) == VS_QP_NONE ? without_row(key)
+                                                    : vs_key_what(key) | vs_whose(0, VS_QP_OTHER);
 }
-
-class Parser {
-public:
-    Parser(std::span<const std::byte> bytes, const vs_segment_header& header, const SegmentOwner& owner,
-           Namer& namer, std::optional<size_t> used)
-        : bytes_(bytes),
-          end_(used.value_or(load(header.used_bytes))),
-          is_cut_(used),
-          header_(header),
-          owner_(owner),
-          namer_(namer),
-          comm_(bounded_text(header.comm)) {}
-
-    Reading run() {
-        for (size_t cause = 0; cause < reading_.lost.size(); ++cause)
-            reading_.lost[cause] = load(header_.lost[cause]);
-        // A device may be recorded after the block of cells that comes to count for it.
-        const bool whole = walk<vs_device_record>([&](const auto& record) { read_device(record); });
-        walk<vs_caller_record>([&](const auto& record) { read_caller(record); });
-        walk<vs_cells_record>([&](const auto& record) { read_cells(record); });
-        walk<vs_evidence_record>([&](const auto& record) {
-            vs_evidence evidence = load_words(record.evidence);
-            const uint32_t row = vs_key_row(evidence.key);
-            evidence.key -= row;
-            reading_.evidence.push_back({owner_of(row, 0), evidence});
-        });
-        walk<vs_qp_record>([&](const auto& record) {
-            const vs_qp_facts facts = load_words(record.facts);
-            reading_.qps.push_back({owner_of(facts.row, 0), facts});
-        });
-        if (!whole) ++reading_.lost[vs_loss_unreadable_segments];
-        return std::move(reading_);
-    }
-
-private:
-    template <class Record, class Visit>
-    bool walk(Visit visit) {
-        const size_t end = end_;
-        size_t offset = load(header_.header_bytes);
-        if (end > bytes_.size() || offset < sizeof header_ || offset % VS_RECORD_ALIGN != 0) return false;
-        while (offset + sizeof(vs_record) <= end) {
-            const auto* record = reinterpret_cast<const vs_record*>(&bytes_[offset]);
-            const size_t size = load(record->bytes);
-            if (size == 0 || size % VS_RECORD_ALIGN != 0 || size > end - offset) return false;
-            if (load(record->type) == Record::kType) {
-                if (size < sizeof(Record)) return false;
-                visit(*reinterpret_cast<const Record*>(record));
-            }
-            offset += size;
-        }
-        return offset == end;
-    }
-
-    void read_device(const vs_device_record& record) {
-        const uint32_t index = load(record.index);
-        if (index < VS_MAX_DEVICES) devices_[index] = bounded_text(record.name);
-    }
-
-    void read_caller(const vs_caller_record& record) {
-        callers_[load(record.index)] =
-            namer_.caller(owner_.pid, bounded_text(record.file), load(record.address));
-    }
-
-    [[nodiscard]] Owner owner_of(uint32_t row, uint32_t tid) const {
-        const auto device = devices_.find(row);
-        return {.device = device != devices_.end() ? device->second : "unknown",
-                .pid = owner_.pid,
-                .tid = tid,
-                .comm = comm_,
-                .cgroup = owner_.cgroup};
-    }
-
-    Sheet& sheet(uint32_t row, uint32_t tid, uint32_t caller) {
-        if (!callers_.contains(caller)) caller = 0;
-        Sheet*& known = sheets_[{row, tid, caller}];
-        if (known != nullptr) return *known;
-        Owner owner = owner_of(row, tid);
-        if (caller != 0) owner.caller = callers_[caller];
-        known = &reading_.sheets[owner];
-        return *known;
-    }
-
-    void read_cells(const vs_cells_record& record) {
-        const uint32_t tid = load(record.tid);
-        for (const vs_cell& cell : record.cells) {
-            const uint64_t key = load(cell.key);
-            const Amount amount{load(cell.count), load(cell.sum)};
-            if (key == 0 || amount.count == 0) continue;
-            const bool of_object = vs_key_kind(key) == vs_kind_object;
-            const uint32_t row = std::min(vs_key_row(key), VS_MAX_DEVICES);
-            const uint32_t caller = of_object ? vs_key_qp(key) : 0;
-            const bool is_named = (row == VS_MAX_DEVICES || devices_.contains(row)) &&
-                                  (caller == 0 || callers_.contains(caller));
-            if (is_named || !is_cut_)
-                sheet(row, tid, caller)[of_object ? vs_key_what(key) : without_row(key)] += amount;
-        }
-    }
-
-    std::span<const std::byte> bytes_;
-    size_t end_;
-    bool is_cut_;
-    const vs_segment_header& header_;
-    const SegmentOwner& owner_;
-    Namer& namer_;
-    std::string comm_;
-    std::map<uint32_t, std::string> devices_;
-    std::map<uint32_t, std::string> callers_{{VS_QP_OTHER, "other"}};
-    std::map<std::array<uint32_t, 3>, Sheet*> sheets_;
-    Reading reading_;
-};
 
 }  // namespace
 
-Reading read_segment(std::span<const std::byte> bytes, const SegmentOwner& owner, Namer& namer,
-                     std::optional<size_t> used) {
-    if (const vs_segment_header* header = header_of(bytes))
-        return Parser(bytes, *header, owner, namer, used).run();
-    Reading nothing;
-    nothing.lost[vs_loss_unreadable_segments] = 1;
-    return nothing;
-}
+SegmentReader::SegmentReader(std::span<const std::byte> bytes, SegmentOwner owner, bool by_qp, Namer& namer,
+                             std::unique_ptr<Vetting> vetting)
+    : bytes_(bytes), owner_(std::move(owner)), by_qp_(by_qp), namer_(namer), vetting_(std::move(vetting)) {}
 
-size_t used_bytes(std::span<const std::byte> bytes) {
-    const vs_segment_header* header = header_of(bytes);
-    return header != nullptr ? load(header->used_bytes) : 0;
-}
-
-uint64_t opens_started(std::span<const std::byte> bytes) {
-    const vs_segment_header* header = header_of(bytes);
+uint64_t SegmentReader::opens_started() const {
+    const vs_segment_header* header = header_of(bytes_);
     return header != nullptr ? load(header->opens_started) : 0;
+}
+
+const Reading& SegmentReader::read(Vetting::Clock::time_point now) {
+    if (const vs_segment_header* header = header_of(bytes_)) {
+        update(*header, now);
+    } else {
+        is_damaged_ = true;
+    }
+    reading_.lost = lost_;
+    if (is_damaged_) ++reading_.lost[vs_loss_unreadable_segments];
+    return reading_;
+}
+
+void SegmentReader::update(const vs_segment_header& header, Vetting::Clock::time_point now) {
+    // Nothing past this is read, though the process may raise it at any moment.
+    const size_t used = load(header.used_bytes);
+    if (vetting_ && !vetting_->admits(used)) return void(is_damaged_ = true);
+    const SegmentRecords added = take_new_records(header, used);
+    std::vector<CellChange> changes = find_changes(header, used);
+    if (vetting_ && !vetting_->review(changes, now)) return void(is_damaged_ = true);
+
+    // QPs come first, so that their traffic is kept in the order of their records.
+    for (const vs_qp_record* record : added.qps) add_qp(*record);
+    for (const CellChange& change : changes) apply(change);
+    refresh_qps();
+    for (const vs_evidence_record* record : added.evidence) {
+        vs_evidence evidence = load_words(record->evidence);
+        const uint32_t row = vs_key_row(evidence.key);
+        evidence.key -= row;
+        reading_.evidence.push_back({owner_of(row, 0), evidence});
+    }
+    for (size_t cause = 0; cause < lost_.size(); ++cause) {
+        const uint64_t shown = load(header.lost[cause]);
+        lost_[cause] = vetting_ ? Vetting::held_loss(lost_[cause], shown) : shown;
+    }
+}
+
+SegmentRecords SegmentReader::take_new_records(const vs_segment_header& header, size_t used) {
+    if (parsed_ == 0) {
+        const size_t first = load(header.header_bytes);
+        if (first < sizeof header || first % VS_RECORD_ALIGN != 0) {
+            is_damaged_ = true;
+            return {};
+        }
+        parsed_ = first;
+    }
+    SegmentRecords added = find_records(bytes_, parsed_, used);
+    parsed_ = added.end;
+    if (parsed_ != used) is_damaged_ = true;
+    for (const vs_device_record* record : added.devices) {
+        const uint32_t index = load(record->index);
+        if (index < VS_MAX_DEVICES) devices_.try_emplace(index, bounded_text(record->name));
+    }
+    for (const vs_caller_record* record : added.callers)
+        callers_[load(record->index)] =
+            namer_.caller(owner_.pid, bounded_text(record->file), load(record->address));
+    for (const vs_cells_record* record : added.cells) blocks_.push_back({record});
+    return added;
+}
+
+std::vector<CellChange> SegmentReader::find_changes(const vs_segment_header& header, size_t used) {
+    std::vector<CellChange> changes;
+    changes.reserve(blocks_.size() * kCellsOfABlock);
+    size_t index = 0;
+    for (const Block& block : blocks_) {
+        for (size_t i = 0; i < kCellsOfABlock; ++i, ++index) {
+            const vs_cell& cell = block.record->cells[i];
+            const Slot& slot = block.slots[i];
+            const uint64_t key = load(cell.key);
+            Amount shown{load(cell.count), load(cell.sum)};
+            if (key == 0 || shown.count == 0) shown = {};
+            if (shown == slot.amount) continue;
+            const bool is_new = slot.key == 0;
+            if (!is_new && key != slot.key) {
+                is_damaged_ = true;
+            } else if (!is_new || is_named(key) || load(header.used_bytes) == used) {
+                // Otherwise its device or caller may be among the records that the next reading will find.
+                changes.push_back({index, &device_of(vs_key_row(key)), key, slot.amount, shown, is_new});
+            }
+        }
+    }
+    return changes;
+}
+
+void SegmentReader::apply(const CellChange& change) {
+    Block& block = blocks_[change.cell / kCellsOfABlock];
+    Slot& slot = block.slots[change.cell % kCellsOfABlock];
+    if (change.is_new) bind(slot, change.key, load(block.record->tid));
+    Amount gain = change.shown;
+    gain += -change.kept;
+    slot.amount = change.shown;
+    *slot.sum += gain;
+    reading_.queues[slot.queues].activity.edit().add(slot.key, slot.place, gain.count);
+}
+
+void SegmentReader::bind(Slot& slot, uint64_t key, uint32_t tid) {
+    const uint32_t row = device_row(vs_key_row(key));
+    slot.key = key;
+    slot.sum = &sheet_of(row, tid, caller_of(key))[key_in_sheet(key, by_qp_)];
+    slot.queues = queues_of(row);
+    slot.place = reading_.queues[slot.queues].activity.edit().place_of(key);
+}
+
+void SegmentReader::add_qp(const vs_qp_record& record) {
+    const vs_qp_facts facts = load_words(record.facts);
+    if (facts.number == 0) return;
+    const uint32_t index = queues_of(device_row(facts.row));
+    qp_records_[index].push_back(&record);
+    reading_.queues[index].records.edit().push_back(facts);
+    reading_.queues[index].activity.edit().qps.place_of(facts.number);
+}
+
+void SegmentReader::refresh_qps() {
+    for (size_t index = 0; index < qp_records_.size(); ++index) {
+        auto& kept = reading_.queues[index].records;
+        for (size_t i = 0; i < kept->size(); ++i) {
+            const vs_qp_facts facts = load_words(qp_records_[index][i]->facts);
+            if (std::memcmp(&facts, &(*kept)[i], sizeof facts) != 0) kept.edit()[i] = facts;
+        }
+    }
+}
+
+bool SegmentReader::is_named(uint64_t key) const {
+    const uint32_t row = device_row(vs_key_row(key));
+    return (row == VS_MAX_DEVICES || devices_.contains(row)) &&
+           (caller_of(key) == 0 || callers_.contains(caller_of(key)));
+}
+
+const std::string& SegmentReader::device_of(uint32_t row) const {
+    static const std::string kUnknown = "unknown";
+    const auto device = devices_.find(row);
+    return device != devices_.end() ? device->second : kUnknown;
+}
+
+Owner SegmentReader::owner_of(uint32_t row, uint32_t tid) const {
+    return {.device = device_of(row),
+            .pid = owner_.pid,
+            .tid = tid,
+            .comm = bounded_text(reinterpret_cast<const vs_segment_header*>(bytes_.data())->comm),
+            .cgroup = owner_.cgroup};
+}
+
+uint32_t SegmentReader::queues_of(uint32_t row) {
+    const auto [known, is_new] = queues_.try_emplace(row, reading_.queues.size());
+    if (is_new) {
+        reading_.queues.push_back({owner_of(row, 0)});
+        qp_records_.emplace_back();
+    }
+    return known->second;
+}
+
+Sheet& SegmentReader::sheet_of(uint32_t row, uint32_t tid, uint32_t caller) {
+    if (!callers_.contains(caller)) caller = 0;
+    Sheet*& known = sheets_[{row, tid, caller}];
+    if (known != nullptr) return *known;
+    Owner owner = owner_of(row, tid);
+    if (caller != 0) owner.caller = callers_[caller];
+    known = &reading_.sheets[owner];
+    return *known;
 }
 
 }  // namespace verbstat

@@ -1,10 +1,15 @@
-// Reads a segment's bytes, which belong to an untrusted process that may be changing them.
+// Keeps a reading of one segment up to date.
+//
+// Records are only ever appended, and a cell keeps its key. So each record is parsed once, each cell is told
+// once which sum it adds to, and a later reading is one pass that compares the cells with what they were.
 #pragma once
 
-#include <cstddef>
-#include <span>
+#include <deque>
+#include <memory>
 
 #include "loader/sources/cells/namer.h"
+#include "loader/sources/preload/segment_records.h"
+#include "loader/sources/preload/vetting.h"
 
 namespace verbstat {
 
@@ -13,14 +18,68 @@ struct SegmentOwner {
     std::string cgroup;
 };
 
-// Whatever does not make sense is declared as `unreadable_segments`. `bytes` is aligned to 8. With `used`,
-// nothing past it is read, and a cell whose device or caller is recorded there waits for a later reading.
-Reading read_segment(std::span<const std::byte> bytes, const SegmentOwner& owner, Namer& namer,
-                     std::optional<size_t> used = std::nullopt);
+class SegmentReader {
+public:
+    // Unless `by_qp`, the sheets have all QPs as VS_QP_OTHER, but for failures. A command of our own needs no
+    // `vetting`.
+    SegmentReader(std::span<const std::byte> bytes, SegmentOwner owner, bool by_qp, Namer& namer,
+                  std::unique_ptr<Vetting> vetting = nullptr);
 
-// Where the segment says that its records end.
-size_t used_bytes(std::span<const std::byte> bytes);
+    // Whatever does not make sense is declared as `unreadable_segments`.
+    const Reading& read(Vetting::Clock::time_point now);
+    // Marks what has been read so far as from before the run.
+    void mark_before() { reading_.before = reading_.sheets; }
 
-uint64_t opens_started(std::span<const std::byte> bytes);
+    [[nodiscard]] uint32_t pid() const { return owner_.pid; }
+    [[nodiscard]] bool is_vetted() const { return vetting_ != nullptr; }
+    [[nodiscard]] uint64_t opens_started() const;
+
+private:
+    static constexpr size_t kCellsOfABlock = std::extent_v<decltype(vs_cells_record::cells)>;
+
+    // What has been taken from one cell. It is all zero until the cell has counted.
+    struct Slot {
+        uint64_t key = 0;
+        Amount amount;
+        Amount* sum = nullptr;  // in the reading's sheets
+        uint32_t queues = 0;    // among the reading's
+        uint32_t place = 0;     // in their activity
+    };
+    struct Block {
+        const vs_cells_record* record;
+        std::array<Slot, kCellsOfABlock> slots{};
+    };
+
+    void update(const vs_segment_header& header, Vetting::Clock::time_point now);
+    SegmentRecords take_new_records(const vs_segment_header& header, size_t used);
+    std::vector<CellChange> find_changes(const vs_segment_header& header, size_t used);
+    void apply(const CellChange& change);
+    void bind(Slot& slot, uint64_t key, uint32_t tid);
+    void add_qp(const vs_qp_record& record);
+    void refresh_qps();
+
+    [[nodiscard]] bool is_named(uint64_t key) const;
+    [[nodiscard]] const std::string& device_of(uint32_t row) const;
+    [[nodiscard]] Owner owner_of(uint32_t row, uint32_t tid) const;
+    uint32_t queues_of(uint32_t row);
+    Sheet& sheet_of(uint32_t row, uint32_t tid, uint32_t caller);
+
+    std::span<const std::byte> bytes_;
+    SegmentOwner owner_;
+    bool by_qp_;
+    Namer& namer_;
+    std::unique_ptr<Vetting> vetting_;
+
+    size_t parsed_ = 0;  // where the next record begins
+    bool is_damaged_ = false;
+    Losses lost_{};
+    std::map<uint32_t, std::string> devices_;
+    std::map<uint32_t, std::string> callers_{{VS_QP_OTHER, "other"}};
+    std::deque<Block> blocks_;
+    std::map<std::array<uint32_t, 3>, Sheet*> sheets_;          // by row, thread and caller
+    std::map<uint32_t, uint32_t> queues_;                       // by row
+    std::vector<std::vector<const vs_qp_record*>> qp_records_;  // behind those of the reading's queues
+    Reading reading_;
+};
 
 }  // namespace verbstat

@@ -36,20 +36,6 @@ bool has_room_for(Allowance& allowance, const std::string& device, uint64_t what
     return true;
 }
 
-// An honest process shows this for a moment, when one thread ends what another's cells have yet to show.
-bool ends_more_than_it_began(const Sheets& sheets) {
-    std::map<std::pair<std::string, uint64_t>, long double> alive;
-    for (const auto& [owner, sheet] : sheets) {
-        for (const auto& [key, amount] : sheet) {
-            const uint32_t life = vs_key_b(key);
-            if (!is_of_a_life(key) || life > vs_life_reaped) continue;
-            alive[{owner.device, vs_what(vs_key_kind(key), vs_key_a(key), 0)}] +=
-                (life == vs_life_created ? 1.0L : -1.0L) * amount.count;
-        }
-    }
-    return std::ranges::any_of(alive, [](const auto& objects) { return objects.second < 0; });
-}
-
 }  // namespace
 
 Vetting::Vetting(Allowance& allowance, bool older, Clock::time_point now)
@@ -64,65 +50,67 @@ Vetting::~Vetting() {
 
 bool Vetting::admits(size_t bytes) {
     const size_t growth = bytes - std::min(bytes, bytes_);
-    if (allowance_.bytes + growth > Allowance::kMostBytes) refuse();
+    if (allowance_.bytes + growth > Allowance::kMostBytes) refused_ = true;
     if (refused_) return false;
     allowance_.bytes += growth;
     bytes_ += growth;
     return true;
 }
 
-void Vetting::refuse() {
-    if (!std::exchange(refused_, true)) ++kept_.lost[vs_loss_unreadable_segments];
+uint64_t Vetting::held_loss(uint64_t kept, uint64_t shown) {
+    return std::max(kept, std::min<uint64_t>(shown, UINT32_MAX));
 }
 
-void Vetting::take(Reading fresh, Clock::time_point now) {
-    if (refused_) return;
-    if (!is_plausible(fresh.sheets, now)) return refuse();
-    const bool with_lives = !ends_more_than_it_began(fresh.sheets);
-    size_t cells = 0;
-    for (const auto& [owner, sheet] : fresh.sheets) {
-        Sheet& kept = kept_.sheets[owner];
-        for (const auto& [key, amount] : sheet) {
-            if (is_of_a_life(key) && !with_lives) continue;
-            Amount& highest = kept[key];
-            // A region may shrink.
-            highest = {std::max(highest.count, amount.count),
-                       is_of_a_life(key) ? amount.sum : std::max(highest.sum, amount.sum)};
+bool Vetting::review(std::vector<CellChange>& changes, Clock::time_point now) {
+    bool has_lives = false;
+    for (CellChange& change : changes) {
+        change.shown.count = std::max(change.shown.count, change.kept.count);
+        // A region may shrink.
+        if (is_of_a_life(change.key)) {
+            has_lives = true;
+        } else {
+            change.shown.sum = std::max(change.shown.sum, change.kept.sum);
         }
     }
-    // One that rewrites its cells' keys or its name would otherwise be remembered without bound.
-    for (const auto& [owner, sheet] : kept_.sheets) cells += sheet.size() + 1;
-    if (cells > 2 * bytes_ / sizeof(vs_cell)) return refuse();
-    for (size_t cause = 0; cause < fresh.lost.size(); ++cause)
-        kept_.lost[cause] = std::max(kept_.lost[cause], std::min<uint64_t>(fresh.lost[cause], UINT32_MAX));
-    kept_.evidence = std::move(fresh.evidence);
-    kept_.qps = std::move(fresh.qps);
-    std::erase_if(kept_.qps, [](const QueuePair& qp) { return qp.facts.number == 0; });
+    refused_ = refused_ || !is_plausible(changes, now);
+    if (!refused_ && has_lives && !takes_lives(changes))
+        std::erase_if(changes, [](const CellChange& change) { return is_of_a_life(change.key); });
+    return !refused_;
 }
 
-bool Vetting::is_plausible(const Sheets& fresh, Clock::time_point now) {
-    for (const auto& [owner, sheet] : fresh) {
-        const auto known = kept_.sheets.find(owner);
-        for (const auto& [key, amount] : sheet) {
-            Amount before;
-            if (known != kept_.sheets.end() && known->second.contains(key)) {
-                before = known->second.at(key);
-            } else {
-                const uint64_t what =
-                    vs_what(vs_key_kind(key), vs_key_a(key), has_bucket(key) ? 0 : vs_key_b(key));
-                if (!could_be_the_librarys(key) || !has_room_for(allowance_, owner.device, what))
-                    return false;
-            }
-            counted_ += amount.count - std::min(amount.count, before.count);
-            // A receive's buffer may be far larger than what arrives in it.
-            const long double weight = vs_key_kind(key) == vs_kind_recv ? 1.0L / 256 : 1;
-            if (!is_of_a_life(key)) summed_ += weight * (amount.sum - std::min(amount.sum, before.sum));
+bool Vetting::is_plausible(const std::vector<CellChange>& changes, Clock::time_point now) {
+    for (const auto& [cell, device, key, kept, shown, is_new] : changes) {
+        if (is_new) {
+            const uint64_t what =
+                vs_what(vs_key_kind(key), vs_key_a(key), has_bucket(key) ? 0 : vs_key_b(key));
+            if (!could_be_the_librarys(key) || !has_room_for(allowance_, *device, what)) return false;
         }
+        counted_ += shown.count - kept.count;
+        if (!is_of_a_life(key))
+            (vs_key_kind(key) == vs_kind_recv ? buffered_ : summed_) += shown.sum - kept.sum;
     }
-    if (!std::exchange(has_baseline_, true)) counted_ = summed_ = 0;
-    // Far above any machine: 17 billion operations and 18 TB a second, with a minute's head start.
-    const long double seconds = 60 + std::chrono::duration<long double>(now - start_).count();
-    return counted_ <= std::ldexp(seconds, 34) && summed_ <= std::ldexp(seconds, 44);
+    if (!std::exchange(has_baseline_, true)) counted_ = summed_ = buffered_ = 0;
+    // Far above any machine: 17 billion operations and 18 TB a second, with a minute's head start. A
+    // receive's buffer may be far larger than what arrives in it.
+    const double seconds = 60 + std::chrono::duration<double>(now - start_).count();
+    return static_cast<double>(counted_) <= std::ldexp(seconds, 34) &&
+           static_cast<double>(summed_ + (buffered_ >> 8)) <= std::ldexp(seconds, 44);
+}
+
+// Not if they end more objects than the segment has begun. An honest process shows that for a moment, when
+// one thread ends what another's cells have yet to show.
+bool Vetting::takes_lives(const std::vector<CellChange>& changes) {
+    auto alive = alive_;
+    for (const CellChange& change : changes) {
+        const uint32_t life = vs_key_b(change.key);
+        if (!is_of_a_life(change.key) || life > vs_life_reaped) continue;
+        const __int128_t gain = change.shown.count - change.kept.count;
+        alive[{*change.device, vs_what(vs_key_kind(change.key), vs_key_a(change.key), 0)}] +=
+            life == vs_life_created ? gain : -gain;
+    }
+    if (std::ranges::any_of(alive, [](const auto& objects) { return objects.second < 0; })) return false;
+    alive_ = std::move(alive);
+    return true;
 }
 
 }  // namespace verbstat

@@ -20,8 +20,18 @@ struct Allowance {
     std::map<std::string, size_t> series_by_device;
 };
 
-// Lets a segment's counts only rise, and no faster than a machine could make them. Once they do not, it keeps
-// the last that made sense and declares the segment unreadable.
+// A cell that does not show what was last taken from it.
+struct CellChange {
+    size_t cell;  // its place in the segment
+    const std::string* device;
+    uint64_t key;
+    Amount kept;
+    Amount shown;
+    bool is_new;
+};
+
+// Lets a segment's counts only rise, and no faster than a machine could make them. Once they do not, it
+// refuses the segment for good.
 class Vetting {
 public:
     using Clock = std::chrono::steady_clock;
@@ -34,20 +44,21 @@ public:
 
     // Whether a segment that has grown to this size may be read.
     bool admits(size_t bytes);
-    void take(Reading fresh, Clock::time_point now);
-    [[nodiscard]] const Reading& reading() const { return kept_; }
+    // Whether a reading's changes may be taken, once this has held back those that would lower a count.
+    bool review(std::vector<CellChange>& changes, Clock::time_point now);
+    static uint64_t held_loss(uint64_t kept, uint64_t shown);
 
 private:
-    bool is_plausible(const Sheets& fresh, Clock::time_point now);
-    void refuse();
+    bool is_plausible(const std::vector<CellChange>& changes, Clock::time_point now);
+    bool takes_lives(const std::vector<CellChange>& changes);
 
     Allowance& allowance_;
     Clock::time_point start_;
     bool has_baseline_;
     bool refused_ = false;
     size_t bytes_ = 0;
-    long double counted_ = 0, summed_ = 0;
-    Reading kept_;
+    __uint128_t counted_ = 0, summed_ = 0, buffered_ = 0;
+    std::map<std::pair<std::string, uint64_t>, __int128_t> alive_;  // by device and type
 };
 
 }  // namespace verbstat
