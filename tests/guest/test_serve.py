@@ -92,3 +92,16 @@ def test_promql_returns_the_true_counts(launch, folder):
         assert server.query(query.replace(" > 0", "")), query
     exporter.process.signal(signal.SIGTERM)
     exporter.process.finish()
+
+
+def test_an_unasked_error_is_found_among_too_many_qps_to_wait_for(launch):
+    exporter = Exporter(launch)
+    hoarder = launch.command(*workload("hoarder"), env=PRELOADED)
+    past_the_region = 1 << 20
+    hoard.order(hoarder, f"rc {hoard.RTS} 1", f"rc {hoard.INIT} 300", f"write {past_the_region} 1")
+
+    def states():
+        found = exporter.scrape().by("qps", "state", origin="user")
+        return found if "err" in found else None
+
+    assert wait_until(states, "the driver's state of the QP") == {"init": 300, "err": 1}
