@@ -46,18 +46,20 @@ std::set<uint32_t> Expiry::take_over(const Reading& reading, const std::set<uint
 }
 
 void Expiry::keep(const Owner& owner, const Sheet& sheet) {
-    Sheet& kept = sheets_[{.device = owner.device,
-                           .pid = kExited,
-                           .tid = kExited,
-                           .comm = kExitedName,
-                           .cpu = owner.cpu,
-                           .cgroup = owner.cgroup,
-                           .caller = owner.caller.empty() ? "" : kExitedName}];
+    Sheet& sum = sheets_[{.device = owner.device,
+                          .pid = kExited,
+                          .tid = kExited,
+                          .comm = kExitedName,
+                          .cpu = owner.cpu,
+                          .cgroup = owner.cgroup,
+                          .caller = owner.caller.empty() ? "" : kExitedName}];
+    Tally kept;
     for (const auto& [key, amount] : sheet) {
         if (vs_key_kind(key) != vs_kind_blind)
             kept[vs_key_what(key) | vs_whose(0, vs_key_qp(key) != VS_QP_NONE ? VS_QP_OTHER : VS_QP_NONE)] +=
                 amount;
     }
+    sum += Sheet(kept);
 }
 
 // A job's row must not fall while any of its processes is left.

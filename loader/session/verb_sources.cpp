@@ -137,6 +137,7 @@ void VerbSources::label_devices(Reading& preload) {
 
 // A process that has opened a device unannounced may be in a container without the folder.
 bool VerbSources::search_for_segments(const Reading& kernel) {
+    if (kernel.sheets.empty()) return false;
     const PreloadedProcesses announced = preload_.processes();
     for (const auto& [pid, opens] : device_opens(kernel.sheets)) {
         const bool is_known = announced.contains(pid) && announced.at(pid) >= opens;

@@ -51,7 +51,7 @@ Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedPro
     for (Sheets* sheets : {&preload.sheets, &preload.before}) {
         if (seen.empty()) break;
         for (auto& [owner, sheet] : *sheets) {
-            std::erase_if(sheet, [&, &device = owner.device](const auto& cell) {
+            sheet.erase_if([&, &device = owner.device](const auto& cell) {
                 const uint32_t type = object_of(cell.first);
                 return type != vs_object_none && seen.contains({device, type});
             });
@@ -71,7 +71,7 @@ void drop_unattributed_calls(Reading& kernel) {
     };
     for (auto& [owner, sheet] : kernel.sheets) {
         const bool is_overflow = !owner.kernel && owner.pid == 0 && owner.comm.empty() && !owner.followed;
-        if (is_overflow && std::erase_if(sheet, is_of_a_call) != 0) kernel.lost[vs_loss_rows_full] = 1;
+        if (is_overflow && sheet.erase_if(is_of_a_call) != 0) kernel.lost[vs_loss_rows_full] = 1;
     }
 }
 

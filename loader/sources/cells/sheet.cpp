@@ -9,7 +9,7 @@ bool has_life(uint64_t key) {
 
 // What is alive by these cells, as cells of the given life.
 Sheet alive(const Sheet& sheet, vs_life life) {
-    Sheet left;
+    Tally left;
     for (const auto& [key, amount] : sheet) {
         if (!has_life(key) || (vs_key_b(key) & vs_life_untracked) != 0) continue;
         Amount& open = left[vs_what(vs_key_kind(key), vs_key_a(key), life) | (key - vs_key_what(key))];
@@ -21,16 +21,12 @@ Sheet alive(const Sheet& sheet, vs_life life) {
         }
     }
     std::erase_if(left, [](const auto& cell) { return static_cast<int64_t>(cell.second.count) <= 0; });
-    return left;
-}
-
-void add(Sheet& sheet, const Sheet& more) {
-    for (const auto& [key, amount] : more) sheet[key] += amount;
+    return Sheet(left);
 }
 
 void add(Sheets& sheets, const Sheets& more) {
     for (const auto& [owner, sheet] : more) {
-        if (const auto [mine, is_new] = sheets.try_emplace(owner, sheet); !is_new) add(mine->second, sheet);
+        if (const auto [mine, is_new] = sheets.try_emplace(owner, sheet); !is_new) mine->second += sheet;
     }
 }
 
@@ -68,9 +64,7 @@ void Reading::tally_activity() {
 }
 
 void Reading::reap_leftovers() {
-    for (auto& [owner, sheet] : sheets) {
-        for (const auto& [key, amount] : alive(sheet, vs_life_reaped)) sheet[key] += amount;
-    }
+    for (auto& [owner, sheet] : sheets) sheet += alive(sheet, vs_life_reaped);
     for (Queues& some : queues) {
         for (vs_qp_facts& facts : some.records.edit()) facts.open = 0;
     }
@@ -83,7 +77,7 @@ void Reading::change_owners(const std::function<void(Owner&)>& change) {
             auto entry = all->extract(all->begin());
             change(entry.key());
             const auto outcome = relabelled.insert(std::move(entry));
-            if (!outcome.inserted) add(outcome.position->second, outcome.node.mapped());
+            if (!outcome.inserted) outcome.position->second += outcome.node.mapped();
         }
         *all = std::move(relabelled);
     }
@@ -94,8 +88,8 @@ void Reading::change_owners(const std::function<void(Owner&)>& change) {
 void Reading::leave_out_before() {
     for (const auto& [owner, earlier] : before) {
         Sheet& sheet = sheets[owner];
-        for (const auto& [key, amount] : earlier) sheet[key] += -amount;
-        for (const auto& [key, amount] : alive(earlier, vs_life_inherited)) sheet[key] += amount;
+        sheet += -earlier;
+        sheet += alive(earlier, vs_life_inherited);
     }
     before.clear();
 }

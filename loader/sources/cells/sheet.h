@@ -12,6 +12,7 @@
 
 #include "bpf/facts.h"
 #include "loader/sources/cells/activity.h"
+#include "loader/sources/cells/flat_sheet.h"
 #include "loader/sources/cells/shared.h"
 
 namespace verbstat {
@@ -30,21 +31,6 @@ struct Owner {
     auto operator<=>(const Owner&) const = default;
 };
 
-struct Amount {
-    uint64_t count = 0;
-    uint64_t sum = 0;
-
-    Amount& operator+=(const Amount& other) {
-        count += other.count;
-        sum += other.sum;
-        return *this;
-    }
-    Amount operator-() const { return {-count, -sum}; }
-    bool operator==(const Amount&) const = default;
-};
-
-// One owner's cells, by key without the row.
-using Sheet = std::map<uint64_t, Amount>;
 using Sheets = std::map<Owner, Sheet>;
 
 using Losses = std::array<uint64_t, vs_loss_count>;
@@ -101,8 +87,9 @@ T load(const T& field) {
 
 // Each word is read whole, and once.
 template <class T>
-T load_words(const T& record) {
+[[gnu::always_inline]] inline T load_words(const T& record) {
     std::array<uint64_t, sizeof record / sizeof(uint64_t)> words{};
+#pragma GCC unroll 8
     for (size_t i = 0; i < words.size(); ++i) words[i] = load(reinterpret_cast<const uint64_t*>(&record)[i]);
     return std::bit_cast<T>(words);
 }

@@ -23,10 +23,31 @@ Labels with(Labels labels, const char* name, std::string value) {
 
 using names::verb_labels;
 
+// Finds the series of rows that come in the order of their labels. Comparing labels is slow, and a series
+// usually belongs just after the last row's of the same name and sort.
+class SeriesFinder {
+public:
+    explicit SeriesFinder(SeriesSet& series) : series_(series) {}
+
+    Value& find(const char* name, Labels sort, const Labels& row) {
+        const auto [known, is_first] = last_.try_emplace({name, sort}, series_.end());
+        auto& last = known->second;
+        sort.insert(row.begin(), row.end());
+        SeriesId id{name, std::move(sort)};
+        if (is_first || last->first != id)
+            last = series_.try_emplace(is_first ? last : std::next(last), std::move(id));
+        return last->second;
+    }
+
+private:
+    SeriesSet& series_;
+    std::map<SeriesId, SeriesSet::iterator> last_;
+};
+
 // Writes the series of one row of the report.
 class Row {
 public:
-    Row(Snapshot& snapshot, const Labels& labels) : snapshot_(snapshot), labels_(labels) {}
+    Row(SeriesFinder& series, const Labels& labels) : series_(series), labels_(labels) {}
 
     void add(uint64_t key, const Amount& amount) {
         const uint32_t a = vs_key_a(key);
@@ -107,8 +128,7 @@ private:
     }
 
     Value& value(const char* name, Labels labels, Kind kind) {
-        labels.insert(labels_.begin(), labels_.end());
-        Value& value = snapshot_.series[{name, std::move(labels)}];
+        Value& value = series_.find(name, std::move(labels), labels_);
         value.kind = kind;
         return value;
     }
@@ -123,7 +143,7 @@ private:
             {{{vs_bucket_edge(bucket), amount.count}}, amount.sum, sampled};
     }
 
-    Snapshot& snapshot_;
+    SeriesFinder& series_;
     const Labels& labels_;
 };
 
@@ -163,15 +183,15 @@ std::string caller_label(const Owner& owner) {
 
 void tabulate(const Sheets& sheets, const Grouping& grouping, QpRows& qps, Snapshot& snapshot) {
     // Summing first leaves few cells to put names to.
-    std::map<Labels, Sheet> rows;
+    std::map<Labels, Tally> rows;
     for (const auto& [owner, sheet] : sheets) {
         const Labels labels = grouping.labels(owner);
-        Sheet& plain = rows[labels];
-        std::map<uint32_t, Sheet*> rows_of_qps;
+        Tally& plain = rows[labels];
+        std::map<uint32_t, Tally*> rows_of_qps;
         for (const auto& [key, amount] : sheet) {
-            Sheet* row = &plain;
+            Tally* row = &plain;
             if (grouping.qp && is_split_by_qp(key)) {
-                Sheet*& known = rows_of_qps[vs_key_qp(key)];
+                Tally*& known = rows_of_qps[vs_key_qp(key)];
                 if (known == nullptr)
                     known = &rows[with(labels, "qp", qp_label(qps.admit(owner, vs_key_qp(key))))];
                 row = known;
@@ -182,8 +202,9 @@ void tabulate(const Sheets& sheets, const Grouping& grouping, QpRows& qps, Snaps
             if (amount.count != 0 && owner.pid != kExited) declare_blind_spots(owner, key, snapshot.health);
         }
     }
+    SeriesFinder finder(snapshot.series);
     for (const auto& [labels, sheet] : rows) {
-        Row row(snapshot, labels);
+        Row row(finder, labels);
         for (const auto& [key, amount] : sheet) {
             if (amount.count != 0 && !is_negative(amount.count)) row.add(key, amount);
         }

@@ -36,7 +36,7 @@ std::span<const vs_row> CellStore::listed_rows(const vs_store_state& state) cons
 }
 
 std::vector<std::pair<vs_row, Sheet>> CellStore::read() const {
-    std::map<std::pair<uint32_t, size_t>, Sheet> found;
+    std::map<std::pair<uint32_t, size_t>, Tally> found;
     const auto cells = elements<vs_cell>(cells_);
     for (size_t i = 0; i < cells.size(); ++i) {
         const uint64_t key = load(cells[i].key);
@@ -46,8 +46,8 @@ std::vector<std::pair<vs_row, Sheet>> CellStore::read() const {
         found[{vs_key_row(key), bank}][without_row(key)] += {load(cells[i].count), load(cells[i].sum)};
     }
     std::vector<std::pair<vs_row, Sheet>> sheets;
-    for (auto& [place, sheet] : found) {
-        sheets.emplace_back(row(place.first), std::move(sheet));
+    for (const auto& [place, tally] : found) {
+        sheets.emplace_back(row(place.first), Sheet(tally));
         if (place.second < config_.banks) sheets.back().first.cpu = place.second;
     }
     return sheets;

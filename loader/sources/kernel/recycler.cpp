@@ -32,7 +32,7 @@ std::set<uint32_t> Recycler::turn() {
     const uint32_t current = state_.half;
     for (vs_cell& cell : half(1 - current)) {
         if (cell.key == 0) continue;
-        Sheet& sheet = sheets_[vs_key_row(cell.key)];
+        Tally& sheet = sheets_[vs_key_row(cell.key)];
         uint64_t key = without_row(cell.key);
         if (vs_key_qp(key) != VS_QP_NONE && sheet.size() >= kMostCellsOfARow && !sheet.contains(key))
             key = vs_key_what(key) | vs_whose(0, VS_QP_OTHER);
@@ -47,7 +47,7 @@ std::set<uint32_t> Recycler::turn() {
         if (const uint64_t key = load(cell.key)) busy.insert(pid_of(vs_key_row(key)));
     }
     for (const auto& [row, sheet] : sheets_) {
-        if (has_live_objects(sheet)) busy.insert(pid_of(row));
+        if (has_live_objects(Sheet(sheet))) busy.insert(pid_of(row));
     }
     return busy;
 }

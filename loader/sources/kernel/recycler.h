@@ -21,7 +21,7 @@ public:
     void forget(const std::set<uint32_t>& pids);
 
     // By the key's row.
-    [[nodiscard]] const std::map<uint32_t, Sheet>& sheets() const { return sheets_; }
+    [[nodiscard]] const std::map<uint32_t, Tally>& sheets() const { return sheets_; }
     [[nodiscard]] const std::map<uint64_t, vs_evidence>& evidence() const { return evidence_; }
 
 private:
@@ -34,7 +34,7 @@ private:
     vs_store_config config_;
     vs_store_state& state_;
     Mapping cells_, rows_, free_rows_, records_;
-    std::map<uint32_t, Sheet> sheets_;
+    std::map<uint32_t, Tally> sheets_;
     std::map<uint64_t, vs_evidence> evidence_;
 };
 

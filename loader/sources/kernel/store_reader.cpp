@@ -29,17 +29,14 @@ Reading StoreReader::read(DeviceTable& devices, const vs_store_state& state, con
     auto rows = cells_.read();
     std::vector<vs_evidence> records;
     if (recycler != nullptr) {
-        for (const auto& [row, sheet] : recycler->sheets()) rows.emplace_back(cells_.row(row), sheet);
+        for (const auto& [row, sheet] : recycler->sheets()) rows.emplace_back(cells_.row(row), Sheet(sheet));
         for (const auto& [key, record] : recycler->evidence()) records.push_back(record);
     }
     for (const vs_evidence& record : elements<vs_evidence>(evidence_, load(state.evidence_used)))
         records.push_back(load_words(record));
     // In this order, every device that has counts has a name.
     devices.add_sightings(sightings());
-    for (const auto& [row, cells] : rows) {
-        Sheet& sheet = reading.sheets[owner_of(row, devices)];
-        for (const auto& [key, amount] : cells) sheet[key] += amount;
-    }
+    for (const auto& [row, cells] : rows) reading.sheets[owner_of(row, devices)] += cells;
     for (size_t cause = 0; cause < reading.lost.size(); ++cause)
         reading.lost[cause] = load(state.lost[cause]);
     for (vs_evidence& evidence : records) {

@@ -51,6 +51,7 @@ void SegmentReader::update(const vs_segment_header& header, Vetting::Clock::time
 
     // QPs come first, so that their traffic is kept in the order of their records.
     for (const vs_qp_record* record : added.qps) add_qp(*record);
+    bind_new_cells(changes);
     for (const CellChange& change : changes) apply(change);
     refresh_qps();
     for (const vs_evidence_record* record : added.evidence) {
@@ -113,9 +114,7 @@ std::vector<CellChange> SegmentReader::find_changes(const vs_segment_header& hea
 }
 
 void SegmentReader::apply(const CellChange& change) {
-    Block& block = blocks_[change.cell / kCellsOfABlock];
-    Slot& slot = block.slots[change.cell % kCellsOfABlock];
-    if (change.is_new) bind(slot, change.key, load(block.record->tid));
+    Slot& slot = blocks_[change.cell / kCellsOfABlock].slots[change.cell % kCellsOfABlock];
     Amount gain = change.shown;
     gain += -change.kept;
     slot.amount = change.shown;
@@ -123,12 +122,27 @@ void SegmentReader::apply(const CellChange& change) {
     reading_.queues[slot.queues].activity.edit().add(slot.key, slot.place, gain.count);
 }
 
-void SegmentReader::bind(Slot& slot, uint64_t key, uint32_t tid) {
-    const uint32_t row = device_row(vs_key_row(key));
-    slot.key = key;
-    slot.sum = &sheet_of(row, tid, caller_of(key))[key_in_sheet(key, by_qp_)];
-    slot.queues = queues_of(row);
-    slot.place = reading_.queues[slot.queues].activity.edit().place_of(key);
+void SegmentReader::bind_new_cells(const std::vector<CellChange>& changes) {
+    std::map<Sheet*, Tally> additions;
+    for (const CellChange& change : changes) {
+        if (!change.is_new) continue;
+        Block& block = blocks_[change.cell / kCellsOfABlock];
+        Slot& slot = block.slots[change.cell % kCellsOfABlock];
+        const uint32_t row = device_row(vs_key_row(change.key));
+        slot.key = change.key;
+        slot.sheet = &sheet_of(row, load(block.record->tid), caller_of(slot.key));
+        slot.queues = queues_of(row);
+        slot.place = reading_.queues[slot.queues].activity.edit().place_of(slot.key);
+        additions[slot.sheet].try_emplace(key_in_sheet(slot.key, by_qp_));
+    }
+    if (additions.empty()) return;
+    for (const auto& [sheet, keys] : additions) *sheet += Sheet(keys);
+    // That has moved the sums.
+    for (Block& block : blocks_) {
+        for (Slot& slot : block.slots) {
+            if (slot.key != 0) slot.sum = &(*slot.sheet)[key_in_sheet(slot.key, by_qp_)];
+        }
+    }
 }
 
 void SegmentReader::add_qp(const vs_qp_record& record) {

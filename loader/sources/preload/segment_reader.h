@@ -41,9 +41,10 @@ private:
     struct Slot {
         uint64_t key = 0;
         Amount amount;
-        Amount* sum = nullptr;  // in the reading's sheets
-        uint32_t queues = 0;    // among the reading's
-        uint32_t place = 0;     // in their activity
+        Sheet* sheet = nullptr;  // of the reading
+        Amount* sum = nullptr;   // in that
+        uint32_t queues = 0;     // among the reading's
+        uint32_t place = 0;      // in their activity
     };
     struct Block {
         const vs_cells_record* record;
@@ -54,7 +55,7 @@ private:
     SegmentRecords take_new_records(const vs_segment_header& header, size_t used);
     std::vector<CellChange> find_changes(const vs_segment_header& header, size_t used);
     void apply(const CellChange& change);
-    void bind(Slot& slot, uint64_t key, uint32_t tid);
+    void bind_new_cells(const std::vector<CellChange>& changes);
     void add_qp(const vs_qp_record& record);
     void refresh_qps();
 
