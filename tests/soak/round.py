@@ -70,8 +70,12 @@ class Round:
             return books.assert_same(report, kept, series, *rows, **labels)
         if (remark := f"declared {','.join(sorted(lost))}") not in self.remarks:
             self.remarks.append(remark)
-        books.assert_at_most(report, kept, {name: series[name] for name in series if name in COUNTS}, *rows,
-                             **labels)
+        counts = {name: series[name] for name in series if name in COUNTS and name not in books.CALLS}
+        books.assert_at_most(report, kept, counts, *rows, **labels)
+        # A process that was not reached has the kernel's commands for calls, which do not show the API.
+        calls = {name: ("verb",) for name in series if name in books.CALLS}
+        books.assert_at_most(report, kept, calls, *rows, **labels,
+                             verb=(*books.COMMANDS, *books.DATA_PATH_VERBS))
 
     def qps_made(self):
         """On Soft-RoCE, by the books of every process of the round."""
