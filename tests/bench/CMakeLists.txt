@@ -2,10 +2,6 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/bench)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/bench)
 
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-
 # It bears libibverbs' SONAME, so it sits in a folder where only bench_child's RPATH leads.
 add_library(bench_null_verbs SHARED null_verbs.cpp)
 set_target_properties(bench_null_verbs PROPERTIES
@@ -25,11 +21,7 @@ target_link_libraries(bench_wrapper PRIVATE ${CMAKE_DL_LIBS})
 
 verbstat_bpf_skeleton(uprobe_pair ${CMAKE_CURRENT_SOURCE_DIR}/uprobe_pair.bpf.c)
 
-add_executable(bench main.cpp process.cpp variants.cpp)
-target_link_libraries(bench PRIVATE uprobe_pair_skel CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-target_compile_definitions(bench PRIVATE
-    BENCH_CHILD="$<TARGET_FILE:bench_child>"
-    BENCH_NULL_VERBS="$<TARGET_FILE:bench_null_verbs>"
-    BENCH_WRAPPER="$<TARGET_FILE:bench_wrapper>"
-    BENCH_VERBSTAT="${CMAKE_BINARY_DIR}/verbstat")
-add_dependencies(bench bench_child bench_wrapper)
+add_executable(bench_uprobe_pair uprobe_pair.cpp)
+target_link_libraries(bench_uprobe_pair PRIVATE uprobe_pair_skel)
+
+add_custom_target(bench DEPENDS bench_child bench_wrapper bench_uprobe_pair)

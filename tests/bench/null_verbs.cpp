@@ -1,6 +1,8 @@
 // A stand-in for libibverbs and its provider, whose data path returns at once.
 // Whatever time a call takes beyond the bare one therefore belongs to its observer.
 
+#include "null_verbs.h"
+
 #include <infiniband/verbs.h>
 
 #include <array>
@@ -14,12 +16,13 @@ extern "C" {
 
 PROBE_FRIENDLY int null_post_send(ibv_qp* /*qp*/, ibv_send_wr* /*wr*/, ibv_send_wr** /*bad_wr*/) { return 0; }
 
-// A CQ that was made with a cq_context always holds one completion; any other is always empty.
 PROBE_FRIENDLY int null_poll_cq(ibv_cq* cq, int /*num_entries*/, ibv_wc* wc) {
-    if (cq->cq_context == nullptr) return 0;
+    auto* turns = static_cast<NullTurns*>(cq->cq_context);
+    if (turns == nullptr) return 0;
     wc->status = IBV_WC_SUCCESS;
     wc->opcode = IBV_WC_RDMA_WRITE;
-    wc->qp_num = 1;
+    wc->qp_num = turns->next;
+    turns->next = turns->next + 1 == turns->end ? turns->first : turns->next + 1;
     return 1;
 }
 
@@ -84,7 +87,8 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
     qp->send_cq = qp_init_attr->send_cq;
     qp->recv_cq = qp_init_attr->recv_cq;
     qp->qp_type = qp_init_attr->qp_type;
-    qp->qp_num = 1;
+    static uint32_t last_number = 1;
+    qp->qp_num = ++last_number;
     return qp;
 }
 

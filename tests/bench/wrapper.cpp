@@ -6,8 +6,6 @@
 #include <array>
 #include <cstdio>
 
-#include "protocol.h"
-
 namespace {
 
 // A power of two above every opcode and status, so that the bounds check is one instruction.
@@ -40,8 +38,9 @@ int poll_cq(ibv_cq* cq, int num_entries, ibv_wc* wc) {
 }
 
 [[gnu::destructor]] void report() {
-    std::printf("%s %lu %lu %lu %lu %lu\n", bench::kCountsTag, cells.posts, cells.polls,
-                cells.requests[IBV_WR_RDMA_WRITE], cells.bytes[IBV_WR_RDMA_WRITE],
+    std::printf(R"({"posts": %lu, "polls": %lu, "requests": %lu, "bytes": %lu, "completions": %lu})"
+                "\n",
+                cells.posts, cells.polls, cells.requests[IBV_WR_RDMA_WRITE], cells.bytes[IBV_WR_RDMA_WRITE],
                 cells.completions[IBV_WC_SUCCESS]);
 }
 

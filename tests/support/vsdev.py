@@ -149,7 +149,7 @@ class Device:
         self._command("consume", qp, sends, receives)
 
     def time_bursts(self, bursts):
-        """Each burst is 16 posts, 16 polls that find one completion, and 16 empty ones. The books have times."""
+        """A burst is 16 posts, 16 polls that find a completion and 16 empty ones. Times go in the books."""
         self._command("consume", "timed", bursts)
 
     def consume_in_vain(self, **requests):

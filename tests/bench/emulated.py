@@ -1,0 +1,129 @@
+"""The paths that need RDMA in the kernel. This runs in a guest, and prints its rows as JSON."""
+
+import contextlib
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import native, observers
+from bench.figures import CALLS, Row, compare, interleave
+from bench.observers import check
+from support import vsdev
+from support.guard import is_a_guest
+from support.network import ADDRESS, tcp_listener
+from support.paths import VERBSTAT
+from support.process import wait_until
+
+KERNEL = ".".join(os.uname().release.split(".")[:2])
+BURSTS = 400
+
+
+def kernel(rounds):
+    """An instruction takes 1 ns here."""
+    with vsdev.add("vs0", "bare") as device:
+        def under(observer, *arguments):
+            def run():
+                before = device.books()
+                with observer(*arguments) as counts:
+                    device.time_bursts(BURSTS)
+                books = {name: value - before[name] for name, value in device.books().items()}
+                posts = books["post_send"]
+                if counts is not None:
+                    check(observer.__name__, counts, {
+                        "posts": posts, "requests": posts, "bytes": books["send_bytes"],
+                        "polls": books["poll_cq"], "completions": books["send_completions"],
+                        "empty_polls": books["poll_cq"] - books["send_completions"]})
+                return [books[name] / posts for name in ("post_ns", "empty_poll_ns", "full_poll_ns")]
+
+            return run
+
+        counts = interleave(
+            rounds, bare=under(observers.unobserved), verbstat=under(observers.stat, "-a"),
+            bpftrace=under(observers.bpftrace, "kernel.bt"),
+            func=under(observers.func, "vsdev:vsdev_poll_cq", "-a"),
+            funclatency=under(observers.funclatency, "vsdev_poll_cq"),
+            func_one=under(observers.func, "vsdev:vsdev_poll_cq", "-p", os.getpid()),
+            funclatency_one=under(observers.funclatency, "-p", os.getpid(), "vsdev_poll_cq"))
+    unit = "instructions added, emulated"
+    return [*compare(counts, f"kernel, {KERNEL}", "verbstat", "bpftrace", "bpftrace", unit, 0.35),
+            *(row for name, option in (("", "-a"), ("_one", "-p")) for row in compare(
+                counts, f"`func {option}`, in {KERNEL}", f"func{name}", "funclatency", f"funclatency{name}",
+                unit, 1, CALLS[1:2]))]
+
+
+def instructions(rounds):
+    """The preload library's rows again, free of caches and of noise."""
+    batch = 20_000
+    counts = interleave(rounds, **{run.__name__: native.timed(run, batch=batch)
+                                   for run in (native.bare, native.wrapped, native.launched)})
+    return [*compare(counts, "preload", "launched", "a minimal wrapper", "wrapped", "instructions added"),
+            *(row._replace(target=None) for row in native.scaling(rounds, "instructions a call", batch))]
+
+
+def perftest(rounds):
+    """Both sides are launched by verbstat. With -e they sleep instead of spinning on the one CPU."""
+    port, iterations = 18600, 2000
+
+    def measure(program, options, column, observed):
+        def run():
+            words = [program, "-F", "-d", "rxe0", "-x", "1", "-p", str(port), "-n", str(iterations), *options]
+            with contextlib.ExitStack() as stack:
+                sides = [stack.enter_context(observers.reporting("stat")) if observed else ([], None)
+                         for _ in range(2)]
+                with subprocess.Popen([*sides[0][0], *words], stdout=subprocess.DEVNULL,
+                                      stderr=subprocess.DEVNULL):
+                    wait_until(tcp_listener(port), "the server")
+                    output = subprocess.check_output([*sides[1][0], *words, ADDRESS], text=True,
+                                                     stderr=subprocess.STDOUT)
+                if observed:
+                    check("verbstat", {"requests": observers.verb_counts(sides[1][1]())["requests"]},
+                          {"requests": iterations})
+            return column(re.search(rf"^ *\d+ +{iterations} .*", output, re.M)[0].split())
+
+        return run
+
+    rows = []
+    for program, options, column in (("ib_write_bw", ["-s", "64"], lambda words: 1000 / float(words[4])),
+                                     ("ib_send_lat", ["-e"], lambda words: 1000 * float(words[4]))):
+        results = interleave(rounds, bare=measure(program, options, column, False),
+                             verbstat=measure(program, options, column, True))
+        noise = (max(results["bare"]) - min(results["bare"])) / statistics.median(results["bare"]) / 2
+        rows.append(Row(f"{program}, {KERNEL}", "unobserved", "instructions a message, emulated",
+                        results["verbstat"], results["bare"], 1.01, noise))
+    return rows
+
+
+def start(rounds):
+    def measure(*command):
+        def run():
+            with tempfile.NamedTemporaryFile() as file:
+                # A child of this interpreter would start with the interpreter's peak.
+                subprocess.run(["/usr/bin/time", "-f", "%e %M", "-o", file.name, *command], check=True,
+                               capture_output=True)
+                seconds, kib = map(float, Path(file.name).read_text().split())
+            return seconds, kib / 1024
+
+        return run
+
+    variants = {"verbstat": measure(VERBSTAT, "stat", "-a", "--", "/bin/true"),
+                "kprobes": measure(VERBSTAT, "stat", "-a", "--attach", "kprobe", "--", "/bin/true"),
+                "bpftrace": measure("bpftrace", "-e", "kprobe:rxe_post_send {@ = count()}", "-c", "/bin/true")}
+    interleave(1, **variants)  # reads the files into memory
+    results = interleave(rounds, **variants)
+    return [Row(f"`stat -a {option}-- true`, {KERNEL}", "bpftrace, one kprobe", unit,
+                *([result[i] for result in results[name]] for name in (ours, "bpftrace")), target)
+            for ours, option, target in (("verbstat", "", 0.25), ("kprobes", "--attach kprobe ", None))
+            for i, unit in enumerate(("seconds, emulated", "MiB at the peak"))]
+
+
+if __name__ == "__main__":
+    if not is_a_guest():
+        sys.exit("these benchmarks probe the whole machine, so they run only in a guest: use ./dev bench")
+    for name in sys.argv[2:]:
+        for row in globals()[name](int(sys.argv[1])):
+            print(json.dumps(row), flush=True)

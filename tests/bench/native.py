@@ -1,0 +1,131 @@
+"""The paths that run on the host: the preload library and uprobes, on a provider that does nothing."""
+
+import json
+import os
+import re
+import subprocess
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from bench import observers
+from bench.figures import CALLS, Row, added, compare, interleave
+from bench.observers import check, running
+from vmtest.paths import build_dir
+
+BUILT = build_dir() / "tests/bench"
+PROVIDER = (BUILT / "null/libibverbs.so.1").resolve()
+# Sized so that a batch takes about a millisecond, well within a time slice.
+FAST_BATCH, PROBED_BATCH = 200_000, 300
+MANY_QPS = 10_000
+
+
+def child(calls, threads=1, qps=1, busy=1):
+    return [BUILT / "bench_child", calls, threads, qps, busy]
+
+
+def results_of(command):
+    with running(command) as process:
+        pass
+    return [json.loads(line) for line in process.lines if line.startswith("{")]
+
+
+def bare(command):
+    return results_of(command)[0]
+
+
+def wrapped(command):
+    result, counts = results_of(["env", f"LD_PRELOAD={BUILT / 'libbench_wrapper.so'}", *command])
+    check("the wrapper", counts, result["books"])
+    return result
+
+
+def launched(command):
+    with observers.reporting("stat") as (verbstat, report):
+        result = bare([*verbstat, *command])
+        check("verbstat", observers.verb_counts(report()), result["books"])
+    return result
+
+
+def timed(run, *shape, batch=FAST_BATCH):
+    return lambda: run(child(batch, *shape))["ns"]
+
+
+def probed(observer):
+    """`observer` takes the child's PID."""
+    def run():
+        with running(child(PROBED_BATCH)) as process, observer(process.pid) as counts:
+            process.stdin.write("\n")
+            process.stdin.flush()
+            result = json.loads(process.stdout.readline())
+        if counts is not None:
+            books = result["books"]
+            check("an attached observer", counts, books | {"calls": books["posts"] + books["polls"]})
+        return result["ns"]
+
+    return run
+
+
+@contextmanager
+def empty_pair(pid, on_return_instructions=False):
+    listing = subprocess.check_output(["objdump", "-dF", "--no-show-raw-insn", PROVIDER], text=True)
+    offsets = []
+    for name in ("null_post_send", "null_poll_cq"):
+        start, offset, code = re.search(rf"^(\w+) <{name}> \(File Offset: (\w+)\):\n(.*?)\n\n", listing,
+                                        re.M | re.S).groups()
+        returns = [int(address, 16) - int(start, 16) + int(offset, 16)
+                   for address in re.findall(r"^ *(\w+):\s+ret", code, re.M)]
+        offsets.append(",".join(map(str, [int(offset, 16), *(returns if on_return_instructions else [])])))
+    counts = {}
+    with running([BUILT / "bench_uprobe_pair", pid, PROVIDER, *offsets]) as process:
+        yield counts
+    entries, returns = map(int, process.lines[-1].split())
+    counts["calls"] = entries if entries == returns else None
+
+
+def can_probe():
+    return os.geteuid() == 0 and Path("/sys/bus/event_source/devices/uprobe").exists()
+
+
+def preload(rounds):
+    times = interleave(rounds, bare=timed(bare), wrapper=timed(wrapped), verbstat=timed(launched),
+                       **({"pair": probed(empty_pair)} if can_probe() else {}))
+    return [*compare(times, "preload", "verbstat", "a minimal wrapper", "wrapper", "ns added", 2),
+            *(compare(times, "preload", "verbstat", "an empty uprobe pair", "pair", "ns added", 1 / 200)
+              if can_probe() else [])]
+
+
+def scaling(rounds, unit="ns a call", batch=FAST_BATCH):
+    threads = min(len(os.sched_getaffinity(0)), 8)
+    shapes = {**({f"{threads} threads": (threads, 1, 1)} if threads > 1 else {}),
+              f"1 busy QP of {MANY_QPS:,}": (1, MANY_QPS, 1),
+              f"{MANY_QPS:,} QPs in turn": (1, MANY_QPS, MANY_QPS)}
+    variants = {f"{run.__name__} {name}": timed(run, *shape, batch=batch)
+                for name, shape in {"one": (), **shapes}.items() for run in (bare, launched)}
+    results = interleave(rounds, **variants)
+
+    def per_call(name, call):
+        """What a shape costs the program itself is not the library's doing."""
+        costs = added(results, f"launched {name}", call, f"bare {name}")
+        return [cost + result[call] for cost, result in zip(costs, results["bare one"])]
+
+    return [Row(f"preload, {name}: {label}", "1 thread, 1 QP", unit,
+                per_call(name, call), per_call("one", call), 1.2)
+            for name in shapes for call, label in enumerate(CALLS)]
+
+
+def attached(rounds):
+    times = interleave(
+        rounds, bare=probed(lambda pid: observers.unobserved()),
+        verbstat=probed(lambda pid: observers.stat("-p", pid)),
+        uretprobe=probed(lambda pid: observers.stat("-p", pid, "--returns", "uretprobe")),
+        bpftrace=probed(lambda pid: observers.bpftrace("attached.bt", PROVIDER=PROVIDER)),
+        func=probed(lambda pid: observers.func(f"{PROVIDER}:null_poll_cq", "-p", pid)),
+        funclatency=probed(lambda pid: observers.funclatency("-p", pid, "ibverbs:null_poll_cq")),
+        floor=probed(partial(empty_pair, on_return_instructions=True)))
+    unit, one = "ns added", CALLS[1:2]
+    return [*compare(times, "attached", "verbstat", "bpftrace", "bpftrace", unit, 1),
+            *compare(times, "attached, `--returns uretprobe`", "uretprobe", "bpftrace", "bpftrace", unit, 1),
+            *compare(times, "`func`, in a process", "func", "funclatency", "funclatency", unit, 1, one),
+            *compare(times, "floor, empty probes on entry and `ret`", "floor", "bpftrace", "bpftrace", unit,
+                     calls=one)]
