@@ -148,6 +148,12 @@ void* post_entry() {
     return 0;
 }
 
+[[gnu::noinline]] int count_one(Queue& queue, const ibv_wc& entry) {
+    ++queue.calls->count;
+    count_completion(queue, 0, entry.opcode, vs_qp(entry.qp_num), entry.byte_len, entry.wr_id);
+    return 1;
+}
+
 // An empty poll, or one completion like the one before it.
 [[gnu::always_inline]] inline int poll_usually(Queue& queue, ibv_cq* cq, int capacity, ibv_wc* entries) {
     const int result =
@@ -156,13 +162,19 @@ void* post_entry() {
         add(queue.calls, 1, 1);
         return 0;
     }
-    if (__builtin_expect(result != 1, 0) || __builtin_expect(entries->status != IBV_WC_SUCCESS, 0) ||
-        __builtin_expect(completion_shape(0, entries->opcode, vs_qp(entries->qp_num)) != queue.last_shape,
-                         0) ||
-        __builtin_expect(is_timing(queue.object), 0))
+    if (__builtin_expect(result != 1, 0) || __builtin_expect(entries->status != IBV_WC_SUCCESS, 0))
         return count_polled(queue, entries, result);
+    // Unlike the shape itself, this needs no masks: a value with stray bits just fails to match.
+    const uint64_t unmarked = uint64_t{entries->qp_num} << 32 | entries->opcode;
+    if (__builtin_expect(unmarked + completion_shape(0, 0, vs_qp(0)) != queue.last_shape, 0) ||
+        __builtin_expect(is_timing(queue.object), 0))
+        return count_one(queue, *entries);
     ++queue.calls->count;
-    add(queue.last_cell, 1, (entries->opcode & IBV_WC_RECV) != 0 ? entries->byte_len : 0);
+    if (__builtin_expect((unmarked & IBV_WC_RECV) != 0, 0)) {
+        add(queue.last_cell, 1, entries->byte_len);
+    } else {
+        ++queue.last_cell->count;
+    }
     return 1;
 }
 

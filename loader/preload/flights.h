@@ -37,6 +37,11 @@ void abandon_flight(Object& cq, uint32_t qp);
     return cq != nullptr && __atomic_load_n(&cq->flight.qp, __ATOMIC_ACQUIRE) != 0;
 }
 
+[[gnu::always_inline]] inline bool may_be_timed(const Object* cq, uint32_t qp) {
+    const uint32_t timed = cq != nullptr ? __atomic_load_n(&cq->flight.qp, __ATOMIC_RELAXED) : 0;
+    return timed != 0 && (timed == qp || qp == VS_QP_NONE);
+}
+
 // For a send's completion, while its CQ is timing one. `qp` is VS_QP_NONE if the CQ does not tell.
 void note_completion(const Queue& queue, uint32_t qp, uint64_t wr_id);
 

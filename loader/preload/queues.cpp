@@ -103,14 +103,6 @@ void choose_send_cell(Queue& queue, uint64_t shape) {
     queue.last_shape = shape;
 }
 
-void choose_completion_cell(Queue& queue, uint64_t shape) {
-    const uint32_t status = shape >> 16 & 0x3ff;
-
-    queue.last_cell = cell(vs_what(vs_kind_completion, shape & 0xff, status) |
-                           vs_whose(vs_key_row(queue.whose), shape >> 32));
-    queue.last_shape = shape;
-}
-
 bool grow_staging(Queue& queue) {
     const Locked locked;
     const uint32_t capacity = std::max(4 * queue.staged_capacity, 16U);

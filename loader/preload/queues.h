@@ -115,8 +115,6 @@ template <class Handle, class... Arguments>
 }
 
 [[gnu::noinline]] void choose_send_cell(Queue& queue, uint64_t shape);
-[[gnu::noinline]] void choose_completion_cell(Queue& queue, uint64_t shape);
-
 [[gnu::always_inline]] inline void count_send(Queue& queue, uint64_t shape) {
     if (shape != queue.last_shape) choose_send_cell(queue, shape);
     add(queue.last_cell, 1, shape >> 16);
@@ -126,9 +124,14 @@ template <class Handle, class... Arguments>
 [[gnu::always_inline]] inline void count_completion(Queue& queue, uint32_t status, uint32_t opcode,
                                                     uint32_t qp, uint32_t bytes, uint64_t wr_id) {
     const uint64_t shape = completion_shape(status, opcode, qp);
-    if (shape != queue.last_shape) choose_completion_cell(queue, shape);
-    add(queue.last_cell, 1, (opcode & IBV_WC_RECV) != 0 ? bytes : 0);
-    if (is_timing(queue.object) && (opcode & IBV_WC_RECV) == 0) [[unlikely]]
+    if (shape != queue.last_shape) {
+        queue.last_cell =
+            cell(vs_what(vs_kind_completion, opcode & 0xff, status) | vs_whose(vs_key_row(queue.whose), qp));
+        queue.last_shape = shape;
+    }
+    if ((opcode & IBV_WC_RECV) != 0) return add(queue.last_cell, 1, bytes);
+    ++queue.last_cell->count;
+    if (may_be_timed(queue.object, qp)) [[unlikely]]
         note_completion(queue, qp, wr_id);
 }
 

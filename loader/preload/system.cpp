@@ -24,8 +24,12 @@ struct FreeBlock {
     FreeBlock* next;
 };
 std::array<FreeBlock*, 64> free_blocks;
-char* fresh;
-size_t fresh_bytes;
+// Each size has chunks of its own, so that thousands of queues lie on few pages.
+struct Chunk {
+    char* start;
+    size_t left;
+};
+std::array<Chunk, 12> chunks;
 
 constexpr size_t kSmallestBlock = 64;
 constexpr size_t kChunkBytes = 16 << 10;
@@ -66,13 +70,15 @@ void* allocate(size_t bytes) {
         return std::memset(block, 0, bytes);
     }
     if (bytes >= kChunkBytes / 4) return map(bytes);
-    if (fresh_bytes < bytes) {
-        fresh = map(kChunkBytes);
-        fresh_bytes = fresh != nullptr ? kChunkBytes : 0;
-        if (fresh == nullptr) return nullptr;
+    static_assert(size_t{1} << chunks.size() == kChunkBytes / 4);
+    Chunk& chunk = chunks[order];
+    if (chunk.left == 0) {
+        chunk.start = map(kChunkBytes);
+        if (chunk.start == nullptr) return nullptr;
+        chunk.left = kChunkBytes;
     }
-    fresh_bytes -= bytes;
-    return fresh + fresh_bytes;
+    chunk.left -= bytes;
+    return chunk.start + (kChunkBytes - bytes - chunk.left);
 }
 
 void deallocate(void* memory, size_t bytes) {

@@ -1,6 +1,7 @@
 // A hash table from keys to pointers, which its owner may search without the lock.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <bit>
 
@@ -56,7 +57,7 @@ public:
         for (size_t i = 0; i <= mask_; ++i) {
             if (slots_[i].key != kEmpty) dispose(slots_[i].value);
         }
-        if (slots_ != &nothing) release(slots_, mask_ + 1);
+        if (slots_ != nothing.data()) release(slots_, mask_ + 1);
         *this = Table();
     }
     void clear() { clear(keep); }
@@ -68,14 +69,16 @@ private:
     };
     static constexpr uint64_t kEmpty = 0;
     static constexpr uint64_t kErased = 1;
-    static inline Slot nothing{};
+    static inline std::array<Slot, 2> nothing{};
 
     static void keep(T* /*value*/) {}
 
     [[nodiscard, gnu::always_inline]] size_t home(uint64_t key) const {
         // Only a cell's key differs in its high bits.
         if constexpr (std::is_same_v<T, vs_cell>) key ^= key >> 32;
-        return (key * 0x9e3779b97f4a7c15ULL >> 40) & mask_;
+        // The product's highest bits spread evenly spaced keys, as QPs' addresses and numbers are, without
+        // collisions.
+        return key * 0x9e3779b97f4a7c15ULL >> shift_;
     }
 
     [[nodiscard, gnu::always_inline]] Slot* search(uint64_t key) const {
@@ -103,6 +106,7 @@ private:
         next.slots_ = allocate<Slot>(size);
         if (next.slots_ == nullptr) return false;
         next.mask_ = size - 1;
+        next.shift_ = std::countl_zero(next.mask_);
         for (size_t i = 0; i <= mask_; ++i) {
             if (slots_[i].key <= kErased) continue;
             next.place(slots_[i].key, slots_[i].value);
@@ -113,7 +117,8 @@ private:
         return true;
     }
 
-    Slot* slots_ = &nothing;
+    Slot* slots_ = nothing.data();
+    size_t shift_ = 63;
     size_t mask_ = 0;
     size_t filled_ = 0;
 };

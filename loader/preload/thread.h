@@ -21,6 +21,7 @@ struct Staged {
     uint64_t request;  // its address, or its wr_id if it was built
 };
 
+// What the usual call needs is in the first cache line.
 struct Queue {
     void* original;  // the provider's function; extended queues keep theirs in `object`
     vs_cell* calls;
@@ -29,21 +30,23 @@ struct Queue {
     vs_cell* last_cell;
     uint32_t until_sample;
     uint16_t verb;
-    bool lasting;  // false for the stand-in that serves one call when memory has run out
+    bool lasting;      // false for the stand-in that serves one call when memory has run out
+    uint32_t always;   // IBV_SEND_SIGNALED if the QP signals every request
+    uint32_t watched;  // VS_SIGNALED while the next such request is to be timed to its completion
     uint64_t whose;
     Object* object;
     uint32_t staged_count;
     uint32_t staged_capacity;
     Staged* staged;
-    uint32_t always;  // IBV_SEND_SIGNALED if the QP signals every request
     // For timing a request to its completion.
-    uint32_t watched;      // VS_SIGNALED while the next such request is to be timed
     uint32_t timed_index;  // one more than that of the staged request that is being timed, or 0
     Object* send_cq;
     uint64_t signaled_before;   // the requests counted in other cells than the last
     uint64_t last_cell_before;  // the last cell's count when it was chosen
     int longest_list;           // of scatter entries that the provider is known to accept
 };
+
+static_assert(offsetof(Queue, staged_count) == 64);
 
 struct Thread {
     Table<Queue> queues;
@@ -76,7 +79,7 @@ void reserve_cells();
 
 // This thread's cell for a key. If there is no room for one, the loss is declared and a scratch cell
 // returned.
-inline vs_cell* cell(uint64_t key) {
+[[gnu::always_inline]] inline vs_cell* cell(uint64_t key) {
     vs_cell* found = this_thread->cells.find(key);
     return found != nullptr ? found : new_cell(key);
 }
