@@ -21,6 +21,7 @@ void aim(bpf_prog_load_opts& options, const TracingTarget& target) {
 int set_target(bpf_program* program, bpf_prog_load_opts* options, long /*cookie*/) {
     const auto target = targets_being_loaded->find(program);
     if (target == targets_being_loaded->end()) return -EINVAL;
+    options->attach_prog_fd = 0;
     // Only here does libbpf show all that a load of the relocated program takes.
     std::vector<ProgramCopy*> copies;
     for (auto [copy, end] = copies_being_loaded->equal_range(program); copy != end; ++copy)
@@ -71,6 +72,13 @@ void BpfLoader::load(bpf_object_skeleton* skeleton, KernelTypes& types, const Tr
     const void* bytes = btf__raw_data(subset.get(), &size);
     if (write(types_file_.get(), bytes, size) != size)
         throw Error(describe_errno("write the kernel's types", errno));
+    if (!targets.empty()) types.release();
+    // libbpf would parse the kernel's BTF again for a tracing program, unless it seems aimed at another
+    // program.
+    bpf_program* program = nullptr;
+    bpf_object__for_each_program(program, *skeleton->obj) {
+        if (targets.contains(program)) bpf_program__set_attach_target(program, types_file_.get(), nullptr);
+    }
     targets_being_loaded = &targets;
     copies_being_loaded = &copies;
     const int error = bpf_object__load_skeleton(skeleton);

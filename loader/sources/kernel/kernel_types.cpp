@@ -1,6 +1,7 @@
 #include "loader/sources/kernel/kernel_types.h"
 
 #include <bpf/bpf.h>
+#include <malloc.h>
 
 #include <array>
 #include <string_view>
@@ -115,33 +116,43 @@ private:
 
 }  // namespace
 
-KernelTypes::KernelTypes() : vmlinux_(btf__parse_raw("/sys/kernel/btf/vmlinux"), btf__free) {
+const btf* KernelTypes::vmlinux() {
+    if (!vmlinux_) vmlinux_.reset(btf__parse_raw("/sys/kernel/btf/vmlinux"));
     if (!vmlinux_) throw bpf_error("read the kernel's BTF", errno);
+    return vmlinux_.get();
 }
 
-const KernelTypes::Module* KernelTypes::module(const std::string& name) {
+const btf* KernelTypes::module(const std::string& name) {
     if (name.empty()) return nullptr;
-    if (const auto known = modules_.find(name); known != modules_.end()) return &known->second;
+    if (const auto known = modules_.find(name); known != modules_.end()) return known->second.get();
+    vmlinux();
     BtfPtr types(btf__parse_raw_split(("/sys/kernel/btf/" + name).c_str(), vmlinux_.get()), btf__free);
     if (!types) return nullptr;
-    return &modules_.emplace(name, Module{std::move(types), open_module_handle(name)}).first->second;
+    if (!handles_.contains(name)) handles_[name] = open_module_handle(name);
+    return modules_.emplace(name, std::move(types)).first->second.get();
+}
+
+void KernelTypes::release() {
+    modules_.clear();
+    vmlinux_.reset();
+    malloc_trim(0);
 }
 
 std::optional<TracingTarget> KernelTypes::find_function(const std::string& name,
                                                         const std::string& module_name) {
-    const Module* owner = module(module_name);
-    const btf* types = owner != nullptr ? owner->types.get() : vmlinux_.get();
+    const btf* owner = module(module_name);
+    const btf* types = owner != nullptr ? owner : vmlinux();
     const uint32_t end = btf__type_cnt(types);
     for (uint32_t id = first_own_id(types); id < end; ++id) {
         const btf_type* type = btf__type_by_id(types, id);
         if (btf_is_func(type) && name == btf__name_by_offset(types, type->name_off))
-            return TracingTarget{owner != nullptr ? owner->handle.get() : 0, id};
+            return TracingTarget{owner != nullptr ? handles_.at(module_name).get() : 0, id};
     }
     return std::nullopt;
 }
 
 TracingTarget KernelTypes::find_tracepoint(const std::string& name) {
-    const int id = btf__find_by_name_kind(vmlinux_.get(), ("btf_trace_" + name).c_str(), BTF_KIND_TYPEDEF);
+    const int id = btf__find_by_name_kind(vmlinux(), ("btf_trace_" + name).c_str(), BTF_KIND_TYPEDEF);
     if (id < 0) throw bpf_error("find the tracepoint " + name, -id);
     return {0, static_cast<uint32_t>(id)};
 }
@@ -151,8 +162,8 @@ std::optional<uint32_t> KernelTypes::find_argument(const std::string& function,
                                                    std::string_view structure) {
     const auto target = find_function(function, module_name);
     if (!target) return std::nullopt;
-    const Module* owner = module(module_name);
-    const btf* types = owner != nullptr ? owner->types.get() : vmlinux_.get();
+    const btf* owner = module(module_name);
+    const btf* types = owner != nullptr ? owner : vmlinux();
     const auto resolved = [&](uint32_t id) { return btf__type_by_id(types, btf__resolve_type(types, id)); };
     const btf_type* prototype = btf__type_by_id(types, btf__type_by_id(types, target->id)->type);
     for (uint32_t i = 0; i < btf_vlen(prototype); ++i) {
@@ -164,7 +175,7 @@ std::optional<uint32_t> KernelTypes::find_argument(const std::string& function,
 }
 
 std::optional<int64_t> KernelTypes::per_cpu_offset(std::string_view variable, std::string_view member) {
-    const btf* types = vmlinux_.get();
+    const btf* types = vmlinux();
     // Sections come last.
     uint32_t id = btf__type_cnt(types) - 1;
     const auto name_of = [&](uint32_t offset) {
@@ -184,9 +195,9 @@ std::optional<int64_t> KernelTypes::per_cpu_offset(std::string_view variable, st
 
 BtfPtr KernelTypes::subset_for(const btf* wanted) {
     Subset subset(wanted);
-    subset.take_from(vmlinux_.get());
+    subset.take_from(vmlinux());
     for (const char* name : {"ib_core", "ib_uverbs"}) {
-        if (const Module* found = module(name)) subset.take_from(found->types.get());
+        if (const btf* found = module(name)) subset.take_from(found);
     }
     return subset.finish();
 }

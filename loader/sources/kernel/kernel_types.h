@@ -24,7 +24,7 @@ struct TracingTarget {
 
 class KernelTypes {
 public:
-    KernelTypes();
+    KernelTypes() { vmlinux(); }
 
     std::optional<TracingTarget> find_function(const std::string& name, const std::string& module);
 
@@ -38,16 +38,17 @@ public:
     // BTF with only those of the kernel's and the RDMA core's types and fields that `wanted` names.
     BtfPtr subset_for(const btf* wanted);
 
-private:
-    struct Module {
-        BtfPtr types;
-        Fd handle;
-    };
-    // Null for one that is built in, absent or without BTF.
-    const Module* module(const std::string& name);
+    // Frees some megabytes until they are needed again. Targets stay valid.
+    void release();
 
-    BtfPtr vmlinux_;
-    std::map<std::string, Module> modules_;
+private:
+    const btf* vmlinux();
+    // Null for one that is built in, absent or without BTF.
+    const btf* module(const std::string& name);
+
+    BtfPtr vmlinux_{nullptr, btf__free};
+    std::map<std::string, BtfPtr> modules_;
+    std::map<std::string, Fd> handles_;
 };
 
 }  // namespace verbstat
