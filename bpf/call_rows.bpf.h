@@ -34,10 +34,18 @@ static __always_inline __u64 user_word(__u64 address) {
     return word;
 }
 
+// The usual target, a followed process, is known by plain loads.
+__noinline int is_current_observed(void) {
+    const struct task_struct* leader = bpf_get_current_task_btf()->group_leader;
+    const __u32 id = leader->pid;
+    const __u64* start_time = bpf_map_lookup_elem(&followed, &id);
+    return (start_time && *start_time == leader->start_time) || is_observed(current_task());
+}
+
 // Without a split, a count goes to its CPU's own bank.
-__noinline int task_row(__u64 task, __u32 device, __u64 caller) {
-    if (meter.lists_rows) return user_row(task, device, config.by_consumer ? caller : 0);
-    return is_observed((struct task_struct*)task) ? (int)plain_row(device, false) : NOT_OBSERVED;
+static __always_inline int task_row(__u32 device, __u64 caller) {
+    if (meter.lists_rows) return user_row((__u64)current_task(), device, config.by_consumer ? caller : 0);
+    return config.machine_wide || is_current_observed() ? (int)plain_row(device, false) : NOT_OBSERVED;
 }
 
 static __always_inline __s64 with_qp(int row, __u32 field) {
@@ -48,14 +56,13 @@ static __always_inline __s64 with_qp(int row, __u32 field) {
 // can be named after the process has gone.
 static __always_inline __s64 user_function_row(__u64 entry, __u64 caller) {
     const __s64 distance = caller - entry;
-    return task_row((__u64)current_task(), config.by_caller && distance == (__s32)distance ? distance : 0,
-                    caller);
+    return task_row(config.by_caller && distance == (__s32)distance ? distance : 0, caller);
 }
 
 static __always_inline __s64 kernel_function_row(bool in_interrupt, __u64 caller, __u64 qp) {
     int row = NOT_OBSERVED;
     if (!in_interrupt) {
-        row = task_row((__u64)current_task(), 0, caller);
+        row = task_row(0, caller);
     } else if (config.machine_wide) {
         const struct vs_row listed = {.kernel = 1,
                                       .cpu = config.by_cpu ? bpf_get_smp_processor_id() : VS_NO_CPU,
@@ -71,7 +78,7 @@ static __always_inline bool is_split_by_qp(__u32 verb) {
 }
 
 static __always_inline __s64 marked_row(const struct vs_mark* mark) {
-    return with_qp(task_row((__u64)current_task(), device_named(mark->device, false), 0), mark->qp);
+    return with_qp(task_row(device_named(mark->device, false), 0), mark->qp);
 }
 
 static __always_inline __s64 user_verb_row(union vs_meter_site site, __u64 first) {
@@ -83,9 +90,9 @@ static __always_inline __s64 user_verb_row(union vs_meter_site site, __u64 first
     const __u32 device =
         site.on == vs_on_event ? thread->event_device : device_named(owner + VS_DEVICE_NAME_OFFSET, false);
     if (site.function == vs_verb_get_async_event) thread->event_device = device;
-    return with_qp(
-        task_row((__u64)current_task(), device, 0),
-        is_split_by_qp(site.function) ? vs_qp(user_word(first + VS_QP_NUMBER_OFFSET)) : VS_QP_NONE);
+    return with_qp(task_row(device, 0), is_split_by_qp(site.function)
+                                            ? vs_qp(user_word(first + VS_QP_NUMBER_OFFSET))
+                                            : VS_QP_NONE);
 }
 
 // `other` is the site's argument. A process's objects are not a kernel consumer's.

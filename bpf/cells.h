@@ -140,18 +140,14 @@ VS_INLINE int vs_opcode_has_payload(__u32 opcode) {
 
 VS_INLINE __u32 vs_log2(__u64 value) {
 #ifdef __bpf__
-    // BPF has no such instruction, and branches would multiply the verifier's work.
-    __u32 log = 0;
+    // BPF has no such instruction, and branches would multiply the verifier's work. So this sets every bit
+    // below the highest, and counts them.
 #pragma unroll
-    for (__u32 step = 32; step; step >>= 1) {
-        __u64 high = value >> step;
-        asm volatile("" : "+r"(high));
-        __u64 any = (0 - high) >> 63;
-        asm volatile("" : "+r"(any));
-        value >>= any * step;
-        log += any * step;
-    }
-    return log;
+    for (__u32 step = 1; step < 64; step *= 2) value |= value >> step;
+    value >>= 1;
+    value -= value >> 1 & 0x5555555555555555;
+    value = (value & 0x3333333333333333) + (value >> 2 & 0x3333333333333333);
+    return ((value + (value >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56 & 63;
 #else
     return 63 - __builtin_clzll(value);
 #endif

@@ -6,7 +6,7 @@
 
 #include "bpf/store.bpf.h"
 
-enum { SAMPLE_PERIOD = 64, FLIGHT_SLOTS = 4096 };
+enum { FLIGHT_SLOTS = 4096 };
 
 // Queues that share a slot, and races, cost only samples.
 struct flight {
@@ -27,8 +27,6 @@ struct {
     __type(value, struct flight);
 } flights SEC(".maps");
 
-static __always_inline bool is_sampled(void) { return bpf_get_prandom_u32() % SAMPLE_PERIOD == 0; }
-
 static __always_inline struct flight* flight_of(__u64 queue) {
     const __u32 index = vs_hash(queue) % FLIGHT_SLOTS;
     return bpf_map_lookup_elem(&flights, &index);
@@ -42,7 +40,7 @@ __noinline int note_signaled(__u64 queue, __u64 wr_id, __u32 opcode, __s64 sign)
     const __u64 place = __sync_fetch_and_add(&flight->posted, sign) + sign;
     if (sign < 0) {
         if (flight->place > place) flight->start_ns = 0;
-    } else if (!flight->start_ns && (place == 1 || is_sampled())) {
+    } else if (!flight->start_ns && (place == 1 || vs_hash(place) >> (32 - SAMPLE_BITS) == 0)) {
         flight->place = place;
         flight->wr_id = wr_id;
         flight->opcode = opcode & 0xff;

@@ -22,12 +22,13 @@ struct call {
 };
 
 struct open_frame {
+    struct vs_frame_set* set;
     __u64* key;
     struct vs_frame* frame;
 };
 
 static __always_inline struct vs_frame_set* frame_set(__u64 key) {
-    const __u32 index = vs_hash(key) % VS_FRAME_SETS;
+    const __u32 index = key * 0x9e3779b97f4a7c15ULL >> (64 - VS_FRAME_SET_BITS);
     return bpf_map_lookup_elem(&frames, &index);
 }
 
@@ -56,32 +57,56 @@ __noinline __u32 claim_way(__u64 key) {
     return VS_FRAME_WAYS;
 }
 
-static __always_inline bool frame_at(__u64 key, __u64 way, struct open_frame* out) {
-    struct vs_frame_set* set = frame_set(key);
+static __always_inline bool frame_at(struct vs_frame_set* set, __u64 way, struct open_frame* out) {
     asm volatile("" : "+r"(way));  // keeps the bounds check on the register that indexes
-    if (!set || way >= VS_FRAME_WAYS) return false;
-    out->key = &set->keys[way];
-    out->frame = &set->frames[way];
+    if (way >= VS_FRAME_WAYS) return false;
+    *out = (struct open_frame){set, &set->keys[way], &set->frames[way]};
     return true;
 }
 
+// Few calls are open at once, so nearly every one has its set's first way.
 static __always_inline bool find_frame(const struct call* call, struct open_frame* out) {
-    return frame_at(call->key, find_way(call->key), out);
+    struct vs_frame_set* set = frame_set(call->key);
+    return set && frame_at(set, set->keys[0] == call->key ? 0 : find_way(call->key), out);
+}
+
+static __always_inline bool claim_frame(const struct call* call, __u32 verb, struct open_frame* out) {
+    struct vs_frame_set* set = frame_set(call->key);
+    if (!set) return false;
+    // Any key in a later way may be this one's, left by a call whose return was missed.
+    const __u64* keys = set->keys;
+    const bool first = !(keys[1] | keys[2] | keys[3] | keys[4] | keys[5] | keys[6] | keys[7]) &&
+                       !__sync_val_compare_and_swap(&set->keys[0], 0, call->key);
+    if (!frame_at(set, first ? 0 : claim_way(call->key), out)) return false;
+    // An initialiser would clear it two bytes at a time.
+    struct vs_frame* frame = out->frame;
+#pragma unroll
+    for (__u32 word = 0; word < sizeof *frame / 8; word++)
+        ((volatile __u64*)frame)[word] = word < 3 ? call->args[word] : 0;
+    asm volatile("" ::: "memory");
+    frame->verb = verb;
+    frame->cpu = bpf_get_smp_processor_id();
+    return true;
 }
 
 static __always_inline struct vs_frame* begin_frame(const struct call* call, __u32 verb) {
     struct open_frame open;
-    if (!frame_at(call->key, claim_way(call->key), &open)) return NULL;
-    *open.frame = (struct vs_frame){
-        .args = {call->args[0], call->args[1], call->args[2]},
-        .cpu = bpf_get_smp_processor_id(),
-        .verb = verb,
-        .state = vs_frame_open,
-    };
-    return open.frame;
+    return claim_frame(call, verb, &open) ? open.frame : NULL;
 }
 
+// Races cost only randomness.
+static __always_inline bool is_sampled(const struct open_frame* open) {
+    const __u64 dice = (open->set->dice + *open->key) * 0x5851f42d4c957f2dULL + 1;
+    open->set->dice = dice;
+    return dice >> (64 - SAMPLE_BITS) == 0;
+}
+
+// The next owner's writes must not overtake this one's reads. On x86, any store ensures that.
 static __always_inline void end_frame(const struct open_frame* open) {
-    // An exchange, so that the next owner's writes cannot overtake this one's reads.
+#if defined(__TARGET_ARCH_x86)
+    asm volatile("" ::: "memory");
+    *(volatile __u64*)open->key = 0;
+#else
     __sync_lock_test_and_set(open->key, 0);
+#endif
 }

@@ -13,15 +13,22 @@ struct {
     __type(value, struct context);
 } interrupt_contexts SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} last_hits SEC(".maps");
+
 static __always_inline enum level current_level(void) {
-    struct task_struct* task = current_task();
+    const struct task_struct* task = bpf_get_current_task_btf();
     __u32 count = 0;
 #if defined(__TARGET_ARCH_x86)
     if (meter.preempt_count)
         bpf_probe_read_kernel(&count, sizeof count,
-                              (char*)BPF_CORE_READ(task, se.cfs_rq, rq) + meter.preempt_count);
+                              (char*)as_number((__u64)task->se.cfs_rq->rq) + meter.preempt_count);
 #else
-    count = BPF_CORE_READ(task, thread_info.preempt_count);
+    count = task->thread_info.preempt_count;
 #endif
     return count & 0xf00000  ? IN_NMI
            : count & 0xf0000 ? IN_HARD_INTERRUPT
@@ -46,7 +53,7 @@ static __always_inline void handle(struct context* context, union vs_meter_site 
                                    __s64 whose, bool in_process, bool ends) {
     const bool begins = whose != NOT_OBSERVED;
     call->whose = whose;
-    call->cpu = bpf_get_smp_processor_id();
+    if (begins) call->cpu = bpf_get_smp_processor_id();
     if (!context && begins && !site.untimed) {
         context = context_at(IN_THREAD, BPF_LOCAL_STORAGE_GET_F_CREATE);
         if (context) arrive(context, site);
@@ -56,8 +63,15 @@ static __always_inline void handle(struct context* context, union vs_meter_site 
         context->hit.site = site;
         context->hit.call = *call;
         if (in_process && meter.fault_gauges) charge_step_page(context);
-        __u32 index = begins ? begin_call(context) : SPARE;
-        if (ends) index = end_calls(context, index);
+        __u32 index = SPARE;
+        if (begins)
+            index = context->open || site.untimed ? begin_call(context)
+                                                  : begin_first_call(context, call, site.trial);
+        if (ends && !begins && context->open == 1) {
+            end_call(context, 0);
+        } else if (ends) {
+            index = end_calls(context, index);
+        }
         depart(context, index);
     } else if (begins) {
         add_to_call(call, vs_measure_calls, 0, 1, 0);
@@ -68,6 +82,7 @@ SEC("uprobe")
 int on_user_site(struct pt_regs* ctx) {
     const union vs_meter_site site = {.cookie = bpf_get_attach_cookie(ctx)};
     struct context* context = context_at(IN_THREAD, 0);
+    if (context && context->away) arrive_late(context);
     if (context && !arrive(context, site)) return 0;
     struct open_call call = {.stack = PT_REGS_SP(ctx) - (site.after_return ? RETURN_ADDRESS_SIZE : 0),
                              .function = site.function};
@@ -137,18 +152,29 @@ static __always_inline __u64 kernel_caller(void* ctx, bool kprobe) {
 
 // The kernel skips a fentry or fexit program that an interrupt has found running. It cannot find both twins
 // so.
-static __always_inline bool is_handled(struct context* context, union vs_meter_site site, __u64 stack) {
-    const __u64 hit = stack ^ (__u64)site.function << 54 ^ (__u64)site.begins << 63;
+static __always_inline bool is_handled(struct context* context, union vs_meter_site site, __u64 hit) {
     if (site.twin && context->last_hit == hit) return true;
     context->last_hit = hit;
     if (site.twin) __sync_fetch_and_add(&meter_state.rescued[site.begins], 1);
     return false;
 }
 
+// Lets a twin leave at once when nothing has come between it and the program that it stands in for.
+static __always_inline bool follows_its_twin(union vs_meter_site site, __u64 hit) {
+    const __u32 only = 0;
+    __u64* last = config.machine_wide ? bpf_map_lookup_elem(&last_hits, &only) : NULL;
+    if (!last) return false;
+    const bool follows = site.twin && *last == hit;
+    *last = site.twin ? 0 : hit;
+    return follows;
+}
+
 static __always_inline int on_kernel_site(void* ctx, bool kprobe, bool begins, __u64 stack) {
     union vs_meter_site site = {.cookie = bpf_get_attach_cookie(ctx)};
     site.begins = begins;
     site.ends = !begins;
+    const __u64 hit = as_number(stack) ^ (__u64)site.function << 54 ^ (__u64)begins << 63;
+    if (!kprobe && follows_its_twin(site, hit)) return 0;
     const enum level level = current_level();
     if (site.twin && (level == IN_THREAD || level == IN_NMI)) return 0;
     if (level == IN_NMI) {
@@ -156,7 +182,7 @@ static __always_inline int on_kernel_site(void* ctx, bool kprobe, bool begins, _
         return 0;
     }
     struct context* context = context_at(level, 0);
-    if (!kprobe && level != IN_THREAD && context && is_handled(context, site, as_number(stack))) return 0;
+    if (!kprobe && level != IN_THREAD && context && is_handled(context, site, hit)) return 0;
     if (context && !arrive(context, site)) return 0;
     struct open_call call = {.stack = as_number(stack), .function = site.function | IN_KERNEL};
     __s64 whose = NOT_OBSERVED;

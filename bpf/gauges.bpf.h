@@ -104,10 +104,15 @@ static __always_inline struct bpf_perf_event_value read_on_cpu(__u32 gauge) {
     return gauge ? read_event(gauge - 1) : (struct bpf_perf_event_value){bpf_ktime_get_ns()};
 }
 
+// The clock is gauge 0. Every run has it, so it is handled without a call, and without an event's times.
+static __always_inline void read_clock(struct context* context, struct reading* reading) {
+    const __u64 now = reading->clock_ns = bpf_ktime_get_ns();
+    reading->gauges[0].count = (context->away ? 0 : now) + context->offset.gauges[0].count;
+}
+
 __noinline int read_gauge(struct context* context, __u64 index, __u64 gauge) {
     if (!context || !IN_RANGE(index, READINGS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
-    struct bpf_perf_event_value value = read_on_cpu(gauge);
-    if (!gauge) context->readings[index].clock_ns = value.counter;
+    struct bpf_perf_event_value value = read_event(gauge - 1);
     // The scheduler still runs some functions for a thread that has been switched out.
     if (context->away) value = (struct bpf_perf_event_value){};
     const struct gauge* offset = &context->offset.gauges[gauge];
@@ -119,14 +124,15 @@ __noinline int read_gauge(struct context* context, __u64 index, __u64 gauge) {
 }
 
 // A probe can be preempted, and the offsets then change under it.
-static __always_inline void take_reading(struct context* context, __u32 index) {
+static __always_inline void take_reading(struct context* context, __u64 index) {
     enum { most_tries = 4 };
 #pragma nounroll
     for (int tries = 0; tries < most_tries; tries++) {
         const __u32 switches = context->switches;
         KEEP_ORDER();
+        read_clock(context, &context->readings[index]);
 #pragma nounroll
-        for (__u32 gauge = 0; gauge < meter.gauges; gauge++) read_gauge(context, index, gauge);
+        for (__u32 gauge = 1; gauge < meter.gauges; gauge++) read_gauge(context, index, gauge);
         KEEP_ORDER();
         if (switches == context->switches) break;
     }
@@ -151,9 +157,20 @@ __noinline int shift_gauge(struct context* leaving, struct context* arriving, __
     return 0;
 }
 
+// A kernel may not report every switch. What the thread has done since it came back is then lost.
+__noinline int arrive_late(struct context* context) {
+    if (!context) return 0;
+    lose(vs_loss_missed_probes);
+    context->away = false;
+#pragma nounroll
+    for (__u32 gauge = 0; gauge < meter.gauges; gauge++) shift_gauge(NULL, context, gauge);
+    return 0;
+}
+
 static __always_inline void switch_contexts(struct task_struct* previous, struct task_struct* next) {
     struct context* leaving = bpf_task_storage_get(&contexts, previous, NULL, 0);
     struct context* arriving = bpf_task_storage_get(&contexts, next, NULL, 0);
+    if (leaving && leaving->away) lose(vs_loss_missed_probes);
     if (leaving && (leaving->away || !(leaving->open | leaving->busy))) leaving = NULL;
     if (arriving && !arriving->away) arriving = NULL;
     if (leaving) {

@@ -362,6 +362,17 @@ enum { PF_EXITING = 0x4, PF_KTHREAD = 0x200000, IB_SEND_SIGNALED = 2, MAX_ERRNO 
 // The structure that holds `field` at `address`.
 #define CONTAINER(address, type, field) ((type*)((__u64)(address)-bpf_core_field_offset(type, field)))
 
+// Declares a pointer to a copy of a kernel structure: one read costs about as much as a field's would.
+#define COPY_OF(type, name, address, most_bytes)                                                \
+    __u64 name##_copy[(most_bytes) / 8];                                                        \
+    const __u32 name##_size = bpf_core_type_size(type);                                         \
+    bpf_probe_read_kernel(name##_copy, name##_size < (most_bytes) ? name##_size : (most_bytes), \
+                          (void*)(address));                                                    \
+    const type* name = (const type*)name##_copy
+
+// A field, by a plain load if the verifier knows the object's type.
+#define FIELD(typed, object, field) ((typed) ? (object)->field : BPF_CORE_READ(object, field))
+
 // A pointer as a plain number, which the verifier lets a program hash or hand to a global function.
 // It forgets that a register is a pointer once it is negated.
 static __always_inline __u64 as_number(__u64 value) {

@@ -11,7 +11,8 @@ enum { IN_KERNEL = 0x8000 };
 
 static __always_inline void add_to_call(const struct open_call* call, __u32 measure, __u32 b, __u64 count,
                                         __u64 sum) {
-    add_on_cpu(vs_what(measure, call->function, b) | call->whose, count, sum, call->cpu);
+    add_inline(!meter.lists_rows && meter.gauges == 1, vs_what(measure, call->function, b) | call->whose,
+               count, sum, call->cpu);
 }
 
 static __always_inline bool is_open(const struct context* context, __u64 index) {
@@ -67,6 +68,15 @@ __noinline int survey_call(struct context* context, __u64 index) {
     return 0;
 }
 
+// The usual case: the thread is in no other measured call.
+static __always_inline __u32 begin_first_call(struct context* context, const struct open_call* call,
+                                              bool trial) {
+    if (!trial) add_to_call(call, vs_measure_calls, 0, 1, 0);
+    context->calls[0] = *call;
+    context->open = 1;
+    return 0;
+}
+
 // Returns the index of the call that the hit begins, or SPARE.
 __noinline __u32 begin_call(struct context* context) {
     if (!context) return SPARE;
@@ -110,8 +120,7 @@ static __always_inline struct gauge span_of(const struct context* context, __u64
                           end->running - start->running, context->offset.gauges[gauge].toll - start->toll};
 }
 
-__noinline int count_span(struct context* context, __u64 index, __u64 gauge) {
-    if (!context || !IN_RANGE(index, VS_MAX_OPEN_CALLS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
+static __always_inline int count_gauge(struct context* context, __u64 index, __u64 gauge) {
     const struct open_call* call = &context->calls[index];
     struct gauge span = span_of(context, index, gauge);
     if (gauge) mend_span(&span, span_of(context, index, 0).count);
@@ -125,6 +134,11 @@ __noinline int count_span(struct context* context, __u64 index, __u64 gauge) {
         if (gauge) add_to_call(call, vs_measure_time, gauge, span.enabled, span.enabled - span.running);
     }
     return 0;
+}
+
+__noinline int count_span(struct context* context, __u64 index, __u64 gauge) {
+    if (!context || !IN_RANGE(index, VS_MAX_OPEN_CALLS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
+    return count_gauge(context, index, gauge);
 }
 
 // What the call that is ending has counted, another of the same function must not count again.
@@ -166,8 +180,9 @@ __noinline int end_call(struct context* context, __u64 index) {
     __s64 ns = context->readings[ON_ARRIVAL].clock_ns - context->offset.gauges[0].toll -
                context->readings[index].clock_ns;
     ns &= ~(ns >> 63);
+    count_gauge(context, index, 0);
 #pragma nounroll
-    for (__u32 gauge = 0; gauge < meter.gauges; gauge++) count_span(context, index, gauge);
+    for (__u32 gauge = 1; gauge < meter.gauges; gauge++) count_span(context, index, gauge);
     if (context->hit.site.trial) {
         meter_state.trials_used[call->function % vs_trap_count]++;
         return 0;
@@ -185,14 +200,18 @@ __noinline int end_call(struct context* context, __u64 index) {
 
 // The probe's work between its two readings is measured, and the rest of its cost is known by trial. This
 // runs the same instructions for every probe, as it did in the trial.
-__noinline int charge_toll(struct context* context, __u64 index, __u64 gauge) {
-    if (!context || !IN_RANGE(index, READINGS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
+static __always_inline int charge_gauge(struct context* context, __u64 index, __u64 gauge) {
     struct gauge* leaving = &context->readings[index].gauges[gauge];
     __u64* toll = &context->offset.gauges[gauge].toll;
     leaving->toll = *toll + leaving->count - context->readings[ON_ARRIVAL].gauges[gauge].count;
     *toll = leaving->toll + meter_state.tolls[context->hit.site.trap % vs_trap_count][gauge];
     if (!gauge) context->readings[index].clock_ns -= leaving->toll;
     return 0;
+}
+
+__noinline int charge_toll(struct context* context, __u64 index, __u64 gauge) {
+    if (!context || !IN_RANGE(index, READINGS) || !IN_RANGE(gauge, VS_GAUGES)) return 0;
+    return charge_gauge(context, index, gauge);
 }
 
 // The first instruction that a process steps faults in the page that the kernel makes for doing so.
@@ -238,14 +257,17 @@ __noinline __u32 end_calls(struct context* context, __u32 begun) {
 }
 
 // As late in a probe as can be. The last reading goes to `index`.
-__noinline int depart(struct context* context, __u32 index) {
-    if (!context) return 0;
-    if (context->open) {
-        take_reading(context, index);
+__noinline int take_last_reading(struct context* context, __u64 index) {
+    if (!context || !IN_RANGE(index, READINGS)) return 0;
+    take_reading(context, index);
+    charge_gauge(context, index, 0);
 #pragma nounroll
-        for (__u32 gauge = 0; gauge < meter.gauges; gauge++) charge_toll(context, index, gauge);
-    }
+    for (__u32 gauge = 1; gauge < meter.gauges; gauge++) charge_toll(context, index, gauge);
+    return 0;
+}
+
+static __always_inline void depart(struct context* context, __u32 index) {
+    if (context->open) take_last_reading(context, index);
     KEEP_ORDER();
     context->busy = false;
-    return 0;
 }

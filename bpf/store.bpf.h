@@ -49,6 +49,9 @@ struct {
 
 enum { NO_ROOM, ADDED, ADDED_FIRST };
 
+// One post or poll in 64 is timed.
+enum { SAMPLE_BITS = 6 };
+
 static __always_inline void lose(enum vs_loss cause) { __sync_fetch_and_add(&state.lost[cause], 1); }
 
 static __always_inline __u32 plain_row(__u32 device, bool kernel) {
@@ -57,6 +60,12 @@ static __always_inline __u32 plain_row(__u32 device, bool kernel) {
 
 static __always_inline __u32 overflow_row(const struct vs_row* row) {
     return plain_row(row->device, row->kernel) | (row->followed ? VS_ROW_FOLLOWED : 0);
+}
+
+// A bank belongs to one CPU, but an interrupt may count in the middle of another program.
+static __always_inline void add_to_cell(struct vs_cell* cell, __u64 count, __u64 sum) {
+    __sync_fetch_and_add(&cell->count, count);
+    if (sum) __sync_fetch_and_add(&cell->sum, sum);
 }
 
 // Functions that are not static are verified once for a program, however many callers they have.
@@ -71,18 +80,28 @@ __noinline int add_in_region(__u64 key, __u64 count, __u64 sum, __u32 first, __u
         __u64 found = cell->key;
         if (!found) found = __sync_val_compare_and_swap(&cell->key, 0, key);
         if (found && found != key) continue;
-        // A bank belongs to one CPU, but an interrupt may count in the middle of another program.
-        __sync_fetch_and_add(&cell->count, count);
-        if (sum) __sync_fetch_and_add(&cell->sum, sum);
+        add_to_cell(cell, count, sum);
         return found ? ADDED : ADDED_FIRST;
     }
     return NO_ROOM;
 }
 
+// Most keys are in their home cell already.
+static __always_inline bool add_at_home(__u64 key, __u64 count, __u64 sum, __u32 first, __u32 size) {
+    const __u32 home = first + (vs_hash(key) & (size - 1));
+    struct vs_cell* cell = bpf_map_lookup_elem(&cells, &home);
+    if (!cell || cell->key != key) return false;
+    add_to_cell(cell, count, sum);
+    return true;
+}
+
 __noinline int add_on_cpu(__u64 key, __u64 count, __u64 sum, __u32 cpu) {
-    __u32 row = vs_key_row(key);
-    if (row & VS_ROW_LISTED || vs_key_qp(key)) {
-        const __u32 first = config.banks * config.bank_cells + state.half * config.shared_cells;
+    const bool shared = key & vs_whose(VS_ROW_LISTED, ~0);
+    const __u32 first = shared ? config.banks * config.bank_cells + state.half * config.shared_cells
+                               : cpu * config.bank_cells;
+    if (add_at_home(key, count, sum, first, shared ? config.shared_cells : config.bank_cells)) return ADDED;
+    if (shared) {
+        __u32 row = vs_key_row(key);
         const int added = add_in_region(key, count, sum, first, config.shared_cells);
         if (added) return added;
         if (row & VS_ROW_LISTED) {
@@ -96,6 +115,13 @@ __noinline int add_on_cpu(__u64 key, __u64 count, __u64 sum, __u32 cpu) {
     const int added = add_in_region(key, count, sum, cpu * config.bank_cells, config.bank_cells);
     if (!added) lose(vs_loss_cells_full);
     return added;
+}
+
+// For the hottest paths, where even a call counts. A key of the shared region is never found in a bank.
+static __always_inline int add_inline(bool may_be_plain, __u64 key, __u64 count, __u64 sum, __u32 cpu) {
+    if (may_be_plain && add_at_home(key, count, sum, cpu * config.bank_cells, config.bank_cells))
+        return ADDED;
+    return add_on_cpu(key, count, sum, cpu);
 }
 
 static __always_inline void add(__u64 key, __u64 count, __u64 sum) {

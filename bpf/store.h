@@ -106,7 +106,8 @@ struct vs_store_state {
     __u64 derailed;   // census walks that met a list while it changed
     __u64 rows_freed;
     __u64 rows_reused;
-    __u32 half;  // of the shared cells that is in use, if they are recycled
+    __u64 context_changes;  // devices that probed processes have opened or closed
+    __u32 half;             // of the shared cells that is in use, if they are recycled
     __u32 rows_used;
     __u32 qps_used;
     __u32 evidence_used;
@@ -116,7 +117,7 @@ struct vs_store_state {
 };
 
 // A call in progress, found again at its return by the address of its stack frame.
-enum vs_frame_state { vs_frame_open, vs_frame_ignored, vs_frame_done, vs_frame_user };
+enum vs_frame_state { vs_frame_open = 0, vs_frame_ignored, vs_frame_done, vs_frame_user };
 
 struct vs_frame {
     __u64 args[3];
@@ -140,10 +141,12 @@ struct vs_frame {
     __u32 requests;  // in the chain being posted
 };
 
-enum { VS_FRAME_WAYS = 8, VS_FRAME_SETS = 2048 };
+enum { VS_FRAME_WAYS = 8, VS_FRAME_SET_BITS = 11, VS_FRAME_SETS = 1 << VS_FRAME_SET_BITS };
 
 struct vs_frame_set {
     __u64 keys[VS_FRAME_WAYS];
     struct vs_frame frames[VS_FRAME_WAYS];
+    __u64 dice;  // picks the calls to time
+    __u64 unused[7];
 };
-VS_ASSERT_SIZE(struct vs_frame_set, 768);
+VS_ASSERT_SIZE(struct vs_frame_set, 832);

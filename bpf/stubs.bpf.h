@@ -19,14 +19,8 @@ static __always_inline void read_trampoline(void* ctx, __u32 hook, struct call* 
 }
 
 // clang-format off
-#define ENTRY_STUBS(name, hook, handler) \
-    SEC("vs_fentry") int name##_fentry(void* ctx) { \
-        struct call call = {}; \
-        read_trampoline(ctx, hook, &call); \
-        handler; \
-        return 0; \
-    } \
-    SEC("kprobe") int name##_kprobe(struct pt_regs* ctx) { \
+#define KPROBE_STUB(program, hook, handler) \
+    SEC("kprobe") int program(struct pt_regs* ctx) { \
         struct call call = { \
             .key = FRAME_KEY(PT_REGS_SP(ctx) + RETURN_ADDRESS_SIZE, hook), \
             .args = {PT_REGS_PARM1(ctx), PT_REGS_PARM2(ctx), PT_REGS_PARM3(ctx), PT_REGS_PARM4(ctx)}, \
@@ -34,6 +28,15 @@ static __always_inline void read_trampoline(void* ctx, __u32 hook, struct call* 
         handler; \
         return 0; \
     }
+
+#define ENTRY_STUBS(name, hook, handler) \
+    SEC("vs_fentry") int name##_fentry(void* ctx) { \
+        struct call call = {}; \
+        read_trampoline(ctx, hook, &call); \
+        handler; \
+        return 0; \
+    } \
+    KPROBE_STUB(name##_kprobe, hook, handler)
 
 #define FEXIT_STUB(program, hook, handler) \
     SEC("vs_fexit") int program(void* ctx) { \

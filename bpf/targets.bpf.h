@@ -23,6 +23,12 @@ struct thread {
     __u64 caller;      // of that verb
     __u64 destination;
     __u32 event_device;
+    __u32 pid;  // of its process, once it is known
+    // Its last post or poll's row, and all that this depended on.
+    struct {
+        __u64 context, changes, comm[2];
+        __u32 device, row;
+    } last;
 };
 
 struct {

@@ -37,7 +37,7 @@ int credit_thread(void* ctx) {
     struct task_struct* task = current_task();
     // As in perf, a target's count ends with it, though it takes a little longer to leave the CPU.
     const bool counts = state.counting && (config.machine_wide || !BPF_CORE_READ(task, exit_state));
-    const int row = counts ? task_row((__u64)task, 0, 0) : NOT_OBSERVED;
+    const int row = counts ? task_row(0, 0) : NOT_OBSERVED;
 #pragma nounroll
     for (__u32 i = 0; i < meter.totals; i++) credit_event(i, row);
     return 0;

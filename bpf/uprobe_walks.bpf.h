@@ -30,7 +30,11 @@ __noinline __s64 user_list_bytes(__u64 list, __s64 length) {
     if (length <= 0) return 0;
     if (length > MOST_SGES) return -1;
     struct sge_walk walk = {.list = list};
-    bpf_loop(length, add_user_length, &walk, 0);
+    if (length == 1) {
+        add_user_length(0, &walk);
+    } else {
+        bpf_loop(length, add_user_length, &walk, 0);
+    }
     return walk.list ? (__s64)walk.bytes : -1;
 }
 

@@ -68,6 +68,29 @@ static __always_inline bool is_about_qp(union vs_site site) {
            verb == vs_verb_modify_qp;
 }
 
+// The start of every kind of queue, as far as a QP's number.
+struct user_queue_head {
+    __u64 context;
+    __u8 unused[VS_QP_NUMBER_OFFSET - 8];
+    __u32 qp_number;
+};
+
+// The row of a call on one of a context's objects, whose device is then in `thread->last`.
+static __always_inline int context_row(struct thread* thread, __u64 context) {
+    const struct task_struct* task = bpf_get_current_task_btf();
+    const __u64* comm = (const __u64*)task->group_leader->comm;
+    const __u64 first = comm[0], second = comm[1], changes = state.context_changes + task->self_exec_id;
+    if (context && context == thread->last.context && changes == thread->last.changes &&
+        first == thread->last.comm[0] && second == thread->last.comm[1])
+        return (int)thread->last.row;
+    const __u32 device = device_of(context, vs_on_context);
+    const int row = user_row((__u64)current_task(), device, 0);
+    const bool lasts = row != NOT_OBSERVED && device != VS_UNKNOWN_DEVICE && !config.by_cpu &&
+                       !config.by_cgroup && !config.cgroup_count;
+    thread->last = (typeof(thread->last)){lasts ? context : 0, changes, {first, second}, device, row};
+    return row;
+}
+
 // These calls only add to the thread's batch. Returns whether it was one of them.
 static __always_inline bool size_request(struct pt_regs* ctx, union vs_site site) {
     const __u64 qp = PT_REGS_PARM1(ctx);
@@ -89,15 +112,31 @@ int on_user_entry(struct pt_regs* ctx) {
     const struct call call = {user_frame_key(stack),
                               {PT_REGS_PARM1(ctx), PT_REGS_PARM2(ctx), PT_REGS_PARM3(ctx)}};
     struct thread* thread = this_thread(BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (!state.counting_calls || !thread || visible_pid(current_task()) != site.pid) return 0;
+    if (!state.counting_calls || !thread) return 0;
+    if (!thread->pid) thread->pid = visible_pid(current_task());
+    if (thread->pid != site.pid) return 0;
+    // A new context may get the address of one on another device.
+    if (site.role == vs_role_control && site.verb >= vs_verb_open_device &&
+        site.verb <= vs_verb_import_device)
+        __sync_fetch_and_add(&state.context_changes, 1);
     if (is_nested(thread, stack) || size_request(ctx, site)) return 0;
 
-    // An event need not name its device, but it is acknowledged by the thread that got it.
-    const __u32 device = site.on == vs_on_event ? thread->event_device : device_of(call.args[0], site.on);
-    if (site.role == vs_role_control && site.verb == vs_verb_get_async_event) thread->event_device = device;
-    const int row = user_row((__u64)current_task(), device, 0);
+    struct user_queue_head head;
+    head.qp_number = 0;
+    __u32 device;
+    int row;
+    if (site.on == vs_on_object) {
+        bpf_copy_from_user(&head, is_about_qp(site) ? sizeof head : sizeof head.context, (void*)call.args[0]);
+        row = context_row(thread, head.context);
+        device = thread->last.device;
+    } else {
+        // An event need not name its device, but it is acknowledged by the thread that got it.
+        device = site.on == vs_on_event ? thread->event_device : device_of(call.args[0], site.on);
+        if (site.verb == vs_verb_get_async_event) thread->event_device = device;
+        row = user_row((__u64)current_task(), device, 0);
+    }
     if (row == NOT_OBSERVED) return 0;
-    const __u32 qp_number = is_about_qp(site) ? READ_USER(__u32, call.args[0] + VS_QP_NUMBER_OFFSET) : 0;
+    const __u32 qp_number = head.qp_number;
     const __u64 whose = vs_whose(row, is_about_qp(site) ? vs_qp(qp_number) : VS_QP_NONE);
     if (site.role == vs_role_build) return build_request(call.args[0], site.verb, whose) & 0;
     if (site.role == vs_role_instant) {
@@ -105,8 +144,9 @@ int on_user_entry(struct pt_regs* ctx) {
         return add_time(row, site.verb, bpf_ktime_get_ns()) & 0;
     }
 
-    struct vs_frame* frame = begin_frame(&call, site.verb);
-    if (!frame) return 0;
+    struct open_frame open;
+    if (!claim_frame(&call, site.verb, &open)) return 0;
+    struct vs_frame* frame = open.frame;
     frame->state = vs_frame_user;
     frame->site = site.cookie;
     frame->whose = whose;
@@ -119,7 +159,7 @@ int on_user_entry(struct pt_regs* ctx) {
         thread->verb_stack = stack;
         thread->caller = return_address(ctx);
     }
-    if (site.role == vs_role_control || is_sampled()) frame->start_ns = bpf_ktime_get_ns();
+    if (site.role == vs_role_control || is_sampled(&open)) frame->start_ns = bpf_ktime_get_ns();
     return 0;
 }
 
@@ -179,7 +219,11 @@ static __always_inline void finish_user_call(const struct vs_frame* frame, __u64
         refused = WALK_CHAIN(step_user_chain, frame, frame->queue, site.verb, first, -1);
     } else if (site.role == vs_role_poll && status > 0) {
         struct array_walk walk = {frame->args[2], row, frame->queue >> 32};
-        if (bpf_loop(status, step_user_array, &walk, 0) < 0) lose(vs_loss_cut_chains);
+        if (status == 1) {
+            count_user_completion(walk.array, walk.whose, walk.device);
+        } else if (bpf_loop(status, step_user_array, &walk, 0) < 0) {
+            lose(vs_loss_cut_chains);
+        }
     } else if (site.role == vs_role_complete) {
         if (failed) note_batch(frame->args[0], frame->queue, -1);
         end_batch(frame->args[0], frame->whose, !failed);
@@ -204,7 +248,7 @@ int on_user_return(struct pt_regs* ctx) {
                     READ_USER(__u64, PT_REGS_RC(ctx) + user_layout.qp_set_sge));
     }
     end_frame(&open);
-    struct thread* thread = this_thread(0);
+    struct thread* thread = entry.role == vs_role_control ? this_thread(0) : NULL;
     if (thread && thread->verb_stack == stack) thread->verb_stack = 0;
     return 0;
 }
