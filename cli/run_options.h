@@ -43,6 +43,10 @@ inline void add_verb_options(CLI::App& app, SessionOptions& options) {
                 {"uprobe", DataPath::uprobe},
                 {"off", DataPath::off}},
                "How user-space posts and polls are counted");
+    add_choice(
+        app, "--returns", options.returns,
+        {{"instruction", Returns::instruction}, {"uretprobe", Returns::uretprobe}},
+        "How uprobes see posts and polls return; uretprobe is cheaper, but hides callers from unwinders");
     add_limit(app, "--max-chain", options.limits.chain, 1 << 23, "Requests walked in one post");
     add_limit(app, "--max-objects", options.limits.objects, 1 << 26, "Live objects tracked");
 }

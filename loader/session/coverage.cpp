@@ -11,7 +11,7 @@
 namespace verbstat {
 namespace {
 
-// Half of a uprobe pair, as `./dev bench` measures it on x86-64.
+// Less than any that `./dev bench` has measured. A probe on a return instruction can cost five times this.
 constexpr double kTrapMicroseconds = 1.2;
 
 Labels of_pid(uint32_t pid) { return {{"pid", std::to_string(pid)}}; }
@@ -154,7 +154,8 @@ std::string Coverage::overhead(const Reading& reading, std::chrono::nanoseconds 
     }
     const double milliseconds = static_cast<double>(traps) * kTrapMicroseconds / 1e3;
     return fmt::format(
-        "the estimated overhead of uprobes is {:.1f} ms, or {:.1f}% of one CPU, from about {} traps at {} us "
+        "the estimated overhead of uprobes is at least {:.1f} ms, or {:.1f}% of one CPU, from about {} traps "
+        "at {} us "
         "each, and it is "
         "part of the times shown; --data-path off avoids it",
         milliseconds,

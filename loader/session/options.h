@@ -44,6 +44,7 @@ struct SessionOptions {
 
     // For a run with no end: how long a process that has ended keeps its rows.
     std::optional<std::chrono::nanoseconds> expiry;
+    Returns returns = Returns::instruction;
 
     [[nodiscard]] bool names_tasks() const { return !pids.empty() || !tids.empty(); }
     [[nodiscard]] bool names_groups() const { return !cgroups.empty() || !comms.empty(); }

@@ -70,6 +70,7 @@ Targets::Targets(const SessionOptions& options)
     if (options.cpus) check_cpus(*options.cpus);
     kernel.mechanism = options.mechanism;
     kernel.limits = options.limits;
+    kernel.returns = options.returns;
 }
 
 std::vector<uint32_t> Targets::pids() const {

@@ -41,10 +41,12 @@ def test_missing_target(launch, option, value):
 
 @needs_uprobes
 class TestCounts:
-    @pytest.mark.parametrize("seed, end, status", [(1, "close", 0), (2, "leak", 0), (3, "kill", -9)])
-    def test_random_workload(self, launch, seed, end, status):
+    @pytest.mark.parametrize("seed, end, status, returns", [
+        (1, "close", 0, "instruction"), (2, "leak", 0, "instruction"), (3, "kill", -9, "instruction"),
+        (4, "close", 0, "uretprobe")])
+    def test_random_workload(self, launch, seed, end, status, returns):
         target = random_verbs(launch, "--threads", 3, "--seed", seed, "--end", end)
-        observer = attach(launch, "-p", target.pid, "--by", "thread")
+        observer = attach(launch, "-p", target.pid, "--by", "thread", "--returns", returns)
         target.finish(status)
         report = observer.finish().total()
         assert (report.sources["uprobe"], report.lost) == ("on", {})

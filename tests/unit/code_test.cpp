@@ -82,6 +82,18 @@ TEST_F(Code, AReturnAddressIsReplacedOnlyWhereThatIsSafe) {
     EXPECT_THAT(kinds(true, vs_returns_event), testing::IsEmpty());
     EXPECT_THAT(kinds(false, vs_returns_status), testing::IsEmpty());
 }
+
+TEST_F(Code, UretprobesThatAreAskedForGoOnlyOnTheDataPath) {
+    const auto first_kind = [&](bool safe, Returns returns, vs_role role) {
+        vs_site site{};
+        site.role = role;
+        return Placement(1, safe, returns).add({{space.function_at(at(two_ways)), site}}, space).at(0).kind;
+    };
+    EXPECT_EQ(first_kind(true, Returns::uretprobe, vs_role_poll), Uprobe::uretprobe);
+    EXPECT_EQ(first_kind(true, Returns::uretprobe, vs_role_control), Uprobe::return_instruction);
+    EXPECT_EQ(first_kind(false, Returns::uretprobe, vs_role_poll), Uprobe::return_instruction);
+    EXPECT_EQ(first_kind(true, Returns::instruction, vs_role_poll), Uprobe::return_instruction);
+}
 #endif
 
 TEST(Uretprobes, AreUnsafeUnderSeccompOnSomeKernels) {

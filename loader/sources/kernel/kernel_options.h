@@ -13,6 +13,9 @@ namespace verbstat {
 
 enum class Mechanism { automatic, fentry, kprobe };
 
+// Where uprobes see posts and polls return.
+enum class Returns { instruction, uretprobe };
+
 struct KernelLimits {
     uint32_t chain = 65536;
     uint32_t objects = 262144;
@@ -33,6 +36,7 @@ struct KernelOptions {
     Grouping grouping;
     Mechanism mechanism = Mechanism::automatic;
     KernelLimits limits;
+    Returns returns = Returns::instruction;
 
     [[nodiscard]] bool has_older_targets() const {
         return machine_wide || follow_running || !comms.empty() || !cgroups.empty();

@@ -38,6 +38,7 @@ public:
     Reading read();
     void describe(Health& health) const;
 
+    [[nodiscard]] const KernelOptions& options() const { return options_; }
     // Null unless the options ask for one.
     Recycler* recycler() { return recycler_ ? &*recycler_ : nullptr; }
 

@@ -84,7 +84,10 @@ Attacher::Target* Attacher::target_of(uint32_t pid) {
     auto process = Process::find(pid);
     if (!process || !process->is_running()) return nullptr;
     const bool safe = !process->has_seccomp_filter() || !seccomp_kills_uretprobes(kernel_release());
-    return &targets_.try_emplace(pid, Target{std::move(*process), Placement(pid, safe)}).first->second;
+    return &targets_
+                .try_emplace(pid,
+                             Target{std::move(*process), Placement(pid, safe, kernel_.options().returns)})
+                .first->second;
 }
 
 // A process that is gone before it is looked at has still announced its segment.

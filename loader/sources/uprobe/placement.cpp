@@ -5,6 +5,11 @@
 #include "loader/host/returns.h"
 
 namespace verbstat {
+namespace {
+
+bool is_data_path(vs_site site) { return site.role >= vs_role_post && site.role <= vs_role_next_poll; }
+
+}  // namespace
 
 std::vector<Uprobe> Placement::add(const std::vector<VerbFunction>& functions, AddressSpace& space) {
     std::map<std::pair<ElfFile*, uint64_t>, std::set<uint64_t>> meanings;
@@ -39,11 +44,12 @@ void Placement::place(const CodePlace& function, vs_site site, AddressSpace& spa
             // Two probes on one instruction run in no particular order.
             if (site.role != vs_role_control) return refuse(site, "its function is empty");
             site.role = vs_role_instant;
-        } else if (returns) {
+        } else if (returns &&
+                   !(returns_ == Returns::uretprobe && uretprobes_are_safe_ && is_data_path(site))) {
             for (const uint64_t address : *returns)
                 probes.insert({Uprobe::return_instruction, function.file, address, exit.cookie});
         } else if (uretprobes_are_safe_ && site.returns != vs_returns_event) {
-            // It ends in a jump that cannot be followed. It does not wait, so no thread is cancelled in it.
+            // It was asked for, or the function ends in a jump that cannot be followed and does not wait.
             exit.after_return = 1;
             probes.insert({Uprobe::uretprobe, function.file, function.address, exit.cookie});
         } else {

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "loader/sources/kernel/kernel_options.h"
 #include "loader/sources/uprobe/discovery.h"
 
 namespace verbstat {
@@ -20,8 +21,8 @@ struct Uprobe {
 // One process's.
 class Placement {
 public:
-    Placement(uint32_t pid, bool uretprobes_are_safe)
-        : pid_(pid), uretprobes_are_safe_(uretprobes_are_safe) {}
+    Placement(uint32_t pid, bool uretprobes_are_safe, Returns returns = Returns::instruction)
+        : pid_(pid), uretprobes_are_safe_(uretprobes_are_safe), returns_(returns) {}
 
     // The probes that these functions need and that have not been given out before.
     std::vector<Uprobe> add(const std::vector<VerbFunction>& functions, AddressSpace& space);
@@ -35,6 +36,7 @@ private:
 
     uint32_t pid_;
     bool uretprobes_are_safe_;
+    Returns returns_;
     std::set<std::pair<ElfFile*, uint64_t>> functions_;
     std::set<Uprobe> given_;
     std::map<uint16_t, std::string> refused_;
