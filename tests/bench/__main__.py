@@ -34,6 +34,7 @@ PARTS = {
     "kernel": (in_guests("kernel", "--icount"), 2),
     "start": (in_guests("start"), 3),
     "perftest": (in_guests("perftest", "--icount"), 3),
+    "serve": (native.serve, 5),
 }
 
 

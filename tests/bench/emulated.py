@@ -112,7 +112,7 @@ def start(rounds):
 
     variants = {"verbstat": measure(VERBSTAT, "stat", "-a", "--", "/bin/true"),
                 "kprobes": measure(VERBSTAT, "stat", "-a", "--attach", "kprobe", "--", "/bin/true"),
-                "bpftrace": measure("bpftrace", "-e", "kprobe:rxe_post_send {@ = count()}", "-c", "/bin/true")}
+                "bpftrace": measure("bpftrace", "-e", "kprobe:rxe_post_send {@=count()}", "-c", "/bin/true")}
     interleave(1, **variants)  # reads the files into memory
     results = interleave(rounds, **variants)
     return [Row(f"`stat -a {option}-- true`, {KERNEL}", "bpftrace, one kprobe", unit,

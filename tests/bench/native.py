@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from bench import observers
+from bench import observers, scale
 from bench.figures import CALLS, Row, added, compare, interleave
 from bench.observers import check, running
 from vmtest.paths import build_dir
@@ -129,3 +129,21 @@ def attached(rounds):
             *compare(times, "`func`, in a process", "func", "funclatency", "funclatency", unit, 1, one),
             *compare(times, "floor, empty probes on entry and `ret`", "floor", "bpftrace", "bpftrace", unit,
                      calls=one)]
+
+
+def serve(rounds):
+    (few, small), (many, large) = scale.measure(rounds).items()
+    path, beside, linear = f"`serve`, {many:,} QPs", f"{few:,} QPs", 1.2 * many / few
+
+    def milliseconds(size, kind):
+        return [1000 * seconds for seconds in size[kind]["seconds"]]
+
+    rows = [Row(f"{path}: {what}", "50 ms", "ms", milliseconds(large, kind), [50] * rounds, target)
+            for kind, what, target in (("default", "default scrape", 1), ("busy", "all have moved", None))]
+    for kind, what in (("default", "default"), ("split", "a row each")):
+        rows += [Row(f"{path}: {what}", beside, "ms", *(milliseconds(size, kind) for size in (large, small)),
+                     linear),
+                 Row(f"{path}: {what}", beside, "MiB resident",
+                     *([size[kind]["resident_bytes"] / 2**20] for size in (large, small)), linear)]
+    return [*rows, Row(f"{path}: default, idle", beside, "% of a CPU",
+                       *([100 * size["default"]["idle_cpu_share"]] for size in (large, small)))]
