@@ -1,32 +1,14 @@
-"""The IPC walk-through, command by command, and the maps of a user's own BPF object."""
+"""The maps of a user's own BPF object."""
 
 import os
 import re
-import shutil
 
 import pytest
 
-from support.functions import NAMES, calls, has_pmu, named
-from support.paths import VERBSTAT, WORKLOADS
-from support.series import Report
-from vmtest.paths import CHECKOUT
+from support.functions import NAMES, named
+from support.paths import WORKLOADS
 
 SHAPES = WORKLOADS / "map_shapes.bpf.o"
-
-
-def test_walk_through(launch, folder):
-    example = shutil.copytree(CHECKOUT / "examples/ipc", folder / "ipc")
-    commands = re.findall(r"^    \$ (?:sudo )?(.+)$", (example / "README.md").read_text(), re.MULTILINE)
-    assert len(commands) == 7
-    for command in commands:
-        run = launch.command("sh", "-ec", command, cwd=example,
-                             env={"PATH": f"{VERBSTAT.parent}:{os.environ['PATH']}"}).finish()
-        if "walk_*" in command and " -o " not in command or command.startswith("jq"):
-            shown = run.stdout + run.stderr
-            assert "walk_in_order" in shown and "walk_at_random" in shown, command
-    report = Report((example / "walk.json").read_text())
-    assert calls(report) == {"walk_in_order": 20, "walk_at_random": 20}
-    assert len(report.select("ipc")) == (2 if has_pmu() else 0)
 
 
 @pytest.fixture

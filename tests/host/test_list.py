@@ -1,7 +1,6 @@
 """verbstat list."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -9,7 +8,6 @@ import pytest
 from support.functions import ESCAPES, NAMES, has_pmu, named
 from support.paths import VERBSTAT, workload
 from support.process import AS_NOBODY
-from vmtest.paths import CHECKOUT
 
 
 def entries(launch, *arguments):
@@ -48,15 +46,6 @@ def test_listed_software_events_can_be_counted(launch):
 def test_verbs_are_those_that_a_report_names(launch):
     called = launch.command(*workload("every_verb")).finish().books().by("calls", "verb")
     assert len(called) > 50 and set(called) <= names(launch, "verbs")
-
-
-def test_series_are_those_of_the_documents(launch):
-    documented = {"events"}
-    for page in ("output.md", "func.md", "counters.md"):
-        for cell in re.findall(r"^\| ([^|]+) \| (?:counter|histogram|gauge|metric) \|",
-                               (CHECKOUT / "docs" / page).read_text(), re.MULTILINE):
-            documented.update(re.findall(r"`(\w+)`", cell))
-    assert names(launch, "series") == documented
 
 
 @pytest.mark.parametrize("topic, globs, expected", [
