@@ -84,8 +84,10 @@ def _guest_suite(target: matrix.Target) -> tuple[Path, Tally]:
     suite = f"guest-{target.version}"
     report, log = _fresh(f"{suite}.xml"), _fresh(f"{suite}.log")
     sys.stdout.write(f"{suite}: running; to watch, tail -f {log}\n")
+    # The manual's commands are the same on every kernel, so one is enough.
+    folders = ["tests/guest", *(["tests/manual"] if target == matrix.find() else [])]
     # With -v, the log of a guest that crashed ends in the name of the test that did it.
-    command = [*_PYTEST, "tests/guest", "-v", "--color=no", "--durations=10", f"--junitxml={report}"]
+    command = [*_PYTEST, *folders, "-v", "--color=no", "--durations=10", f"--junitxml={report}"]
     allow_skips = os.environ.get("CI") != "true"
     with log.open("wb") as output:
         try:

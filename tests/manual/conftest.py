@@ -1,0 +1,1 @@
+from support.guard import inside_a_guest  # noqa: F401
