@@ -35,6 +35,13 @@ class Archive:
             raise VmError(f"apt has no kernel behind {meta_package}; enable Debian 12's security archive")
         return package[1]
 
+    def version(self, package: str) -> str:
+        description = run("apt-cache", *self._options, "show", "--no-all-versions", package)
+        version = re.search(r"^Version: (\S+)", description, re.M)
+        if not version:
+            raise VmError(f"apt has no {package}")
+        return version[1]
+
     def dependencies(self, package: str) -> list[str]:
         """The direct ones only."""
         return re.findall(r"^ +Depends: (\S+)", run("apt-cache", *self._options, "depends", package), re.M)

@@ -30,16 +30,17 @@ def build(kernel: Kernel, sources: Path = SOURCES) -> Path:
             with tempfile.TemporaryDirectory(prefix="vsdev-") as work:
                 for name, content in files.items():
                     Path(work, name).write_bytes(content)
-                _compile(tree, Path(work))
+                compile_with_btf(tree, Path(work, NAME))
                 # It appears by rename, so an interrupted copy is never mistaken for a whole one.
                 Path(shutil.copy(Path(work, NAME), folder / "partial")).rename(module)
     return module
 
 
-def _compile(tree: Path, work: Path) -> None:
+def compile_with_btf(tree: Path, module: Path, *settings: str) -> None:
+    """Makes the module from the sources in its folder, against the headers in `tree`."""
     # Kbuild would add BTF only beside a whole vmlinux. fentry cannot attach to a module that has none.
-    debian.run("make", "-C", tree, f"-j{len(os.sched_getaffinity(0))}", f"M={work}",
-               "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+    debian.run("make", "-C", tree, f"-j{len(os.sched_getaffinity(0))}", f"M={module.parent}",
+               "CONFIG_DEBUG_INFO_BTF_MODULES=", *settings, "modules")
     debian.run("env", "LLVM_OBJCOPY=objcopy", "pahole", "-J", "--btf_gen_floats",
-               "--btf_base", tree / headers.BASE_BTF, work / NAME)
-    debian.run("objcopy", "--strip-debug", work / NAME)
+               "--btf_base", tree / headers.BASE_BTF, module)
+    debian.run("objcopy", "--strip-debug", module)

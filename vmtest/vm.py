@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
-from vmtest import initramfs, module, qemu, sysroot, verdict
+from vmtest import initramfs, missing_drivers, module, qemu, sysroot, verdict
 from vmtest.kernel import Kernel
 from vmtest.paths import CHECKOUT, build_dir
 
@@ -22,7 +22,10 @@ def run(kernel: Kernel, command: Sequence[str], stdout: IO[bytes], stderr: IO[by
     """Returns the command's exit status, or raises VmError if the guest itself went wrong."""
     root, build = sysroot.fetch(kernel.target.arch), build_dir(kernel.target.arch)
     shares = [CHECKOUT] if build.is_relative_to(CHECKOUT) or not build.is_dir() else [CHECKOUT, build]
-    driver = module.build(kernel) if test_driver and not kernel.target.arch.cross else None
+    driver = None
+    if test_driver and not kernel.target.arch.cross:
+        driver = module.build(kernel)
+        missing_drivers.install(kernel)
 
     with contextlib.ExitStack() as stack:
         # Files in memory never push back on the guest, so nothing is still in flight when it powers off,
