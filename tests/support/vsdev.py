@@ -21,6 +21,7 @@ EVENTS = ("cq_err", "qp_fatal", "qp_req_err", "qp_access_err", "comm_est", "sq_d
 _DEBUGFS = Path("/run/vmtest/debugfs")
 _KNOBS = _DEBUGFS / "vsdev"
 CONTROL = _KNOBS / "control"
+KPROBES = _DEBUGFS / "kprobes/list"
 
 
 def load():
@@ -40,17 +41,19 @@ def unload():
         subprocess.run(["rmmod", "vsdev"], check=True)
 
 
-def add(name="vs0", kind="full"):
+def add(name="vs0", kind="full", table=None):
     """Loads the module if need be, and registers a device of one of these kinds:
 
-    full    ports 1 and 2, with every sort of counter; in counters/, traffic has 64 bits on 1 and 32 on 2
-    bare    ports 1 and 2, with no counters
-    switch  port 0 alone, with a 32-bit counters/ and no hardware counters
+    full      ports 1 and 2, with every sort of counter; in counters/, traffic has 64 bits on 1 and 32 on 2
+    bare      ports 1 and 2, with no counters
+    switch    port 0 alone, with a 32-bit counters/ and no hardware counters
+    borrower  no verbs but the posts and polls of the ib_device_ops at the address `table`; ENODATA if none
     """
     if not is_loaded():
         load()
-    CONTROL.write_text(f"add {name} {kind}")
-    return Device(name)
+    device = Device(name)
+    device._command("add", kind, *([f"{table:x}"] if table else []))
+    return device
 
 
 class Device:
@@ -162,6 +165,11 @@ class Device:
     def books(self):
         """That consumer's totals since the device was added, and the driver's "inner_posts"."""
         return {entry.name: int(entry.read_text()) for entry in (self._knobs / "books").iterdir()}
+
+    def data_path(self):
+        """The function behind each post and poll, as the kernel names it: {op: (function, module)}."""
+        rows = map(str.split, (self._knobs / "data_path").read_text().splitlines())
+        return {op: (function, module.strip("[]")) for op, function, module in rows}
 
     def _command(self, name, *arguments):
         # A buffered file would repeat a refused command as it closes.

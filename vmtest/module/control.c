@@ -32,7 +32,8 @@ static struct vsdev* find(const char* label) {
 static int run(char* line) {
     const char* command = strsep(&line, " ");
     const char* label = strsep(&line, " ");
-    const char* arguments = line ?: "";
+    char none[] = "";
+    char* arguments = line ?: none;
     struct vsdev* dev;
 
     if (!label || !*label) return -EINVAL;

@@ -6,12 +6,13 @@
 
 static const struct kind {
     const char* name;
-    bool hw_counters, pma, is_switch;
+    bool hw_counters, pma, is_switch, borrows;
 } kinds[] = {
     {"full", .hw_counters = true, .pma = true},
     {"bare"},
     // The core gives port 0 no hardware counters.
     {"switch", .pma = true, .is_switch = true},
+    {"borrower", .borrows = true},
 };
 
 static int vsdev_query_device(struct ib_device* ib, struct ib_device_attr* attr, struct ib_udata* udata) {
@@ -80,7 +81,7 @@ static void describe(struct vsdev* dev, const struct kind* kind) {
     ib->node_guid = cpu_to_be64(2ULL << 56 | ++serial << 8);
     strscpy(ib->node_desc, KBUILD_MODNAME, sizeof ib->node_desc);
     ib_set_device_ops(ib, &device_ops);
-    ib_set_device_ops(ib, &vsdev_verbs_ops);
+    if (!kind->borrows) ib_set_device_ops(ib, &vsdev_verbs_ops);
     if (kind->hw_counters) ib_set_device_ops(ib, &vsdev_counter_ops);
     if (kind->pma) ib_set_device_ops(ib, &vsdev_pma_ops);
 }
@@ -88,6 +89,7 @@ static void describe(struct vsdev* dev, const struct kind* kind) {
 static void make_knobs(struct vsdev* dev, const struct kind* kind, struct dentry* parent) {
     dev->folder = debugfs_create_dir(dev->label, parent);
     vsdev_publish_books(dev);
+    vsdev_publish_ops(dev);
     if (kind->hw_counters) vsdev_device_counter_knobs(dev);
     for (u32 port = rdma_start_port(&dev->ib); port <= rdma_end_port(&dev->ib); port++) {
         const char name[] = {'0' + port, 0};
@@ -98,7 +100,8 @@ static void make_knobs(struct vsdev* dev, const struct kind* kind, struct dentry
     }
 }
 
-struct vsdev* vsdev_add(const char* name, const char* kind_name, struct dentry* parent) {
+struct vsdev* vsdev_add(const char* name, char* arguments, struct dentry* parent) {
+    const char* kind_name = strsep(&arguments, " ");
     const struct kind* kind = NULL;
     struct vsdev* dev;
     int error;
@@ -114,7 +117,8 @@ struct vsdev* vsdev_add(const char* name, const char* kind_name, struct dentry* 
     xa_init_flags(&dev->qps, XA_FLAGS_ALLOC);
     xa_init_flags(&dev->counter_sets, XA_FLAGS_ALLOC);
     describe(dev, kind);
-    error = ib_register_device(&dev->ib, name, NULL);
+    error = kind->borrows && arguments ? vsdev_borrow_ops(dev, arguments) : 0;
+    if (!error) error = ib_register_device(&dev->ib, name, NULL);
     if (error) {
         ib_dealloc_device(&dev->ib);
         return ERR_PTR(error);

@@ -72,8 +72,11 @@ static inline struct vsdev_qp* to_vsdev_qp(struct ib_qp* ib) { return container_
 
 extern const struct ib_device_ops vsdev_verbs_ops, vsdev_counter_ops, vsdev_pma_ops;
 
-struct vsdev* vsdev_add(const char* name, const char* kind, struct dentry* parent);
+struct vsdev* vsdev_add(const char* name, char* arguments, struct dentry* parent);
 void vsdev_remove(struct vsdev* dev);
+
+int vsdev_borrow_ops(struct vsdev* dev, const char* address);
+void vsdev_publish_ops(struct vsdev* dev);
 
 void vsdev_device_counter_knobs(struct vsdev* dev);
 void vsdev_port_counter_knobs(struct vsdev_port* port, struct dentry* folder);
