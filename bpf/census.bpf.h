@@ -80,6 +80,15 @@ static __noinline void on_query_entry(const struct call* call) {
     if (frame) frame->args[2] = call->args[3];
 }
 
+// The other drivers may leave sq_sig_type zero, which reads as "every request is signalled".
+static __always_inline bool reports_signalling(struct ib_qp* qp) {
+    // Their numbers are part of the uverbs ABI.
+    enum { mlx5 = 1, mlx4 = 2, mthca = 5, bnxt_re = 6, hns = 12, rxe = 14, hfi1 = 15, qib = 16 };
+    const __u32 driver = BPF_CORE_READ(qp, device, ops.driver_id);
+    return driver == mlx5 || driver == mlx4 || driver == mthca || driver == bnxt_re || driver == hns ||
+           driver == rxe || driver == hfi1 || driver == qib;
+}
+
 static __noinline void on_query_return(const struct call* call) {
     struct open_frame open;
     if (!find_frame(call, &open)) return;
@@ -89,12 +98,16 @@ static __noinline void on_query_return(const struct call* call) {
     if ((int)call->result == 0 && !facts_of(qp_tag(qp))) {
         record_qp(args[0], args[2], BPF_CORE_READ(qp, res.user) ? (__u64)BPF_CORE_READ(qp, res.task) : 0,
                   true);
+        struct vs_qp_facts* facts = facts_of(qp_tag(qp));
+        if (facts && !reports_signalling(qp)) facts->signals_all = 0;
+        // iWARP has neither a peer's QP number nor these timers, and its drivers leave them zero.
+        const bool has_peer = BPF_CORE_READ(attributes, dest_qp_num) != 0;
         const __u32 reached = BPF_CORE_READ(attributes, qp_state);
         const __u32 type = BPF_CORE_READ(qp, qp_type);
         __u32 mask = VS_QP_STATE;
-        if (reached > VS_QPS_INIT && (type == VS_QPT_RC || type == VS_QPT_UC))
+        if (has_peer && reached > VS_QPS_INIT && (type == VS_QPT_RC || type == VS_QPT_UC))
             mask |= VS_QP_AV | VS_QP_DEST_QPN;
-        if (reached >= VS_QPS_RTS && type == VS_QPT_RC)
+        if (has_peer && reached >= VS_QPS_RTS && type == VS_QPT_RC)
             mask |= VS_QP_TIMEOUT | VS_QP_RETRY_CNT | VS_QP_RNR_RETRY;
         record_modify(args[0], args[1], mask);
     }

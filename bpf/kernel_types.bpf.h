@@ -167,7 +167,9 @@ struct perf_event {
     struct trace_event_call* tp_event;
 };
 
+enum rdma_driver_id { RDMA_DRIVER_UNKNOWN };
 struct ib_device_ops {
+    enum rdma_driver_id driver_id;
     void* post_send;
     void* post_recv;
     void* post_srq_recv;
