@@ -1,6 +1,7 @@
 #include "loader/sources/netlink/qp_states.h"
 
 #include <algorithm>
+#include <fstream>
 
 namespace verbstat {
 namespace {
@@ -80,6 +81,12 @@ std::map<std::string, size_t> open_qps_by_device(const Reading& reading) {
 
 }  // namespace
 
+bool lists_unknown_as_reset(const std::filesystem::path& device_folder) {
+    std::string description;
+    std::getline(std::ifstream(device_folder / "node_desc"), description);
+    return description == "Software iWARP stack";
+}
+
 void QpListing::apply(const std::string& device, bool everyones, const Namer& namer, Reading& reading) const {
     Matcher matcher(qps);
     // Of two records with one number, the newer is the QP that has it now.
@@ -146,6 +153,11 @@ void QpStates::update(Reading& reading, const Devices& devices, bool everyones, 
             kept = list(netlink_, *known.index);
         } else if (is_due) {
             crowded.push_back(*known.index);
+        }
+        if (lists_unknown_as_reset(devices.folder_of(known))) {
+            for (ListedQp& qp : kept.listing.qps) {
+                if (qp.state == VS_QPS_RESET) qp.state = VS_UNKNOWN_STATE;
+            }
         }
         kept.listing.apply(name, everyones, namer_, reading);
     }

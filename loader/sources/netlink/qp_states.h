@@ -10,6 +10,9 @@
 
 namespace verbstat {
 
+// siw has no RESET state. Linux 6.1's gives no state at all, and netlink passes on the zero that is left.
+bool lists_unknown_as_reset(const std::filesystem::path& device_folder);
+
 // One device's QPs, as the kernel listed them.
 struct QpListing {
     std::vector<ListedQp> qps;  // in the order of their numbers

@@ -5,6 +5,7 @@
 #include "loader/host/machine.h"
 #include "loader/model/error.h"
 #include "loader/model/remedies.h"
+#include "loader/sources/netlink/qp_states.h"
 
 namespace verbstat::resources {
 namespace {
@@ -168,7 +169,10 @@ void Inventory::count(const Device& device, const ObjectType& type, Listing&& li
     });
     if (!has_gap && !query_.grouping.process && filter_.may_pass_user()) live({device.name, false});
 
+    const bool reset_is_unknown = lists_unknown_as_reset(machine_.sysfs / "class/infiniband" / device.name);
     for (auto& [key, fields] : listing.objects) {
+        if (reset_is_unknown && text_of(fields, "state") == "reset")
+            std::ranges::find(fields, "state", &Fields::value_type::first)->second = std::string("unknown");
         owners.name(fields);
         Resource resource{type.name, device.name, std::move(fields)};
         Owner owner{device.name, text_of(resource.fields, "origin") == "kernel"};
