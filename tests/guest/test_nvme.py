@@ -5,41 +5,13 @@ from collections import Counter
 import pytest
 
 from support.network import QUICK_START, port_sends, resources
-from support.nvme import READS, WRITES, connect, disconnect, exported_disk, observe
-
-COMMAND_BYTES, RESPONSE_BYTES, BLOCK_BYTES = 64, 16, 4096
-
-BOTH_WAYS = {
-    ("calls", "post_send"): 2000, ("calls", "post_recv"): 2000, ("recv_wrs", None): 2000,
-    ("completions", "send"): 2000, ("completions", "recv"): 2000,
-}
-TRUTH = {
-    READS: BOTH_WAYS | {
-        **{("send_wrs", opcode): 1000 for opcode in ("reg_mr", "send", "rdma_write", "send_with_inv")},
-        ("send_bytes", "send"): 1000 * COMMAND_BYTES, ("send_bytes", "rdma_write"): 1000 * BLOCK_BYTES,
-        ("send_bytes", "send_with_inv"): 1000 * RESPONSE_BYTES,
-        ("recv_bytes", None): 1000 * (COMMAND_BYTES + RESPONSE_BYTES),
-    },
-    # A block this small travels with its command.
-    WRITES: BOTH_WAYS | {
-        ("send_wrs", "send"): 2000,
-        ("send_bytes", "send"): 1000 * (COMMAND_BYTES + BLOCK_BYTES + RESPONSE_BYTES),
-        ("recv_bytes", None): 1000 * (COMMAND_BYTES + BLOCK_BYTES + RESPONSE_BYTES),
-    },
-}
+from support.nvme import READS, TRUTH, WRITES, connect, counts, disconnect, exported_disk, observe
 
 
 @pytest.fixture(scope="module")
 def target():
     with exported_disk():
         yield
-
-
-def counts(report):
-    found = {("calls", verb): report.sum("calls", verb=verb) for verb in ("post_send", "post_recv")}
-    for name in ("send_wrs", "send_bytes", "recv_wrs", "recv_bytes", "completions"):
-        found |= {(name, opcode): value for opcode, value in report.by(name, "opcode").items()}
-    return found
 
 
 def assert_none_exceeds(found, truth):

@@ -21,9 +21,9 @@ def port_sends():
     return int((_COUNTERS / "rdma_sends").read_text())
 
 
-def resources():
-    """How many objects of each kind iproute2 sees."""
-    summary, = json.loads(subprocess.check_output(["rdma", "-j", "resource", "show"]))
+def resources(*device):
+    """How many objects of each kind iproute2 sees, on the only device unless one is named."""
+    summary, = json.loads(subprocess.check_output(["rdma", "-j", "resource", "show", *device]))
     return summary
 
 

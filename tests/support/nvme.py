@@ -10,13 +10,41 @@ from support.network import ADDRESS, port_sends, resources
 from support.process import wait_until
 
 DISK = Path("/dev/nvme0n1")
-CONNECT = f"transport=rdma,traddr={ADDRESS},trsvcid=4420,nqn=test,nr_io_queues=1,keep_alive_tmo=3600"
+_SETTINGS = "transport=rdma,trsvcid=4420,nqn=test,nr_io_queues=1,keep_alive_tmo=3600"
 READS = f"dd if={DISK} of=/dev/null bs=4k count=1000 iflag=direct"
 WRITES = f"dd if=/dev/zero of={DISK} bs=4k count=1000 oflag=direct"
 
+COMMAND_BYTES, RESPONSE_BYTES, BLOCK_BYTES = 64, 16, 4096
+
+BOTH_WAYS = {
+    ("calls", "post_send"): 2000, ("calls", "post_recv"): 2000, ("recv_wrs", None): 2000,
+    ("completions", "send"): 2000, ("completions", "recv"): 2000,
+}
+TRUTH = {
+    READS: BOTH_WAYS | {
+        **{("send_wrs", opcode): 1000 for opcode in ("reg_mr", "send", "rdma_write", "send_with_inv")},
+        ("send_bytes", "send"): 1000 * COMMAND_BYTES, ("send_bytes", "rdma_write"): 1000 * BLOCK_BYTES,
+        ("send_bytes", "send_with_inv"): 1000 * RESPONSE_BYTES,
+        ("recv_bytes", None): 1000 * (COMMAND_BYTES + RESPONSE_BYTES),
+    },
+    # A block this small travels with its command.
+    WRITES: BOTH_WAYS | {
+        ("send_wrs", "send"): 2000,
+        ("send_bytes", "send"): 1000 * (COMMAND_BYTES + BLOCK_BYTES + RESPONSE_BYTES),
+        ("recv_bytes", None): 1000 * (COMMAND_BYTES + BLOCK_BYTES + RESPONSE_BYTES),
+    },
+}
+
+
+def counts(report):
+    found = {("calls", verb): report.sum("calls", verb=verb) for verb in ("post_send", "post_recv")}
+    for name in ("send_wrs", "send_bytes", "recv_wrs", "recv_bytes", "completions"):
+        found |= {(name, opcode): value for opcode, value in report.by(name, "opcode").items()}
+    return found
+
 
 @contextlib.contextmanager
-def exported_disk():
+def exported_disk(address=ADDRESS):
     subprocess.run(["sh", "-ec", f"""
         modprobe -a nvmet-rdma nvme-rdma
         modprobe brd rd_nr=1 rd_size=16384
@@ -28,7 +56,7 @@ def exported_disk():
         echo 1 >subsystems/test/namespaces/1/enable
         echo rdma >ports/1/addr_trtype
         echo ipv4 >ports/1/addr_adrfam
-        echo {ADDRESS} >ports/1/addr_traddr
+        echo {address} >ports/1/addr_traddr
         echo 4420 >ports/1/addr_trsvcid
         ln -s "$PWD/subsystems/test" ports/1/subsystems/test"""], check=True)
     yield
@@ -36,22 +64,23 @@ def exported_disk():
     Path("/sys/kernel/config/nvmet/subsystems/test/namespaces/1/enable").write_text("0")
 
 
-def connect():
-    Path("/dev/nvme-fabrics").write_text(CONNECT)
+def connect(address=ADDRESS, activity=port_sends):
+    Path("/dev/nvme-fabrics").write_text(f"{_SETTINGS},traddr={address}")
     wait_until(DISK.exists, "the disk")
 
     # Nothing announces the end of the partition scan.
     def quiet():
-        before = port_sends()
+        before = activity()
         time.sleep(0.5)
-        return port_sends() == before
+        return activity() == before
 
     wait_until(quiet, "the port to fall quiet")
 
 
-def disconnect(idle):
+def disconnect(idle, *device):
     Path("/sys/class/nvme/nvme0/delete_controller").write_text("1")
-    wait_until(lambda: all(resources()[kind] == idle[kind] for kind in ("qp", "pd")), "the queues to go")
+    wait_until(lambda: all(resources(*device)[kind] == idle[kind] for kind in ("qp", "pd")),
+               "the queues to go")
 
 
 def watch(launch, script, *options):

@@ -30,6 +30,9 @@ foreach(name errno_check every_verb failures hazards hoarder incidents old_abi s
     target_link_libraries(${name} PRIVATE workload_common)
 endforeach()
 
+add_executable(cm_pair cm_pair.cpp)
+target_link_libraries(cm_pair PRIVATE workload_common rdmacm)
+
 add_executable(hoarder_stripped hoarder.cpp)
 target_link_libraries(hoarder_stripped PRIVATE workload_common)
 target_link_options(hoarder_stripped PRIVATE -s)

@@ -58,7 +58,8 @@ int call(std::string_view device, std::string_view verb, int error, Api api) {
     const std::string_view api_name = api == Api::extended ? "extended" : "";
     add(device, "calls", {{"verb", verb}, {"api", api_name}}, 1);
     if (error != 0) {
-        const char* name = strerrorname_np(error);
+        // siw's provider returns its errors negated.
+        const char* name = strerrorname_np(error < 0 ? -error : error);
         require(name != nullptr, "naming an error");
         add(device, "failures", {{"verb", verb}, {"api", api_name}, {"errno", name}}, 1);
     }
