@@ -13,7 +13,7 @@ class Arch:
     cpus: int
     emulation: tuple[str, ...]
     cross: bool  # always emulated, with a root file system and a build tree of its own
-    sockets: int = 0  # for CPUs, if some are empty
+    offline_cpus: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def counting(target: Target) -> Target:
 
 
 def wide(target: Target) -> Target:
-    """The same with as many possible CPUs as emulation allows, nearly all of them absent."""
-    return replace(target, arch=replace(target.arch, sockets=255))
+    """The same with as many possible CPUs as emulation allows, the extra ones never started."""
+    return replace(target, arch=replace(target.arch, offline_cpus=255 - target.arch.cpus))
 
 
 def versions(arch: Arch) -> dict[str, Target]:

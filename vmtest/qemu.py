@@ -40,10 +40,11 @@ def _machine(kernel: Kernel, accelerator: list[str]) -> list[str]:
     # no_timer_check: on a busy host the boot-time timer test misses its ticks and panics.
     # rcu_expedited: each probe that comes off waits for a grace period, and there are hundreds.
     cmdline = f"console={arch.console} loglevel=1 oops=panic panic=-1 no_timer_check rcupdate.rcu_expedited=1"
-    # Newer kernels take emulation for bare metal, where they ignore absent CPUs in a socket that is in use.
-    empty = f",maxcpus={arch.sockets},sockets={arch.sockets},cores=1,threads=1" if arch.sockets else ""
+    if arch.offline_cpus:
+        # They must be present: under emulation, newer kernels do not count absent CPUs as possible.
+        cmdline += f" maxcpus={arch.cpus}"
     return ["setpriv", "--pdeathsig", "KILL", arch.qemu, "-M", arch.board, *accelerator,
-            "-smp", f"{arch.cpus}{empty}", "-m", "2G",
+            "-smp", str(arch.cpus + arch.offline_cpus), "-m", "2G",
             "-nodefaults", "-display", "none", "-nic", "none",
             "-no-reboot", "-kernel", str(kernel.image), "-append", cmdline]
 
