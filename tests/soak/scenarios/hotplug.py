@@ -146,7 +146,7 @@ def cpus_func(round):
 
 
 def many_cpus(round):
-    """All but two are offline, but they have their banks and events, and the shared cells lie beyond those."""
+    """All but two are offline, but each has a bank of cells, and the shared cells lie beyond those."""
     assert (CPUS / "possible").read_text() == "0-254\n"
     cpus_stat(round)
     cpus_func(round)
