@@ -58,8 +58,9 @@ __noinline __u32 claim_way(__u64 key) {
 }
 
 static __always_inline bool frame_at(struct vs_frame_set* set, __u64 way, struct open_frame* out) {
-    asm volatile("" : "+r"(way));  // keeps the bounds check on the register that indexes
     if (way >= VS_FRAME_WAYS) return false;
+    // The verifier of Linux 6.1 forgets a bound if the value was spilled before its check.
+    asm volatile("%0 &= %1" : "+r"(way) : "i"(VS_FRAME_WAYS - 1));
     *out = (struct open_frame){set, &set->keys[way], &set->frames[way]};
     return true;
 }

@@ -106,7 +106,7 @@ struct vs_store_state {
     __u64 derailed;   // census walks that met a list while it changed
     __u64 rows_freed;
     __u64 rows_reused;
-    __u64 context_changes;  // devices that probed processes have opened or closed
+    __u64 context_changes;  // rises whenever a context's address may come to mean another
     __u32 half;             // of the shared cells that is in use, if they are recycled
     __u32 rows_used;
     __u32 qps_used;

@@ -17,6 +17,13 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } notices SEC(".maps");
 
+// The row of a thread's last call on a context, and all that it depended on.
+struct kept_row {
+    __u64 context, changes, comm[2];
+    __u32 device;
+    __s32 row;
+};
+
 // What one program leaves for another that runs later in the same call.
 struct thread {
     __u64 verb_stack;  // the stack pointer at the entry of the probed verb that the thread is in, or 0
@@ -24,11 +31,7 @@ struct thread {
     __u64 destination;
     __u32 event_device;
     __u32 pid;  // of its process, once it is known
-    // Its last post or poll's row, and all that this depended on.
-    struct {
-        __u64 context, changes, comm[2];
-        __u32 device, row;
-    } last;
+    struct kept_row of_verbs, of_doorbells;
 };
 
 struct {
@@ -120,7 +123,27 @@ __noinline int user_row(__u64 task_address, __u32 device, __u64 caller) {
     return (int)listed_row(&row);
 }
 
-// The same for an object that this thread is making, which may be told apart by the verb's caller.
+// Whether `kept` holds for this context. If not, keep_row must follow.
+static __always_inline bool is_kept(struct kept_row* kept, __u64 context) {
+    const struct task_struct* task = bpf_get_current_task_btf();
+    const __u64* comm = (const __u64*)task->group_leader->comm;
+    const __u64 first = comm[0], second = comm[1], changes = state.context_changes + task->self_exec_id;
+    if (context && context == kept->context && changes == kept->changes && first == kept->comm[0] &&
+        second == kept->comm[1])
+        return true;
+    *kept = (struct kept_row){0, changes, {first, second}};
+    return false;
+}
+
+static __always_inline void keep_row(struct kept_row* kept, __u64 context, __u32 device) {
+    kept->device = device;
+    kept->row = user_row((__u64)current_task(), device, 0);
+    // NOT_OBSERVED has that bit too. Any other row stands in for one that did not fit, and may yet.
+    if (kept->row & VS_ROW_LISTED && !config.by_cpu && !config.by_cgroup && !config.cgroup_count)
+        kept->context = context;
+}
+
+// The row of an object that this thread is making, which may be told apart by the verb's caller.
 static __always_inline int creator_row(__u32 device) {
     const struct thread* thread = config.by_caller ? this_thread(0) : NULL;
     return user_row((__u64)current_task(), device, thread && thread->verb_stack ? thread->caller : 0);

@@ -75,22 +75,6 @@ struct user_queue_head {
     __u32 qp_number;
 };
 
-// The row of a call on one of a context's objects, whose device is then in `thread->last`.
-static __always_inline int context_row(struct thread* thread, __u64 context) {
-    const struct task_struct* task = bpf_get_current_task_btf();
-    const __u64* comm = (const __u64*)task->group_leader->comm;
-    const __u64 first = comm[0], second = comm[1], changes = state.context_changes + task->self_exec_id;
-    if (context && context == thread->last.context && changes == thread->last.changes &&
-        first == thread->last.comm[0] && second == thread->last.comm[1])
-        return (int)thread->last.row;
-    const __u32 device = device_of(context, vs_on_context);
-    const int row = user_row((__u64)current_task(), device, 0);
-    const bool lasts = row != NOT_OBSERVED && device != VS_UNKNOWN_DEVICE && !config.by_cpu &&
-                       !config.by_cgroup && !config.cgroup_count;
-    thread->last = (typeof(thread->last)){lasts ? context : 0, changes, {first, second}, device, row};
-    return row;
-}
-
 // These calls only add to the thread's batch. Returns whether it was one of them.
 static __always_inline bool size_request(struct pt_regs* ctx, union vs_site site) {
     const __u64 qp = PT_REGS_PARM1(ctx);
@@ -127,8 +111,12 @@ int on_user_entry(struct pt_regs* ctx) {
     int row;
     if (site.on == vs_on_object) {
         bpf_copy_from_user(&head, is_about_qp(site) ? sizeof head : sizeof head.context, (void*)call.args[0]);
-        row = context_row(thread, head.context);
-        device = thread->last.device;
+        if (!is_kept(&thread->of_verbs, head.context)) {
+            device = device_of(head.context, vs_on_context);
+            keep_row(&thread->of_verbs, device != VS_UNKNOWN_DEVICE ? head.context : 0, device);
+        }
+        device = thread->of_verbs.device;
+        row = thread->of_verbs.row;
     } else {
         // An event need not name its device, but it is acknowledged by the thread that got it.
         device = site.on == vs_on_event ? thread->event_device : device_of(call.args[0], site.on);

@@ -42,25 +42,36 @@ __noinline __u32 ioctl_verb(__u64 address) {
     return uverbs.ioctl_verbs[index];
 }
 
-static __always_inline void begin_command(const struct call* call, __u32 verb) {
-    if (!state.counting_calls) return;
-    struct file* file = (struct file*)call->args[0];
+// Software devices take a write() for each post, so its row is kept. Such a command needs a context, and
+// each new one drops what was kept.
+static __always_inline int command_row(struct file* file, bool doorbell) {
+    struct thread* thread = doorbell ? this_thread(BPF_LOCAL_STORAGE_GET_F_CREATE) : NULL;
+    if (thread && is_kept(&thread->of_doorbells, (__u64)file)) return thread->of_doorbells.row;
     struct ib_uverbs_file* uverbs_file = BPF_CORE_READ(file, private_data);
     struct ib_device* device = BPF_CORE_READ(uverbs_file, device, ib_dev);
-    if (!device) return;  // it was unplugged
-    const int row = user_row((__u64)current_task(), BPF_CORE_READ(device, index), 0);
+    if (!device) return NOT_OBSERVED;  // it was unplugged
+    if (!thread) return user_row((__u64)current_task(), BPF_CORE_READ(device, index), 0);
+    keep_row(&thread->of_doorbells, (__u64)file, BPF_CORE_READ(device, index));
+    return thread->of_doorbells.row;
+}
+
+static __always_inline void begin_command(const struct call* call, __u32 verb, bool written) {
+    if (!state.counting_calls) return;
+    const int row = command_row((struct file*)as_number(call->args[0]), written && verb == vs_verb_none);
     if (row == NOT_OBSERVED) return;
     add(vs_what(vs_kind_command, 0, 0) | row, 1, 0);
     // A verb that a uprobe counts is not counted again by the commands that it sends.
     if (verb != vs_verb_none && !is_inside_probed_verb()) begin_control(call, verb, row);
 }
 
-static __noinline void on_ioctl(const struct call* call) { begin_command(call, ioctl_verb(call->args[2])); }
+static __noinline void on_ioctl(const struct call* call) {
+    begin_command(call, ioctl_verb(call->args[2]), false);
+}
 
 static __noinline void on_write(const struct call* call) {
     __u32 command;
     if (!bpf_probe_read_user(&command, sizeof command, (void*)call->args[1]))
-        begin_command(call, write_verb(command));
+        begin_command(call, write_verb(command), true);
 }
 
 static __noinline void on_command_return(const struct call* call) {

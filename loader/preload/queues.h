@@ -62,21 +62,10 @@ template <Path path, uint16_t verb, auto body, class Handle, class... Arguments,
 struct QuickEntry<path, verb, body, usual> {
     [[gnu::aligned(64)]] static int call(Handle* handle, Arguments... arguments) {
         Queue* queue = nullptr;
-        if (!this_thread->queues.find_at_once(queue_key(handle, path), queue))
-            return search(handle, arguments...);
-        return go_on(*queue, handle, arguments...);
-    }
-
-    [[gnu::noinline]] static int search(Handle* handle, Arguments... arguments) {
-        Queue* queue = this_thread->queues.find(queue_key(handle, path));
-        if (queue == nullptr) return call_slowly<path, verb, body, true>(handle, arguments...);
-        return go_on(*queue, handle, arguments...);
-    }
-
-    [[gnu::always_inline]] static int go_on(Queue& queue, Handle* handle, Arguments... arguments) {
-        if (__builtin_expect(--queue.until_sample == 0, 0))
+        if (!this_thread->queues.find(queue_key(handle, path), queue) ||
+            __builtin_expect(--queue->until_sample == 0, 0))
             return call_slowly<path, verb, body, true>(handle, arguments...);
-        return usual(queue, handle, arguments...);
+        return usual(*queue, handle, arguments...);
     }
 };
 

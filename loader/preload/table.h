@@ -20,11 +20,14 @@ public:
         return slot != nullptr ? slot->value : nullptr;
     }
 
-    // Looks only where the key would be if nothing had been in its way.
-    [[gnu::always_inline]] bool find_at_once(uint64_t key, T*& value) const {
-        const Slot& slot = slots_[home(key)];
-        if (__builtin_expect(__atomic_load_n(&slot.key, __ATOMIC_RELAXED) != key, 0)) return false;
-        value = slot.value;
+    // The same, without a test of the value.
+    [[gnu::always_inline]] bool find(uint64_t key, T*& value) const {
+        const Slot* slot = slots_ + home(key);
+        if (__builtin_expect(__atomic_load_n(&slot->key, __ATOMIC_RELAXED) != key, 0)) {
+            slot = search(key);
+            if (slot == nullptr) return false;
+        }
+        value = slot->value;
         return true;
     }
 
@@ -76,9 +79,10 @@ private:
     [[nodiscard, gnu::always_inline]] size_t home(uint64_t key) const {
         // Only a cell's key differs in its high bits.
         if constexpr (std::is_same_v<T, vs_cell>) key ^= key >> 32;
-        // The product's highest bits spread evenly spaced keys, as QPs' addresses and numbers are, without
-        // collisions.
-        return key * 0x9e3779b97f4a7c15ULL >> shift_;
+        // The product's highest bits spread evenly spaced keys, as QPs' addresses and numbers are. The golden
+        // ratio would be worst for a spacing of 144, which is what malloc gives a bare ibv_cq; this is the
+        // root of 2.
+        return key * 0x6a09e667f3bcc909ULL >> shift_;
     }
 
     [[nodiscard, gnu::always_inline]] Slot* search(uint64_t key) const {

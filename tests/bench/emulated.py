@@ -1,6 +1,5 @@
 """The paths that need RDMA in the kernel. This runs in a guest, and prints its rows as JSON."""
 
-import contextlib
 import json
 import os
 import re
@@ -12,12 +11,12 @@ from pathlib import Path
 
 from bench import native, observers
 from bench.figures import CALLS, Row, compare, interleave
-from bench.observers import check
+from bench.observers import check, running
 from support import vsdev
 from support.guard import is_a_guest
 from support.network import ADDRESS, tcp_listener
 from support.paths import VERBSTAT
-from support.process import wait_until
+from support.process import AS_NOBODY, wait_until
 
 KERNEL = ".".join(os.uname().release.split(".")[:2])
 BURSTS = 400
@@ -66,35 +65,34 @@ def instructions(rounds):
 
 
 def perftest(rounds):
-    """Both sides are launched by verbstat. With -e they sleep instead of spinning on the one CPU."""
-    port, iterations = 18600, 2000
+    """One verbstat launches both sides. With -e they sleep instead of spinning on the one CPU."""
+    port, iterations = 18600, 4000
 
-    def measure(program, options, column, observed):
+    def measure(command, column, senders, user):
+        words = f"{command} -F -d rxe0 -x 1 -p {port} -n {iterations}"
+        script = f"{words} >/dev/null & echo ready; read -r _; {words} {ADDRESS} && wait $!"
+
         def run():
-            words = [program, "-F", "-d", "rxe0", "-x", "1", "-p", str(port), "-n", str(iterations), *options]
-            with contextlib.ExitStack() as stack:
-                sides = [stack.enter_context(observers.reporting("stat")) if observed else ([], None)
-                         for _ in range(2)]
-                with subprocess.Popen([*sides[0][0], *words], stdout=subprocess.DEVNULL,
-                                      stderr=subprocess.DEVNULL):
+            with observers.reporting("stat") as (verbstat, report):
+                with running([*([] if user is None else [*user, *verbstat]), "sh", "-c", script]) as pair:
                     wait_until(tcp_listener(port), "the server")
-                    output = subprocess.check_output([*sides[1][0], *words, ADDRESS], text=True,
-                                                     stderr=subprocess.STDOUT)
-                if observed:
-                    check("verbstat", {"requests": observers.verb_counts(sides[1][1]())["requests"]},
-                          {"requests": iterations})
-            return column(re.search(rf"^ *\d+ +{iterations} .*", output, re.M)[0].split())
+                if user is not None:
+                    check("verbstat", {"requests": observers.verb_counts(report())["requests"]},
+                          {"requests": senders * iterations})
+            return column(re.search(rf"^ *\d+ +{iterations} .*", "".join(pair.lines), re.M)[0].split())
 
         return run
 
     rows = []
-    for program, options, column in (("ib_write_bw", ["-s", "64"], lambda words: 1000 / float(words[4])),
-                                     ("ib_send_lat", ["-e"], lambda words: 1000 * float(words[4]))):
-        results = interleave(rounds, bare=measure(program, options, column, False),
-                             verbstat=measure(program, options, column, True))
-        noise = (max(results["bare"]) - min(results["bare"])) / statistics.median(results["bare"]) / 2
-        rows.append(Row(f"{program}, {KERNEL}", "unobserved", "instructions a message, emulated",
-                        results["verbstat"], results["bare"], 1.01, noise))
+    for command, column, senders in (("ib_write_bw -s 4096", lambda words: 1000 / float(words[4]), 1),
+                                     ("ib_send_lat -e", lambda words: 1000 * float(words[4]), 2)):
+        users = {"bare": None, "without root": AS_NOBODY, "as root": ()}
+        results = interleave(rounds, **{name: measure(command, column, senders, user)
+                                        for name, user in users.items()})
+        bare = results.pop("bare")
+        noise = (max(bare) - min(bare)) / statistics.median(bare)
+        rows += [Row(f"`{command}`, {name}, {KERNEL}", "unobserved", "instructions a message, emulated", ours,
+                     bare, 1.01, noise) for name, ours in results.items()]
     return rows
 
 

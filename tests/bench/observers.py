@@ -5,10 +5,10 @@ import json
 import re
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 from support.paths import VERBSTAT
+from support.process import open_folder
 
 HERE = Path(__file__).parent
 # The tools run this once their probes are on.
@@ -61,8 +61,8 @@ def verb_counts(report):
 @contextlib.contextmanager
 def reporting(*arguments):
     """Yields verbstat's command line up to CMD, and a function that reads the report."""
-    with tempfile.NamedTemporaryFile("r") as file:
-        path = Path(file.name)
+    with open_folder() as folder:
+        path = folder / "report"
         yield [VERBSTAT, *arguments, "-j", "-o", path, "--"], lambda: json.loads(path.read_text())
 
 

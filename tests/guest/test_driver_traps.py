@@ -38,7 +38,8 @@ def test_each_post_is_counted_once(launch, vs0, attach):
     run.expect("ready")
     vs0.consume(sends=1000, receives=300)
     vs0.consume(sends=70, receives=5, qp="gsi")
-    report, books = run.finish().total(), vs0.books()
+    report = run.finish().total()
+    books = {name: count for name, count in vs0.books().items() if not name.endswith("_ns")}
     assert (books["post_send"], books["post_recv"], books.pop("inner_posts")) == (1070, 305, 75)
     assert books == {
         **report.by("calls", "verb", verb=("post_send", "post_recv", "poll_cq")),
