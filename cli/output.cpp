@@ -33,7 +33,7 @@ void tell_failure(const std::string& line) {
     tell_user(line);
     rlimit files{};
     getrlimit(RLIMIT_NOFILE, &files);
-    if ((Fd::ran_out || files.rlim_max < kFewDescriptors) &&
+    if ((Fd::ran_out != 0 || files.rlim_max < kFewDescriptors) &&
         line.find("limit on open files") == std::string::npos)
         tell_user("the hard limit on open files is " + std::to_string(files.rlim_max) +
                   ", which may be the cause");

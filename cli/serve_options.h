@@ -40,7 +40,8 @@ inline CLI::App& add_serve(CLI::App& parent, ServeRequest& request) {
     add_texts(app, "--bpf", session.bpf_objects, "FILE.o",
               "Load this BPF object, and export its per-CPU maps");
     constexpr uint32_t kMostQpRows = 1 << 18;
-    add_limit(app, "--max-rows", session.limits.rows, kMostQpRows, "Processes, and QPs, told apart");
+    add_limit(app, "--max-rows", session.limits.rows, kMostQpRows,
+              "QPs told apart, and up to 32768 processes");
     return *app.allow_extras();
 }
 

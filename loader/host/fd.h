@@ -18,11 +18,11 @@ class Fd {
 public:
     // To most callers, a file that cannot be opened is one that has gone. A shortage is the whole process's,
     // and is noted here so that the report can declare it.
-    static inline std::atomic<bool> ran_out = false;
+    static inline std::atomic<unsigned> ran_out = 0;
 
     Fd() = default;
     explicit Fd(long number) : number_(static_cast<int>(number)) {
-        if (number < 0 && (errno == EMFILE || errno == ENFILE)) ran_out = true;
+        if (number < 0 && (errno == EMFILE || errno == ENFILE)) ++ran_out;
     }
     Fd(Fd&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
     Fd& operator=(Fd&& other) noexcept {

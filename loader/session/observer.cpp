@@ -20,7 +20,7 @@ std::unique_ptr<counters::Lease> lease_counters(const SessionOptions& options, c
 }
 
 // Streams and libraries open files without an Fd, so a few must be free for those too.
-bool is_short_of_descriptors() {
+unsigned descriptor_shortages() {
     std::array<Fd, 3> room;
     for (Fd& trial : room) trial = Fd(open("/", O_PATH | O_CLOEXEC));
     return Fd::ran_out;
@@ -101,7 +101,7 @@ Snapshot Observer::snapshot() {
     events_.report(snapshot);
     if (counters_) counters_->report(snapshot);
     for (const CustomSource& source : custom_) source.report(options_.grouping.cpu, snapshot);
-    if (is_short_of_descriptors()) snapshot.health.lose("descriptors_full", 1);
+    snapshot.health.lose("descriptors_full", descriptor_shortages());
     // Two sources may have the same thing to say.
     std::set<std::string> said;
     std::erase_if(snapshot.health.notes, [&](const std::string& note) { return !said.insert(note).second; });

@@ -29,7 +29,7 @@ ProcessState::ProcessState() {
     getrlimit(RLIMIT_NOFILE, &files_);
     const rlimit raised{files_.rlim_max, files_.rlim_max};
     setrlimit(RLIMIT_NOFILE, &raised);
-    Fd::ran_out = false;
+    Fd::ran_out = 0;
 }
 
 ProcessState::~ProcessState() {

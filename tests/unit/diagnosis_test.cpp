@@ -97,7 +97,8 @@ TEST_F(Watch, ForgettingOneQpLeavesTheOthersTheirTimes) {
 
 // The states of the open QPs by number, once a list that has 1 and 2 in the states INIT and ERR, 3, which the
 // process has closed, and 4, which is the kernel's, has been applied.
-std::map<uint32_t, uint32_t> states_after_listing(bool is_fresh) {
+std::map<uint32_t, uint32_t> states_after_listing(bool is_fresh,
+                                                  std::vector<QpListing::Recorded> recorded = {}) {
     Reading reading;
     for (const uint32_t number : {2, 1, 3})
         reading.add_qp(kJob, {.number = vs_qp(number), .state = VS_QPS_RTS, .open = number != 3});
@@ -105,7 +106,8 @@ std::map<uint32_t, uint32_t> states_after_listing(bool is_fresh) {
                              {.number = 2, .state = VS_QPS_ERR},
                              {.number = 3, .state = VS_QPS_RTS},
                              {.number = 4, .state = VS_QPS_RTS, .consumer = "nvme"}},
-                            is_fresh};
+                            is_fresh,
+                            std::move(recorded)};
     listing.apply(kJob.device, true, Namer({}), reading);
     std::map<uint32_t, uint32_t> states;
     for (const Queues& queues : reading.queues) {
@@ -120,7 +122,14 @@ TEST(QpListing, OverrulesTheRecordsOnlyWithErrorsOnceItIsOld) {
     using States = std::map<uint32_t, uint32_t>;
     EXPECT_EQ(states_after_listing(true),
               (States{{1, VS_QPS_INIT}, {2, VS_QPS_ERR}, {3, VS_QPS_RTS}, {4, VS_QPS_RTS}}));
-    EXPECT_EQ(states_after_listing(false), (States{{1, VS_QPS_RTS}, {2, VS_QPS_ERR}, {4, VS_QPS_RTS}}));
+    EXPECT_EQ(states_after_listing(false, {{vs_qp(2), VS_QPS_RTS, 0}}),
+              (States{{1, VS_QPS_RTS}, {2, VS_QPS_ERR}, {4, VS_QPS_RTS}}));
+}
+
+TEST(QpListing, NeitherRevivesAClosedQpNorFailsOneThatHasChangedSince) {
+    using States = std::map<uint32_t, uint32_t>;
+    EXPECT_EQ(states_after_listing(false, {{vs_qp(2), VS_QPS_ERR, 0}, {vs_qp(4), VS_QPS_RTS, 0}}),
+              (States{{1, VS_QPS_RTS}, {2, VS_QPS_RTS}}));
 }
 
 TEST(Explain, FlushesGoUnderTheEarliestErrorOfTheirOwnQp) {

@@ -55,14 +55,30 @@ vs_qp_facts facts_of_listed(const ListedQp& listed) {
     return facts;
 }
 
-void correct_states(Queues& queues, Matcher& matcher, bool is_fresh) {
+QpListing::Recorded as_recorded(const vs_qp_facts& facts) {
+    return {facts.number, facts.state, facts.restarted};
+}
+
+std::vector<QpListing::Recorded> recorded_on(const std::string& device, const Reading& reading) {
+    std::vector<QpListing::Recorded> recorded;
+    for (const Queues& queues : reading.queues) {
+        if (queues.owner.device != device) continue;
+        for (const vs_qp_facts& facts : *queues.records) {
+            if (facts.open != 0) recorded.push_back(as_recorded(facts));
+        }
+    }
+    return recorded;
+}
+
+void correct_states(Queues& queues, Matcher& matcher, const QpListing& listing) {
     for (size_t i = 0; i < queues.records->size(); ++i) {
         const vs_qp_facts& facts = (*queues.records)[i];
         const ListedQp* listed = facts.open != 0 ? matcher.take(facts.number) : nullptr;
         if (listed == nullptr || listed->state == facts.state) continue;
-        // Only errors come unasked, so for any other state a record is newer than an old list.
-        const bool is_error = listed->state == VS_QPS_ERR || listed->state == VS_QPS_SQE;
-        if (is_fresh || is_error || facts.state == VS_UNKNOWN_STATE)
+        // Only errors come unasked, so an old list can tell only of those, in a QP that was left alone since.
+        const bool is_error = (listed->state == VS_QPS_ERR || listed->state == VS_QPS_SQE) &&
+                              std::ranges::binary_search(listing.recorded, as_recorded(facts));
+        if (listing.is_fresh || is_error || facts.state == VS_UNKNOWN_STATE)
             queues.records.edit()[i].state = listed->state;
     }
 }
@@ -91,10 +107,10 @@ void QpListing::apply(const std::string& device, bool everyones, const Namer& na
     Matcher matcher(qps);
     // Of two records with one number, the newer is the QP that has it now.
     for (auto queues = reading.queues.rbegin(); queues != reading.queues.rend(); ++queues) {
-        if (queues->owner.device == device) correct_states(*queues, matcher, is_fresh);
+        if (queues->owner.device == device) correct_states(*queues, matcher, *this);
     }
     if (!everyones) return;
-    // An old list has QPs that have been closed since.
+    // An old list has QPs that have been closed since, whose records may be gone too.
     for (const Queues& queues : reading.queues) {
         if (is_fresh || queues.owner.device != device) continue;
         for (const vs_qp_facts& facts : *queues.records) {
@@ -103,7 +119,9 @@ void QpListing::apply(const std::string& device, bool everyones, const Namer& na
     }
     std::map<std::pair<uint32_t, std::string>, std::vector<const ListedQp*>> unrecorded;
     for (size_t place = 0; place < qps.size(); ++place) {
-        if (!matcher.is_taken(place))
+        if (!matcher.is_taken(place) &&
+            (is_fresh ||
+             !std::ranges::binary_search(recorded, vs_qp(qps[place].number), {}, &Recorded::number)))
             unrecorded[{qps[place].task, qps[place].consumer}].push_back(&qps[place]);
     }
     for (const auto& [maker, made] : unrecorded) {
@@ -118,18 +136,19 @@ QpStates::QpStates(const Namer& namer, bool sparing) : namer_(namer) {
     if (sparing) background_.emplace();
 }
 
-QpStates::Kept QpStates::list(RdmaNetlink& netlink, uint32_t device) {
+QpStates::Kept QpStates::list(RdmaNetlink& netlink, uint32_t device, Recorded recorded) {
     const Clock::time_point begin = Clock::now();
     std::vector<ListedQp> qps = netlink.qps(device);
     std::ranges::stable_sort(qps, {}, [](const ListedQp& qp) { return vs_qp(qp.number); });
-    return {{std::move(qps)}, begin + kRestPerListing * (Clock::now() - begin)};
+    std::sort(recorded.begin(), recorded.end());
+    return {{std::move(qps), true, std::move(recorded)}, begin + kRestPerListing * (Clock::now() - begin)};
 }
 
 // If no thread can be had, the next update does the asking.
-void QpStates::ask_in_background(std::vector<uint32_t> devices) {
+void QpStates::ask_in_background(std::map<uint32_t, Recorded> devices) {
     awaited_ = std::async([&netlink = *background_, devices = std::move(devices)] {
         Listings listings;
-        for (const uint32_t device : devices) listings[device] = list(netlink, device);
+        for (const auto& [device, recorded] : devices) listings[device] = list(netlink, device, recorded);
         return listings;
     });
 }
@@ -140,7 +159,7 @@ void QpStates::update(Reading& reading, const Devices& devices, bool everyones, 
     }
     Listings earlier = std::exchange(listings_, {});
     std::map<std::string, size_t> open = open_qps_by_device(reading);
-    std::vector<uint32_t> crowded;
+    std::map<uint32_t, Recorded> crowded;
     for (const Device& known : devices.all()) {
         const std::string& name = known.label;
         if (!known.present || !known.index || (!device.empty() && name != device) ||
@@ -150,9 +169,9 @@ void QpStates::update(Reading& reading, const Devices& devices, bool everyones, 
         kept.listing.is_fresh = false;
         const bool is_due = Clock::now() >= kept.good_until;
         if (!background_ || (is_due && std::max(open[name], kept.listing.qps.size()) <= kMostQpsToWaitFor)) {
-            kept = list(netlink_, *known.index);
-        } else if (is_due) {
-            crowded.push_back(*known.index);
+            kept = list(netlink_, *known.index, recorded_on(name, reading));
+        } else if (is_due && !awaited_.valid()) {
+            crowded[*known.index] = recorded_on(name, reading);
         }
         if (lists_unknown_as_reset(devices.folder_of(known))) {
             for (ListedQp& qp : kept.listing.qps) {
@@ -161,7 +180,7 @@ void QpStates::update(Reading& reading, const Devices& devices, bool everyones, 
         }
         kept.listing.apply(name, everyones, namer_, reading);
     }
-    if (!crowded.empty() && !awaited_.valid()) ask_in_background(std::move(crowded));
+    if (!crowded.empty()) ask_in_background(std::move(crowded));
 }
 
 }  // namespace verbstat

@@ -18,6 +18,16 @@ struct QpListing {
     std::vector<ListedQp> qps;  // in the order of their numbers
     bool is_fresh = true;       // else the sources may have recorded changes since
 
+    // The open QPs that the sources had recorded when the list was asked for, in order.
+    struct Recorded {
+        uint32_t number;  // as a key's field
+        uint8_t state;
+        uint8_t restarted;
+
+        auto operator<=>(const Recorded&) const = default;
+    };
+    std::vector<Recorded> recorded{};
+
     // Corrects the QPs that other sources recorded. With `everyones`, adds the open ones that they did not.
     void apply(const std::string& device, bool everyones, const Namer& namer, Reading& reading) const;
 };
@@ -39,8 +49,10 @@ private:
     };
     using Listings = std::map<uint32_t, Kept>;  // by the device's index
 
-    static Kept list(RdmaNetlink& netlink, uint32_t device);
-    void ask_in_background(std::vector<uint32_t> devices);
+    using Recorded = std::vector<QpListing::Recorded>;
+
+    static Kept list(RdmaNetlink& netlink, uint32_t device, Recorded recorded);
+    void ask_in_background(std::map<uint32_t, Recorded> devices);
 
     const Namer& namer_;
     RdmaNetlink netlink_;
