@@ -85,7 +85,7 @@ def perftest(rounds):
 
     rows = []
     for command, column, senders in (("ib_write_bw -s 4096", lambda words: 1000 / float(words[4]), 1),
-                                     ("ib_send_lat -e", lambda words: 1000 * float(words[4]), 2)):
+                                     ("ib_send_lat -e", lambda words: 1000 * float(words[5]), 2)):
         users = {"bare": None, "without root": AS_NOBODY, "as root": ()}
         results = interleave(rounds, **{name: measure(command, column, senders, user)
                                         for name, user in users.items()})
@@ -116,7 +116,7 @@ def start(rounds):
     return [Row(f"`stat -a {option}-- true`, {KERNEL}", "bpftrace, one kprobe", unit,
                 *([result[i] for result in results[name]] for name in (ours, "bpftrace")), target)
             for ours, option, target in (("verbstat", "", 0.25), ("kprobes", "--attach kprobe ", None))
-            for i, unit in enumerate(("seconds, emulated", "MiB at the peak"))]
+            for i, unit in enumerate(("seconds, emulated", "MiB resident"))]
 
 
 if __name__ == "__main__":

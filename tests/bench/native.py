@@ -138,8 +138,8 @@ def serve(rounds):
     def milliseconds(size, kind):
         return [1000 * seconds for seconds in size[kind]["seconds"]]
 
-    rows = [Row(f"{path}: {what}", "50 ms", "ms", milliseconds(large, kind), [50] * rounds, target)
-            for kind, what, target in (("default", "default scrape", 1), ("busy", "all have moved", None))]
+    rows = [Row(f"{path}: default, {what}", "50 ms", "ms", milliseconds(large, kind), [50] * rounds, 1)
+            for kind, what in (("default", "just after a reading"), ("busy", "all moved, a reading due"))]
     for kind, what in (("default", "default"), ("split", "a row each")):
         rows += [Row(f"{path}: {what}", beside, "ms", *(milliseconds(size, kind) for size in (large, small)),
                      linear),

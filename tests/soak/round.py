@@ -12,6 +12,9 @@ from support.series import Report
 
 # The kernel may skip a probe at any time, as when an interrupt comes in the middle of another.
 SKIPS = {"missed_probes", "missed_returns"}
+# These can take all of a process's counts.
+WHOLE_LOSSES = {"unreached_processes", "unreadable_segments", "probe_gaps", "descriptors_full",
+                "cut_recording"}
 COUNTS = books.CALLS | books.DATA_PATH | {"created": ("object",)}
 STRESS = workload("stress")
 
@@ -72,6 +75,13 @@ class Round:
             self.remarks.append(remark)
         counts = {name: series[name] for name in series if name in COUNTS and name not in books.CALLS}
         books.assert_at_most(report, kept, counts, *rows, **labels)
+        if set(lost) <= SKIPS:
+            # The kernel's probes do not count a process's posts and polls.
+            traffic = {name: series[name] for name in series if name in books.DATA_PATH}
+            if "origin" not in labels and any(kept.sum(name, **labels, origin="user") for name in traffic):
+                books.assert_same(report, kept, traffic, *rows, **labels, origin="user")
+        elif not set(lost) & WHOLE_LOSSES and any(kept.sum(name, **labels) for name in counts):
+            assert any(report.sum(name, **labels) for name in counts), f"nothing counted; lost {lost}"
         # A process that was not reached has the kernel's commands for calls, which do not show the API.
         calls = {name: ("verb",) for name in series if name in books.CALLS}
         books.assert_at_most(report, kept, calls, *rows, **labels,

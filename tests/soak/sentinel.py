@@ -12,8 +12,6 @@ from support.prometheus import Exporter, Page
 
 # The allocator keeps some of what the busiest round needed.
 HEADROOM_KIB = 16 << 10
-# Left to itself, it would also keep the kernel's types, which are read again for each new driver.
-PLAIN_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": 1 << 16, "MALLOC_TRIM_THRESHOLD_": 1 << 16}
 # Whatever else is lost, objects are counted.
 OBJECT_LOSSES = ("cells_full", "objects_full", "frames_full", "missed_probes", "missed_returns")
 
@@ -21,16 +19,18 @@ OBJECT_LOSSES = ("cells_full", "objects_full", "frames_full", "missed_probes", "
 class Sentinel:
     def __init__(self, launch):
         began = time.monotonic()
-        self._exporter = Exporter(launch, "--by", "process", "--expire", 0, env=PLAIN_ALLOCATOR)
+        self._exporter = Exporter(launch, "--by", "process", "--expire", 0)
         self.start_seconds = time.monotonic() - began
         self.process = self._exporter.process
         self.pid = self.process.pid
+        self._stranded = 0
         self._page = self._scrape()
         assert self._page.sum("source", source="kernel", state="on") == 1, self.process.stderr
         self._memory, self._descriptors = self._heap_kib(), self._count_descriptors()
 
     def resume(self):
         self._page = self._scrape()
+        self._stranded = self._page.sum("live", origin="user")
         self._memory, self._descriptors = self._heap_kib(), self._count_descriptors()
 
     def check(self, qps_made):
@@ -43,10 +43,12 @@ class Sentinel:
         made = page.sum("created", object="qp", origin="user") - earlier.sum("created", object="qp",
                                                                              origin="user")
         assert made == qps_made or (made < qps_made and set(lost) & set(OBJECT_LOSSES))
-        if not page.sum("lost", cause=OBJECT_LOSSES):
-            # The kernel may close a dead process's files a moment after its parent has heard of the end.
-            wait_until(lambda: not page.by("live", "object", origin="user")
-                       or not self._scrape().by("live", "object", origin="user"), "objects to go", 60)
+        # An object whose end was lost stays live for good.
+        if set(lost) & set(OBJECT_LOSSES):
+            self._stranded = page.sum("live", origin="user")
+        # The kernel may close a dead process's files a moment after its parent has heard of the end.
+        wait_until(lambda: page.sum("live", origin="user") <= self._stranded
+                   or self._scrape().sum("live", origin="user") <= self._stranded, "objects to go", 60)
 
         # A driver that is loaded again gets programs of its own.
         most = self._descriptors + Counter(bpf=self._descriptors["bpf"])
