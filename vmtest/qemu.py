@@ -42,7 +42,8 @@ def _machine(kernel: Kernel, accelerator: list[str]) -> list[str]:
     cmdline = f"console={arch.console} loglevel=1 oops=panic panic=-1 no_timer_check rcupdate.rcu_expedited=1"
     if arch.offline_cpus:
         # They must be present: under emulation, newer kernels do not count absent CPUs as possible.
-        cmdline += f" maxcpus={arch.cpus}"
+        # With so many, QEMU takes half a minute over freeing the kernel's start-up code.
+        cmdline += f" maxcpus={arch.cpus} watchdog_thresh=60"
     return ["setpriv", "--pdeathsig", "KILL", arch.qemu, "-M", arch.board, *accelerator,
             "-smp", str(arch.cpus + arch.offline_cpus), "-m", "2G",
             "-nodefaults", "-display", "none", "-nic", "none",
