@@ -48,6 +48,11 @@ static __always_inline int task_row(__u32 device, __u64 caller) {
     return config.machine_wide || is_current_observed() ? (int)plain_row(device, false) : NOT_OBSERVED;
 }
 
+// If so, a thread that has been measured once is still a target, and its calls still go to the same row.
+static __always_inline bool has_one_lasting_row(void) {
+    return !meter.lists_rows && !config.by_qp && !config.comm_count && !config.cgroup_count;
+}
+
 static __always_inline __s64 with_qp(int row, __u32 field) {
     return row == NOT_OBSERVED ? row : (__s64)vs_whose(row, config.by_qp ? field : VS_QP_NONE);
 }

@@ -191,6 +191,8 @@ static __always_inline int on_kernel_site(void* ctx, bool kprobe, bool begins, _
         whose = 0;
     } else if (meter.by_verb) {
         whose = kernel_verb_row(site, argument(ctx, kprobe, 0), argument(ctx, kprobe, site.argument));
+    } else if (context && level == IN_THREAD && has_one_lasting_row()) {
+        whose = plain_row(0, false);
     } else {
         whose = kernel_function_row(level != IN_THREAD, config.by_consumer ? kernel_caller(ctx, kprobe) : 0,
                                     config.by_qp && site.subject == vs_subject_thread_and_qp

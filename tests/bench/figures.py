@@ -27,7 +27,10 @@ class Row(NamedTuple):
 
     def cells(self):
         ratios = self.ratios
-        verdict = "" if self.target is None else f"{ratio(self.target)}, " + ("met" if self.met else "MISSED")
+        verdict = ""
+        if self.target is not None:
+            target = ratio(self.target) if self.target < 0.02 else f"{self.target:g}"
+            verdict = f"{target}, {'met' if self.met else 'MISSED'}"
         return (self.path, self.beside, self.unit, number(statistics.median(self.ours)),
                 number(statistics.median(self.theirs)), ratio(statistics.median(ratios)),
                 f"{ratio(min(ratios))} to {ratio(max(ratios))}",
