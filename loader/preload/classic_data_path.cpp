@@ -33,12 +33,30 @@ uint64_t shape_of(const Queue& queue, const Request& request) {
 }
 
 template <class Request>
-[[gnu::always_inline]] inline void count_request(Queue& queue, uint64_t shape) {
+[[gnu::always_inline]] inline void count_request(Queue& queue, uint64_t shape, uint64_t times = 1) {
     if constexpr (kIsSend<Request>) {
-        count_send(queue, shape);
+        count_send(queue, shape, times);
     } else {
-        add(queue.last_cell, 1, shape);
+        add(queue.last.cell, times, times * shape);
     }
+}
+
+template <class Request>
+[[gnu::always_inline]] inline void count_staged(Queue& queue, uint32_t count) {
+    for (const Staged *next = queue.staged, *end = next + count; next != end;) {
+        const Staged* const first = next;
+        while (++next != end && next->shape == first->shape) continue;
+        count_request<Request>(queue, first->shape, next - first);
+    }
+}
+
+template <class Request>
+[[gnu::always_inline]] inline bool has_one_buffer(const Request& request) {
+    if constexpr (kIsSend<Request>) {
+        if (request.opcode >= IBV_WR_LOCAL_INV) [[unlikely]]
+            return false;
+    }
+    return __builtin_expect(request.num_sge == 1, 1) && __builtin_expect(request.sg_list != nullptr, 1);
 }
 
 // A provider refuses an overlong list without reading it, so reading it first could crash a program that
@@ -50,16 +68,25 @@ bool is_safe_to_read(const Queue& queue, const Request& request) {
            ends_in_first_page(request.sg_list, request.num_sge);
 }
 
+// Returns the first request that was left unread.
+template <class Request>
+[[gnu::always_inline]] inline Request* stage_chain(Queue& queue, Request* next) {
+    Staged* place = queue.staged;
+    for (const Staged* end = place + queue.staged_capacity;
+         next != nullptr && place != end && has_one_buffer(*next); next = next->next)
+        *place++ = {shape_of(queue, *next, next->sg_list->length), reinterpret_cast<uint64_t>(next)};
+    queue.staged_count = place - queue.staged;
+    while (next != nullptr && is_safe_to_read(queue, *next) &&
+           stage(queue, shape_of(queue, *next), reinterpret_cast<uint64_t>(next)))
+        next = next->next;
+    return next;
+}
+
 // Requests are read before the provider has them: once it does, another thread may see the completion and
 // free them.
 template <class Handle, class Request>
 [[gnu::noinline]] int post_chain(Queue& queue, Handle* handle, Request* chain, Request** bad) {
-    queue.staged_count = 0;
-    Request* unread = chain;
-    while (unread != nullptr && is_safe_to_read(queue, *unread) &&
-           stage(queue, shape_of(queue, *unread), reinterpret_cast<uint64_t>(unread)))
-        unread = unread->next;
-
+    Request* unread = stage_chain(queue, chain);
     if (const Staged* timed = first_watched(queue))
         begin_flight(queue, *timed, reinterpret_cast<Request*>(timed->request)->wr_id);
 
@@ -81,7 +108,7 @@ template <class Handle, class Request>
         count_failure(queue, result, unread == nullptr ? queue.staged_count : 0, accepted);
         refuse_flight(queue, accepted);
     }
-    for (uint32_t i = 0; i < accepted; ++i) count_request<Request>(queue, queue.staged[i].shape);
+    count_staged<Request>(queue, accepted);
     if (accepted < queue.staged_count) return result;
     for (; unread != nullptr && (result == 0 || unread != refused); unread = unread->next) {
         if (has_list(*unread)) queue.longest_list = std::max(queue.longest_list, unread->num_sge);
@@ -103,22 +130,17 @@ template <class Request>
 // One request with one buffer, like the one before it, runs straight through with no jump taken.
 template <class Handle, class Request>
 [[gnu::always_inline]] inline int post_one(Queue& queue, Handle* handle, Request* request, Request** bad) {
-    if (request == nullptr || request->next != nullptr || request->num_sge != 1 ||
-        request->sg_list == nullptr) [[unlikely]]
+    if (request == nullptr || request->next != nullptr || !has_one_buffer(*request)) [[unlikely]]
         return post_chain(queue, handle, request, bad);
-    if constexpr (kIsSend<Request>) {
-        if (request->opcode >= IBV_WR_LOCAL_INV) [[unlikely]]
-            return post_chain(queue, handle, request, bad);
-    }
     const uint64_t shape = shape_of(queue, *request, request->sg_list->length);
     if (kIsSend<Request> && (shape & queue.watched) != 0) [[unlikely]]
         return post_chain(queue, handle, request, bad);
     const int result =
         reinterpret_cast<int (*)(Handle*, Request*, Request**)>(queue.original)(handle, request, bad);
     ++queue.calls->count;
-    if (result != 0 || (kIsSend<Request> && shape != queue.last_shape)) [[unlikely]]
+    if (result != 0 || (kIsSend<Request> && shape != queue.last.shape)) [[unlikely]]
         return count_posted<Request>(queue, shape, result);
-    add(queue.last_cell, 1, kIsSend<Request> ? shape >> 16 : shape);
+    add(queue.last.cell, 1, kIsSend<Request> ? shape >> 16 : shape);
     return 0;
 }
 
@@ -127,15 +149,39 @@ void* post_entry() {
     return quick_entry<path, verb, post_chain<Handle, Request>, post_one<Handle, Request>>();
 }
 
-[[gnu::noinline]] int count_polled(Queue& queue, const ibv_wc* entries, int result) {
+// Counts successes for as long as their cells are at hand, and returns the first entry that needs more.
+[[gnu::always_inline]] inline const ibv_wc* count_familiar(const Queue& queue, const ibv_wc* entry,
+                                                           const ibv_wc* end) {
+    // A request that is timed from now on cannot be among these.
+    const uint32_t timed = timed_qp(queue.object);
+    const CompletionCells cells = queue.completions;
+    while (entry != end && entry->status == IBV_WC_SUCCESS) {
+        const uint32_t number = entry->qp_num;
+        const uint32_t opcode = entry->opcode;
+        vs_cell* counted = nullptr;
+        if (!cells.find(number | VS_QP_NUMBERED, opcode, counted) || (number | VS_QP_NUMBERED) == timed)
+            break;
+        uint64_t count = 0;
+        uint64_t bytes = 0;
+        do {
+            ++count;
+            bytes += entry->byte_len;
+        } while (++entry != end && entry->status == IBV_WC_SUCCESS && entry->qp_num == number &&
+                 entry->opcode == opcode);
+        add(counted, count, (opcode & IBV_WC_RECV) != 0 ? bytes : 0);
+    }
+    return entry;
+}
+
+[[gnu::noinline]] int count_polled(Queue& queue, const ibv_wc* entry, int result) {
     ++queue.calls->count;
     if (result < 0) count_failure(queue, result);
-    for (int i = 0; i < result; ++i) {
-        const ibv_wc& entry = entries[i];
-        if (entry.status == IBV_WC_SUCCESS) [[likely]] {
-            count_completion(queue, 0, entry.opcode, vs_qp(entry.qp_num), entry.byte_len, entry.wr_id);
+    const ibv_wc* const end = entry + std::max(result, 0);
+    for (; (entry = count_familiar(queue, entry, end)) != end; ++entry) {
+        if (entry->status == IBV_WC_SUCCESS) {
+            count_completion(queue, 0, entry->opcode, vs_qp(entry->qp_num), entry->byte_len, entry->wr_id);
         } else {
-            count_failed_completion(queue, entry.status, vs_qp(entry.qp_num), entry.vendor_err);
+            count_failed_completion(queue, entry->status, vs_qp(entry->qp_num), entry->vendor_err);
         }
     }
     return result;
@@ -148,13 +194,7 @@ void* post_entry() {
     return 0;
 }
 
-[[gnu::noinline]] int count_one(Queue& queue, const ibv_wc& entry) {
-    ++queue.calls->count;
-    count_completion(queue, 0, entry.opcode, vs_qp(entry.qp_num), entry.byte_len, entry.wr_id);
-    return 1;
-}
-
-// An empty poll, or one completion like the one before it.
+// An empty poll, or one completion of a kind that has been seen before.
 [[gnu::always_inline]] inline int poll_usually(Queue& queue, ibv_cq* cq, int capacity, ibv_wc* entries) {
     const int result =
         reinterpret_cast<int (*)(ibv_cq*, int, ibv_wc*)>(queue.original)(cq, capacity, entries);
@@ -164,16 +204,17 @@ void* post_entry() {
     }
     if (__builtin_expect(result != 1, 0) || __builtin_expect(entries->status != IBV_WC_SUCCESS, 0))
         return count_polled(queue, entries, result);
-    // Unlike the shape itself, this needs no masks: a value with stray bits just fails to match.
-    const uint64_t unmarked = uint64_t{entries->qp_num} << 32 | entries->opcode;
-    if (__builtin_expect(unmarked + completion_shape(0, 0, vs_qp(0)) != queue.last_shape, 0) ||
-        __builtin_expect(is_timing(queue.object), 0))
-        return count_one(queue, *entries);
+    // This needs no mask: a number with stray bits just fails to match.
+    const uint32_t qp = entries->qp_num | VS_QP_NUMBERED;
+    const uint32_t opcode = entries->opcode;
+    vs_cell* counted = nullptr;
+    if (!queue.completions.find(qp, opcode, counted) || __builtin_expect(qp == timed_qp(queue.object), 0))
+        return count_polled(queue, entries, result);
     ++queue.calls->count;
-    if (__builtin_expect((unmarked & IBV_WC_RECV) != 0, 0)) {
-        add(queue.last_cell, 1, entries->byte_len);
+    if (__builtin_expect((opcode & IBV_WC_RECV) != 0, 0)) {
+        add(counted, 1, entries->byte_len);
     } else {
-        ++queue.last_cell->count;
+        ++counted->count;
     }
     return 1;
 }

@@ -39,7 +39,8 @@ void prepare_flights(Queue& queue) {
 void begin_flight(Queue& queue, const Staged& request, uint64_t wr_id) {
     Flight& flight = queue.send_cq->flight;
     queue.watched = 0;
-    if (is_timing(queue.send_cq) && now_ns() - flight.start_ns < kLongestFlightNs) return;
+    if (__atomic_load_n(&flight.qp, __ATOMIC_ACQUIRE) != 0 && now_ns() - flight.start_ns < kLongestFlightNs)
+        return;
     __atomic_store_n(&flight.qp, 0, __ATOMIC_RELAXED);
     flight.opcode = request.shape & 0xff;
     flight.wr_id = wr_id;
@@ -60,14 +61,14 @@ void abandon_flight(Object& cq, uint32_t qp) {
 
 void note_completion(const Queue& queue, uint32_t qp, uint64_t wr_id) {
     Flight& flight = queue.object->flight;
-    const uint32_t timed_qp = __atomic_load_n(&flight.qp, __ATOMIC_ACQUIRE);
-    if (timed_qp == 0 || (qp != timed_qp && qp != VS_QP_NONE)) return;
-    if (qp == timed_qp && flight.ahead != 0) {
+    const uint32_t timed = __atomic_load_n(&flight.qp, __ATOMIC_ACQUIRE);
+    if (timed == 0 || (qp != timed && qp != VS_QP_NONE)) return;
+    if (qp == timed && flight.ahead != 0) {
         --flight.ahead;
     } else if (wr_id == flight.wr_id) {
         const uint64_t ns = now_ns() - flight.start_ns;
         add(cell(vs_what(vs_kind_completion_ns, flight.opcode, vs_bucket(ns)) |
-                 vs_whose(vs_key_row(queue.whose), timed_qp)),
+                 vs_whose(vs_key_row(queue.whose), timed)),
             1, ns);
         __atomic_store_n(&flight.qp, 0, __ATOMIC_RELAXED);
     }

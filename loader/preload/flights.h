@@ -14,7 +14,7 @@ void prepare_flights(Queue& queue);
 // How many this thread has posted there.
 inline uint64_t signaled_requests(const Queue& queue) {
     return queue.signaled_before +
-           ((queue.last_shape & VS_SIGNALED) != 0 ? queue.last_cell->count - queue.last_cell_before : 0);
+           ((queue.last.shape & VS_SIGNALED) != 0 ? queue.last.cell->count - queue.last_cell_before : 0);
 }
 
 // The staged request to time, if any.
@@ -33,12 +33,13 @@ void refuse_flight(Queue& queue, uint32_t accepted);
 
 void abandon_flight(Object& cq, uint32_t qp);
 
-[[gnu::always_inline]] inline bool is_timing(const Object* cq) {
-    return cq != nullptr && __atomic_load_n(&cq->flight.qp, __ATOMIC_ACQUIRE) != 0;
+// 0 if there is none.
+[[gnu::always_inline]] inline uint32_t timed_qp(const Object* cq) {
+    return __builtin_expect(cq != nullptr, 1) ? __atomic_load_n(&cq->flight.qp, __ATOMIC_RELAXED) : 0;
 }
 
 [[gnu::always_inline]] inline bool may_be_timed(const Object* cq, uint32_t qp) {
-    const uint32_t timed = cq != nullptr ? __atomic_load_n(&cq->flight.qp, __ATOMIC_RELAXED) : 0;
+    const uint32_t timed = timed_qp(cq);
     return timed != 0 && (timed == qp || qp == VS_QP_NONE);
 }
 

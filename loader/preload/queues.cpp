@@ -53,7 +53,8 @@ Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare) {
                            type == vs_object_qp ? vs_qp(static_cast<ibv_qp*>(object)->qp_num) : +VS_QP_NONE);
     spare.calls = cell(vs_what(vs_kind_calls, verb, 0) | spare.whose);
     if (path == Path::recv || path == Path::srq_recv || path == Path::wq_recv)
-        spare.last_cell = cell(vs_what(vs_kind_recv, verb, 0) | spare.whose);
+        spare.last.cell = cell(vs_what(vs_kind_recv, verb, 0) | spare.whose);
+    if (spare.polls()) spare.completions = {};
     spare.until_sample = 1;
     if (spare.object != nullptr && path != Path::recv && path != Path::notify) ++spare.object->users;
     if (type == vs_object_qp && path != Path::recv) prepare_flights(spare);
@@ -75,6 +76,10 @@ void count_sample(Queue& queue, uint64_t start_ns) {
     const uint64_t end_ns = now_ns();
     count_time(queue.verb, vs_key_row(queue.whose), end_ns - start_ns);
     reserve_cells();
+    if (queue.polls() && queue.lasting && queue.completions.is_crowded()) {
+        const Locked locked;
+        queue.completions.grow();
+    }
     if (queue.send_cq != nullptr) queue.watched = VS_SIGNALED;
     // A fixed period would keep hitting the same step of the program's own cycle.
     queue.until_sample = kSamplePeriod / 2 + vs_hash(end_ns) % kSamplePeriod;
@@ -98,9 +103,16 @@ void count_failed_completion(const Queue& queue, uint32_t status, uint32_t qp, u
 
 void choose_send_cell(Queue& queue, uint64_t shape) {
     queue.signaled_before = signaled_requests(queue);
-    queue.last_cell = cell(vs_what(vs_kind_send, shape & 0x1ff, vs_bucket(shape >> 16)) | queue.whose);
-    queue.last_cell_before = queue.last_cell->count;
-    queue.last_shape = shape;
+    queue.last.cell = cell(vs_what(vs_kind_send, shape & 0x1ff, vs_bucket(shape >> 16)) | queue.whose);
+    queue.last_cell_before = queue.last.cell->count;
+    queue.last.shape = shape;
+}
+
+vs_cell* choose_completion_cell(Queue& queue, uint32_t status, uint32_t opcode, uint32_t qp) {
+    vs_cell* chosen =
+        cell(vs_what(vs_kind_completion, opcode & 0xff, status) | vs_whose(vs_key_row(queue.whose), qp));
+    queue.completions.keep(qp | VS_QP_NUMBERED, opcode, chosen);
+    return chosen;
 }
 
 bool grow_staging(Queue& queue) {

@@ -93,33 +93,30 @@ template <class Handle, class... Arguments>
     return call_provider(queue, queue.original, handle, arguments...);
 }
 
-// A shape is all that tells one request's or completion's cell from another's, cheaply packed. It is never 0.
+// A shape is all that tells one request's cell from another's, cheaply packed. It is never 0.
 [[gnu::always_inline]] inline uint64_t request_shape(uint32_t opcode, uint32_t flags, uint64_t bytes) {
     static_assert(IBV_SEND_SIGNALED << 7 == VS_SIGNALED);
     return bytes << 16 | 0x8000 | (flags & IBV_SEND_SIGNALED) << 7 | (opcode & 0xff);
 }
 
-[[gnu::always_inline]] inline uint64_t completion_shape(uint32_t status, uint32_t opcode, uint32_t qp) {
-    return uint64_t{qp} << 32 | 0x80000000 | status << 16 | (opcode & 0xff);
-}
-
 [[gnu::noinline]] void choose_send_cell(Queue& queue, uint64_t shape);
-[[gnu::always_inline]] inline void count_send(Queue& queue, uint64_t shape) {
-    if (shape != queue.last_shape) choose_send_cell(queue, shape);
-    add(queue.last_cell, 1, shape >> 16);
+[[gnu::always_inline]] inline void count_send(Queue& queue, uint64_t shape, uint64_t times = 1) {
+    if (shape != queue.last.shape) choose_send_cell(queue, shape);
+    add(queue.last.cell, times, times * (shape >> 16));
 }
 
-// `qp` is a key's QP field. `status` is 0, or VS_NO_LENGTH.
+[[gnu::noinline]] vs_cell* choose_completion_cell(Queue& queue, uint32_t status, uint32_t opcode,
+                                                  uint32_t qp);
+
+// `qp` is a key's QP field. `status` is 0, or VS_NO_LENGTH. A CQ gives all QPs' numbers or none, and likewise
+// lengths, so neither lack needs a place of its own among the queue's cells.
 [[gnu::always_inline]] inline void count_completion(Queue& queue, uint32_t status, uint32_t opcode,
                                                     uint32_t qp, uint32_t bytes, uint64_t wr_id) {
-    const uint64_t shape = completion_shape(status, opcode, qp);
-    if (shape != queue.last_shape) {
-        queue.last_cell =
-            cell(vs_what(vs_kind_completion, opcode & 0xff, status) | vs_whose(vs_key_row(queue.whose), qp));
-        queue.last_shape = shape;
-    }
-    if ((opcode & IBV_WC_RECV) != 0) return add(queue.last_cell, 1, bytes);
-    ++queue.last_cell->count;
+    vs_cell* counted = nullptr;
+    if (!queue.completions.find(qp | VS_QP_NUMBERED, opcode, counted))
+        counted = choose_completion_cell(queue, status, opcode, qp);
+    if ((opcode & IBV_WC_RECV) != 0) return add(counted, 1, bytes);
+    ++counted->count;
     if (may_be_timed(queue.object, qp)) [[unlikely]]
         note_completion(queue, qp, wr_id);
 }

@@ -27,6 +27,7 @@ pthread_key_t exit_key;
 decltype(&pthread_setspecific) set_specific;
 
 void dispose(Queue* queue) {
+    if (queue->polls()) queue->completions.clear();
     release(queue->staged, queue->staged_capacity);
     release(queue);
 }

@@ -1,6 +1,7 @@
 // What each thread keeps to itself, so that counting needs no lock: its cells and its view of each queue.
 #pragma once
 
+#include "loader/preload/completion_cells.h"
 #include "loader/preload/layout.h"
 #include "loader/preload/table.h"
 
@@ -21,13 +22,20 @@ struct Staged {
     uint64_t request;  // its address, or its wr_id if it was built
 };
 
+// Most traffic repeats itself, so the last request's cell is kept at hand.
+struct LastRequest {
+    uint64_t shape;
+    vs_cell* cell;
+};
+
 // What the usual call needs is in the first cache line.
 struct Queue {
     void* original;  // the provider's function; extended queues keep theirs in `object`
     vs_cell* calls;
-    // Most traffic repeats itself, so the last request or completion's cell is kept at hand.
-    uint64_t last_shape;
-    vs_cell* last_cell;
+    union {
+        LastRequest last{};
+        CompletionCells completions;  // if it `polls()`
+    };
     uint32_t until_sample;
     uint16_t verb;
     bool lasting;      // false for the stand-in that serves one call when memory has run out
@@ -44,6 +52,8 @@ struct Queue {
     uint64_t signaled_before;   // the requests counted in other cells than the last
     uint64_t last_cell_before;  // the last cell's count when it was chosen
     int longest_list;           // of scatter entries that the provider is known to accept
+
+    [[nodiscard]] bool polls() const { return (verb & ~VS_EXTENDED) == vs_verb_poll_cq; }
 };
 
 static_assert(offsetof(Queue, staged_count) == 64);

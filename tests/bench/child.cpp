@@ -59,31 +59,36 @@ template <typename Call>
 }
 
 // The first `busy` QPs take turns.
-[[gnu::noinline]] double time_posts(ibv_qp* const* qps, long busy, long calls) {
+[[gnu::noinline]] double time_posts(ibv_qp* const* qps, long busy, long length, long calls) {
     ibv_sge buffer{0, kMessageBytes, 0};
-    ibv_send_wr request{
-        .sg_list = &buffer, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
+    std::vector<ibv_send_wr> chain(
+        length,
+        {.sg_list = &buffer, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED});
+    for (long i = 1; i < length; ++i) chain[i - 1].next = &chain[i];
+    ibv_send_wr* const first = chain.data();
     ibv_send_wr* rejected = nullptr;
     long turn = 0;
     return nanoseconds_per_call(calls, 0, [&] {
         turn = turn + 1 == busy ? 0 : turn + 1;
-        return ibv_post_send(qps[turn], &request, &rejected);
+        return ibv_post_send(qps[turn], first, &rejected);
     });
 }
 
-[[gnu::noinline]] double time_polls(ibv_cq* cq, int expected, long calls) {
-    ibv_wc completion{};
-    return nanoseconds_per_call(calls, expected, [&] { return ibv_poll_cq(cq, 1, &completion); });
+[[gnu::noinline]] double time_polls(ibv_cq* cq, int length, int expected, long calls) {
+    std::vector<ibv_wc> completions(length);
+    ibv_wc* const first = completions.data();
+    return nanoseconds_per_call(calls, expected, [&] { return ibv_poll_cq(cq, length, first); });
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-    std::array<long, 4> numbers{};
-    for (int i = 1; argc == 5 && i < argc; ++i) numbers[i - 1] = std::strtol(argv[i], nullptr, 10);
+    std::array<long, 5> numbers{};
+    for (int i = 1; argc == 6 && i < argc; ++i) numbers[i - 1] = std::strtol(argv[i], nullptr, 10);
     const long calls = numbers[0], threads = numbers[1], qps = numbers[2], busy = numbers[3];
+    const int length = static_cast<int>(numbers[4]);
     if (*std::min_element(numbers.begin(), numbers.end()) <= 0 || busy > qps) {
-        std::fputs("usage: bench_child CALLS_PER_BATCH THREADS QPS BUSY_QPS\n", stderr);
+        std::fputs("usage: bench_child CALLS_PER_BATCH THREADS QPS BUSY_QPS REQUESTS_PER_CALL\n", stderr);
         return 2;
     }
     ibv_pd* pd = ibv_alloc_pd(ibv_open_device(ibv_get_device_list(nullptr)[0]));
@@ -98,11 +103,11 @@ int main(int argc, char** argv) {
         // Every QP has been posted to, so that an observer knows the idle ones too.
         for (ibv_qp* qp : own.qps) ibv_post_send(qp, nullptr, nullptr);
         together.arrive_and_wait();
-        own.nanoseconds[0] = time_posts(own.qps.data(), busy, calls);
+        own.nanoseconds[0] = time_posts(own.qps.data(), busy, length, calls);
         together.arrive_and_wait();
-        own.nanoseconds[1] = time_polls(own.empty, 0, calls);
+        own.nanoseconds[1] = time_polls(own.empty, length, 0, calls);
         together.arrive_and_wait();
-        own.nanoseconds[2] = time_polls(own.full, 1, calls);
+        own.nanoseconds[2] = time_polls(own.full, length, length, calls);
     };
     {
         std::vector<std::jthread> others;
@@ -115,10 +120,10 @@ int main(int argc, char** argv) {
         for (size_t i = 0; i < mean.size(); ++i)
             mean[i] += queues.nanoseconds[i] / static_cast<double>(threads);
     }
-    const long loop = threads * kBatches * calls;
+    const long loop = threads * kBatches * calls, requests = loop * length;
     std::printf(R"({"ns": [%f, %f, %f], "books": {"posts": %ld, "requests": %ld, "bytes": %ld, )"
                 R"("polls": %ld, "empty_polls": %ld, "completions": %ld}})"
                 "\n",
-                mean[0], mean[1], mean[2], loop + threads * qps, loop, loop * kMessageBytes, 2 * loop, loop,
-                loop);
+                mean[0], mean[1], mean[2], loop + threads * qps, requests, requests * kMessageBytes, 2 * loop,
+                loop, requests);
 }

@@ -61,6 +61,7 @@ def instructions(rounds):
     counts = interleave(rounds, **{run.__name__: native.timed(run, batch=batch)
                                    for run in (native.bare, native.wrapped, native.launched)})
     return [*compare(counts, "preload", "launched", "a minimal wrapper", "wrapped", "instructions added"),
+            *native.several(rounds, "instructions added", batch=batch),
             *(row._replace(target=None) for row in native.scaling(rounds, "instructions a call", batch))]
 
 

@@ -18,10 +18,12 @@ PROVIDER = (BUILT / "null/libibverbs.so.1").resolve()
 # Sized so that a batch takes about a millisecond, well within a time slice.
 FAST_BATCH, PROBED_BATCH = 200_000, 300
 MANY_QPS = 10_000
+# Requests in a chain, and completions in a poll.
+SEVERAL = 16
 
 
-def child(calls, threads=1, qps=1, busy=1):
-    return [BUILT / "bench_child", calls, threads, qps, busy]
+def child(calls, threads=1, qps=1, busy=1, length=1):
+    return [BUILT / "bench_child", calls // length, threads, qps, busy, length]
 
 
 def results_of(command):
@@ -87,10 +89,18 @@ def can_probe():
     return os.geteuid() == 0 and Path("/sys/bus/event_source/devices/uprobe").exists()
 
 
+def several(rounds, unit, target=None, batch=FAST_BATCH):
+    results = interleave(rounds, **{run.__name__: timed(run, 1, 1, 1, SEVERAL, batch=batch)
+                                    for run in (bare, wrapped, launched)})
+    rows = compare(results, "preload", "launched", "a minimal wrapper", "wrapped", unit, target, CALLS[::2])
+    return [row._replace(path=f"preload: {call} of {SEVERAL}") for row, call in zip(rows, ("post", "poll"))]
+
+
 def preload(rounds):
     times = interleave(rounds, bare=timed(bare), wrapper=timed(wrapped), verbstat=timed(launched),
                        **({"pair": probed(empty_pair)} if can_probe() else {}))
     return [*compare(times, "preload", "verbstat", "a minimal wrapper", "wrapper", "ns added", 2),
+            *several(rounds, "ns added", 2),
             *(compare(times, "preload", "verbstat", "an empty uprobe pair", "pair", "ns added", 1 / 200)
               if can_probe() else [])]
 

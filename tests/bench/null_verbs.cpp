@@ -16,14 +16,17 @@ extern "C" {
 
 PROBE_FRIENDLY int null_post_send(ibv_qp* /*qp*/, ibv_send_wr* /*wr*/, ibv_send_wr** /*bad_wr*/) { return 0; }
 
-PROBE_FRIENDLY int null_poll_cq(ibv_cq* cq, int /*num_entries*/, ibv_wc* wc) {
+PROBE_FRIENDLY int null_poll_cq(ibv_cq* cq, int num_entries, ibv_wc* wc) {
     auto* turns = static_cast<NullTurns*>(cq->cq_context);
     if (turns == nullptr) return 0;
-    wc->status = IBV_WC_SUCCESS;
-    wc->opcode = IBV_WC_RDMA_WRITE;
-    wc->qp_num = turns->next;
-    turns->next = turns->next + 1 == turns->end ? turns->first : turns->next + 1;
-    return 1;
+    const ibv_wc* end = wc + num_entries;
+    do {
+        wc->status = IBV_WC_SUCCESS;
+        wc->opcode = IBV_WC_RDMA_WRITE;
+        wc->qp_num = turns->next;
+        turns->next = turns->next + 1 == turns->end ? turns->first : turns->next + 1;
+    } while (++wc != end);
+    return num_entries;
 }
 
 ibv_device** ibv_get_device_list(int* num_devices) {

@@ -5,7 +5,7 @@ import pytest
 from bench import figures, native, observers
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 1, 1), (1, 10_000, 10_000)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 1, 1), (1, 10_000, 10_000), (1, 1, 1, 100), (2, 7, 7, 20)])
 def test_launched_counts_equal_the_childs_books(shape):
     assert native.launched(native.child(1000, *shape))["books"]["requests"] == shape[0] * 41_000
 
