@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "loader/model/async_faults.h"
 #include "loader/model/catalogue.h"
 #include "loader/model/losses.h"
 #include "loader/model/names.h"
@@ -13,9 +14,6 @@ namespace {
 
 constexpr auto kBadCmEvents = std::to_array<std::string_view>(
     {"addr_error", "route_error", "connect_error", "unreachable", "rejected", "multicast_error"});
-constexpr auto kBadAsyncEvents =
-    std::to_array<std::string_view>({"cq_err", "qp_fatal", "qp_req_err", "qp_access_err", "path_mig_err",
-                                     "device_fatal", "port_err", "srq_err", "wq_fatal"});
 constexpr uint32_t kCompletionStatuses = 24;
 // Of connection events that come before an address is resolved.
 constexpr const char* kNoDevice = "none";
@@ -56,7 +54,7 @@ void add_error_sums(Page& page, const Report& report, const std::set<std::string
         [](Text status) { return status != "success" && status != "wr_flush_err"; });
     add("completions", "flush", "status", [](Text status) { return status == "wr_flush_err"; });
     add("cm_events", "cm_event", "event", [](Text event) { return is_among(kBadCmEvents, event); });
-    add("async_events", "async_event", "event", [](Text event) { return is_among(kBadAsyncEvents, event); });
+    add("async_events", "async_event", "event", [](Text event) { return async_hint(event) != nullptr; });
     add("mads", "mad", "result", [](Text result) { return result != "success"; });
     page.family("verbstat_errors_total", Kind::counter,
                 "errors that were seen, by device and kind; never split");
@@ -153,7 +151,7 @@ SeriesSet absent_errors(const Report& report, const std::set<std::string>& devic
                 add("completions", {{"opcode", "unknown"}, {"status", names::completion_status(status)}});
             for (const std::string_view event : kBadCmEvents)
                 add("cm_events", {{"event", std::string(event)}});
-            for (const std::string_view event : kBadAsyncEvents)
+            for (const auto& [event, hint] : kAsyncFaults)
                 add("async_events", {{"event", std::string(event)}});
         }
     }

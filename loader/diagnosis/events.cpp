@@ -5,33 +5,11 @@
 
 #include <cstring>
 
+#include "loader/model/async_faults.h"
 #include "loader/model/names.h"
 
 namespace verbstat {
 namespace {
-
-const char* async_hint(uint32_t event) {
-    static const std::map<std::string, const char*> hints{
-        {"cq_err",
-         "A CQ overran, or the device could not write to it. Poll it sooner, or make it as deep as all its "
-         "queues."},
-        {"qp_fatal",
-         "The device put the QP in the error state, for a reason that no completion could carry."},
-        {"qp_req_err",
-         "The peer sent a request that this QP cannot serve, such as more reads at once than "
-         "max_dest_rd_atomic."},
-        {"qp_access_err",
-         "The peer tried an access that its rkey, the region's range or the access flags do not allow."},
-        {"path_mig_err", "The QP could not move to its alternate path."},
-        {"srq_err", "The shared receive queue failed, and its QPs with it."},
-        {"wq_fatal", "The work queue failed."},
-        {"device_fatal",
-         "The device failed or was removed; see the kernel log. Programs must open it again."},
-        {"port_err", "The port went down. Check the cable, the switch and the network interface."},
-    };
-    const auto hint = hints.find(names::async_event(event));
-    return hint != hints.end() ? hint->second : nullptr;
-}
 
 // "192.0.2.1:7471", "[2001:db8::1]:7471", or empty.
 std::string socket_address(const vs_evidence& evidence) {
@@ -88,14 +66,15 @@ std::string connection_hint(const std::string& event, const std::string& reason,
 
 bool is_bad_event(uint64_t key) {
     if (vs_key_kind(key) != vs_kind_event) return false;
-    return (vs_key_a(key) & VS_CM_EVENT) != 0 ? vs_key_b(key) != 0 : async_hint(vs_key_a(key)) != nullptr;
+    return (vs_key_a(key) & VS_CM_EVENT) != 0 ? vs_key_b(key) != 0
+                                              : async_hint(names::async_event(vs_key_a(key))) != nullptr;
 }
 
 void describe_event(uint64_t key, const vs_evidence& evidence, Finding& finding) {
     const uint32_t status = vs_key_b(key);
     if ((vs_key_a(key) & VS_CM_EVENT) == 0) {
         finding.what = names::async_event(vs_key_a(key));
-        finding.hint = async_hint(vs_key_a(key));
+        finding.hint = async_hint(finding.what);
         if (finding.what == "port_err") finding.labels["port"] = std::to_string(status);
         return;
     }

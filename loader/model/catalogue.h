@@ -60,6 +60,11 @@ inline constexpr auto kKnownSeries = std::to_array<KnownSeries>({
     {"port_bytes", Kind::counter, "a port's data counters, in bytes", {"port", "direction"}},
 });
 
+// Those that only posts and polls give.
+inline constexpr std::array kDataPathSeries{"send_wrs",          "send_bytes",  "send_size",   "recv_wrs",
+                                            "recv_buffer_bytes", "recv_bytes",  "completions", "empty_polls",
+                                            "completion_ns",     "outstanding", "idle_ns"};
+
 // Null for any other.
 inline const KnownSeries* known_series(std::string_view name) {
     const auto* found = std::ranges::find(kKnownSeries, name, &KnownSeries::name);

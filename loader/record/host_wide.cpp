@@ -17,9 +17,7 @@ bool has_label(const Labels& labels, const std::string& name, const std::set<std
 // What the kernel does not see of a process.
 bool bypasses_kernel(const SeriesId& id) {
     static const std::set<std::string> user{"user"};
-    static const std::set<std::string> series{
-        "send_wrs",    "send_bytes",    "send_size",   "recv_wrs",    "recv_bytes", "recv_buffer_bytes",
-        "completions", "completion_ns", "empty_polls", "outstanding", "idle_ns"};
+    static const std::set<std::string> series(kDataPathSeries.begin(), kDataPathSeries.end());
     static const std::set<std::string> verbs{
         "post_send",     "post_recv",    "post_srq_recv", "post_wq_recv",    "post_srq_ops",   "poll_cq",
         "req_notify_cq", "get_cq_event", "ack_cq_events", "get_async_event", "ack_async_event"};

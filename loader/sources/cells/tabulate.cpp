@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loader/model/catalogue.h"
 #include "loader/model/names.h"
 
 namespace verbstat {
@@ -216,10 +217,7 @@ void tabulate(const Sheets& sheets, const Grouping& grouping, QpRows& qps, Snaps
 }
 
 void declare_data_path_unobserved(Health& health, const Labels& labels, const std::string& reason) {
-    for (const char* series :
-         {"send_wrs", "send_bytes", "send_size", "recv_wrs", "recv_buffer_bytes", "recv_bytes", "completions",
-          "empty_polls", "completion_ns", "outstanding", "idle_ns"})
-        health.unobserved.push_back({series, labels, reason});
+    for (const char* series : kDataPathSeries) health.unobserved.push_back({series, labels, reason});
     for (const char* verb : {"post_send", "post_recv", "post_srq_recv", "poll_cq"}) {
         Labels of_verb = labels;
         of_verb["verb"] = verb;
