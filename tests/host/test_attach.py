@@ -87,6 +87,14 @@ class TestCounts:
         write(target, 3, 3)
         assert [run.finish().total().sum("completions") for run in (first, second)] == [120, 23]
 
+    def test_a_new_name_and_a_new_device_get_their_own_rows(self, launch):
+        target = gated(launch, "write_loop")
+        observer = attach(launch, "-p", target.pid, "--by", "process")
+        for number, count in enumerate((100, -1, 20, -2, 3), 1):
+            write(target, number, count)
+        assert observer.finish().total().by("send_wrs", "comm", "device") == {
+            ("write_loop", "fake0"): 100, ("renamed", "fake0"): 20, ("renamed", "fake1"): 3}
+
     def test_preloaded_target_is_read_and_not_probed(self, launch):
         launcher = launch.stat(command=workload("write_loop"))
         pid = launcher.expect(r"ready (\d+)")[1]

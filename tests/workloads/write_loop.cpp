@@ -1,7 +1,10 @@
 // `write_loop [COUNT]`: rounds of 64-byte RDMA writes on the first device, each polled for at once.
 //
 // Without a COUNT it prints "ready PID", then does a round for each number on stdin and prints "round N".
-// A getppid call on either side of a round marks the data path in a trace of system calls.
+// A getppid call on either side of a round marks the data path in a trace of system calls. In place of a
+// round, -1 names the process "renamed", and -2 closes the device and opens the second.
+
+#include <sys/prctl.h>
 
 #include <iostream>
 #include <string>
@@ -24,6 +27,14 @@ void write_round(const Link& link, int count) {
     books::flush();
 }
 
+void move_to_second_device(Link& link) {
+    link.close();
+    close_device(link.context);
+    ibv_device** list = required(ibv_get_device_list(nullptr), "get_device_list");
+    link = Link(booked::open_device(required(list[1], "finding a second device")));
+    ibv_free_device_list(list);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -34,6 +45,8 @@ int main(int argc, char** argv) {
         books::flush();
         std::cout << "ready " << getpid() << std::endl;
         for (int count = 0, round = 1; std::cin >> count; ++round) {
+            if (count == -1) require(prctl(PR_SET_NAME, "renamed") == 0, "prctl");
+            if (count == -2) move_to_second_device(link);
             write_round(link, count);
             std::cout << "round " << round << std::endl;
         }
