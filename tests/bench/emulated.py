@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from bench import native, observers
@@ -69,12 +70,12 @@ def perftest(rounds):
     """One verbstat launches both sides. With -e they sleep instead of spinning on the one CPU."""
     port, iterations = 18600, 4000
 
-    def measure(command, column, senders, user):
+    def measure(command, column, senders, user, beside=observers.unobserved):
         words = f"{command} -F -d rxe0 -x 1 -p {port} -n {iterations}"
         script = f"{words} >/dev/null & echo ready; read -r _; {words} {ADDRESS} && wait $!"
 
         def run():
-            with observers.reporting("stat") as (verbstat, report):
+            with observers.reporting("stat") as (verbstat, report), beside():
                 with running([*([] if user is None else [*user, *verbstat]), "sh", "-c", script]) as pair:
                     wait_until(tcp_listener(port), "the server")
                 if user is not None:
@@ -87,13 +88,15 @@ def perftest(rounds):
     rows = []
     for command, column, senders in (("ib_write_bw -s 4096", lambda words: 1000 / float(words[4]), 1),
                                      ("ib_send_lat -e", lambda words: 1000 * float(words[5]), 2)):
-        users = {"bare": None, "without root": AS_NOBODY, "as root": ()}
-        results = interleave(rounds, **{name: measure(command, column, senders, user)
-                                        for name, user in users.items()})
+        floor = "floor, empty probes on the doorbell"
+        variants = {"bare": [None], "without root": [AS_NOBODY], "as root": [()],
+                    floor: [None, partial(observers.empty_trampoline, "ib_uverbs:ib_uverbs_write")]}
+        results = interleave(rounds, **{name: measure(command, column, senders, *how)
+                                        for name, how in variants.items()})
         bare = results.pop("bare")
         noise = (max(bare) - min(bare)) / statistics.median(bare)
         rows += [Row(f"`{command}`, {name}, {KERNEL}", "unobserved", "instructions a message, emulated", ours,
-                     bare, 1.01, noise) for name, ours in results.items()]
+                     bare, None if name == floor else 1.01, noise) for name, ours in results.items()]
     return rows
 
 

@@ -98,6 +98,13 @@ def funclatency(*arguments):
 
 
 @contextlib.contextmanager
+def empty_trampoline(function):
+    script = f"kfunc:{function} {{}} kretfunc:{function} {{}}"
+    with running(["bpftrace", "-e", script, "-c", f"/bin/sh {HOLD}"]):
+        yield None
+
+
+@contextlib.contextmanager
 def bpftrace(script, **replacements):
     counts = {}
     text = (HERE / script).read_text()
