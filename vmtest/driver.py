@@ -19,15 +19,13 @@ _PYTEST = ("/usr/bin/python3", "-m", "pytest")
 # Only there to turn a hang into a failure; a loaded machine must not reach it.
 _SUITE_SECONDS = 3000
 _TIMED_OUT = 124
+_UNIT_SHARDS = 3
 
 
 def unit() -> Tally:
-    tally = Tally()
-    for suite, tree in (("unit", build_dir()), ("unit-sanitize", build_dir() / "sanitize")):
-        report = _fresh(f"{suite}.xml")
-        status = _run(tree / "tests/unit_tests", "--gtest_brief=1", f"--gtest_output=xml:{report}")
-        tally.add(results.read(suite, report, status))
-    return tally
+    trees = {"unit-sanitize": build_dir() / "sanitize", "unit": build_dir()}
+    return _side_by_side(*(functools.partial(_unit_shard, suite, tree, shard)
+                           for suite, tree in trees.items() for shard in range(_UNIT_SHARDS)))
 
 
 def host() -> Tally:
@@ -69,6 +67,15 @@ def _side_by_side(*suites: Callable[[], tuple[Path, Tally]]) -> Tally:
             print(f"-- {log.stem}: {result}\n{log.read_text(errors='replace')}")
             tally.add(result)
     return tally
+
+
+def _unit_shard(suite: str, tree: Path, shard: int) -> tuple[Path, Tally]:
+    report, log = _fresh(f"{suite}-{shard}.xml"), _fresh(f"{suite}-{shard}.log")
+    with log.open("wb") as output:
+        status = _run("env", f"GTEST_TOTAL_SHARDS={_UNIT_SHARDS}", f"GTEST_SHARD_INDEX={shard}",
+                      tree / "tests/unit_tests", "--gtest_brief=1", f"--gtest_output=xml:{report}",
+                      output=output)
+    return log, results.read(suite, report, status)
 
 
 def _arm64_suite() -> tuple[Path, Tally]:

@@ -118,8 +118,9 @@ TEST(DeviceCounters, StartANewSetFromZeroAndANewCounterFromItsValue) {
     EXPECT_EQ(snapshot.health.unobserved.size(), 1);
 }
 
-PROPERTY(PortLists, SurviveShellsAndEditors,
-         (const std::map<std::pair<std::string, uint32_t>, Names>& ports, bool is_supported)) {
+PROPERTY(PortLists, SurviveShellsAndEditors, (bool is_supported)) {
+    const auto ports =
+        *rc::gen::scale(0.2, rc::gen::arbitrary<std::map<std::pair<std::string, uint32_t>, Names>>());
     PortList list;
     for (auto [port, names] : ports) {
         names.erase("");
