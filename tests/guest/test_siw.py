@@ -35,14 +35,14 @@ def siw0():
     subprocess.run(["sh", "-ec", f"rdma link delete {DEVICE}; ip link delete d1; rmmod siw"], check=True)
 
 
-def listed_qps():
-    everywhere = json.loads(subprocess.check_output(["rdma", "-j", "resource", "show", "qp"]))
-    return [qp for qp in everywhere if qp["ifname"] == DEVICE]
+def listed(kind):
+    everywhere = json.loads(subprocess.check_output(["rdma", "-j", "resource", "show", kind]))
+    return [entry for entry in everywhere if entry["ifname"] == DEVICE]
 
 
 def connected_state():
     """On Linux 6.1 siw answers no query with a state, and iproute2 shows the zero that is left as RESET."""
-    state, = {qp["state"] for qp in listed_qps()}
+    state, = {qp["state"] for qp in listed("qp")}
     return {"RTS": "rts", "RESET": "unknown"}[state]
 
 
@@ -58,7 +58,7 @@ class Scene(NamedTuple):
 def while_held(observer):
     time.sleep(STUCK_SECONDS)
     held = next(follow(observer, skip=observer.stdout.count("\n") + 1))
-    return held, resources(DEVICE), {str(qp["lqpn"]) for qp in listed_qps()}, connected_state()
+    return held, resources(DEVICE), {str(qp["lqpn"]) for qp in listed("qp")}, connected_state()
 
 
 class CountsAConnectedPair:
@@ -138,17 +138,20 @@ class TestAttached(CountsAConnectedPair):
     @pytest.fixture(scope="class")
     def listing(self, launch_once, target):
         report = launch_once.stat("-d", DEVICE, subcommand="res").finish().total()
-        return report, resources(DEVICE), listed_qps(), connected_state()
+        return report, resources(DEVICE), listed("qp"), connected_state()
 
     @pytest.fixture(scope="class")
     def scene(self, launch_once, target, listing):
         observer = attach(launch_once, "-p", target.pid, "--by", "qp", "-I", 1000)
         target.tell()
         target.expect("quiet")
-        held = while_held(observer)
+        held, totals, *qps = while_held(observer)
+        # A kernel consumer's CQs stay in the device's pool when it has gone.
+        totals["cq"] = sum(cq.get("pid") == target.pid for cq in listed("cq"))
         target.finish()
         observer.finish()
-        scene = Scene(*held, Report(observer.stdout.splitlines()[-1]), target.books_since_gate())
+        scene = Scene(held, totals, *qps, Report(observer.stdout.splitlines()[-1]),
+                      target.books_since_gate())
         assert scene.total.sources["uprobe"] == "on"
         return scene
 
