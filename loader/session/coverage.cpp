@@ -11,8 +11,8 @@
 namespace verbstat {
 namespace {
 
-// Less than any that `./dev bench` has measured. A probe on a return instruction can cost five times this.
-constexpr double kTrapMicroseconds = 1.2;
+// Less than any that `./dev bench` has measured. A probe on a return instruction can cost fifteen times this.
+constexpr double kTrapMicroseconds = 0.8;
 
 Labels of_pid(uint32_t pid) { return {{"pid", std::to_string(pid)}}; }
 
@@ -155,9 +155,7 @@ std::string Coverage::overhead(const Reading& reading, std::chrono::nanoseconds 
     const double milliseconds = static_cast<double>(traps) * kTrapMicroseconds / 1e3;
     return fmt::format(
         "the estimated overhead of uprobes is at least {:.1f} ms, or {:.1f}% of one CPU, from about {} traps "
-        "at {} us "
-        "each, and it is "
-        "part of the times shown; --data-path off avoids it",
+        "at {} us each, and it is part of the times shown; --data-path off avoids it",
         milliseconds,
         100 * milliseconds / std::max(std::chrono::duration<double, std::milli>(elapsed).count(), 1.0), traps,
         kTrapMicroseconds);
