@@ -154,13 +154,12 @@ void* post_entry() {
                                                            const ibv_wc* end) {
     // A request that is timed from now on cannot be among these.
     const uint32_t timed = timed_qp(queue.object);
-    const CompletionCells cells = queue.completions;
     while (entry != end && entry->status == IBV_WC_SUCCESS) {
         const uint32_t number = entry->qp_num;
         const uint32_t opcode = entry->opcode;
         vs_cell* counted = nullptr;
-        if (!cells.find(number | VS_QP_NUMBERED, opcode, counted) || (number | VS_QP_NUMBERED) == timed)
-            break;
+        const uint32_t qp = number | VS_QP_NUMBERED;
+        if (!queue.completions.find(qp, opcode, counted) || qp == timed) break;
         uint64_t count = 0;
         uint64_t bytes = 0;
         do {

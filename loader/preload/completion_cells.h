@@ -1,7 +1,7 @@
 // The cells of the completions that one thread has lately found in one CQ, by QP and opcode.
 #pragma once
 
-#include <algorithm>
+#include <utility>
 
 #include "bpf/cells.h"
 #include "loader/preload/system.h"
@@ -14,8 +14,22 @@ class CompletionCells {
 public:
     static constexpr uint32_t kMostPlaces = 1 << 16;
 
+    struct Place {
+        uint32_t qp;
+        uint32_t opcode;
+        vs_cell* cell;
+    };
+
+    // Outgrown places stay until `clear`. A signal handler that polls this CQ may grow the cache while the
+    // call that it interrupted still holds one of them.
+    struct Block {
+        Place* places;
+        uint32_t size;
+        Block* smaller;
+    };
+
     [[gnu::always_inline]] bool find(uint32_t qp, uint32_t opcode, vs_cell*& cell) const {
-        const Place& place = places_[rank(qp, opcode) & mask_];
+        const Place& place = place_of(qp, opcode);
         cell = place.cell;
         return __builtin_expect(place.qp == qp, 1) && __builtin_expect(place.opcode == opcode, 1);
     }
@@ -25,8 +39,10 @@ public:
             clashes_ = 1;
             return;
         }
-        Place& place = places_[rank(qp, opcode) & mask_];
-        if (place.cell != nullptr && (rank(place.qp, place.opcode) ^ rank(qp, opcode)) % kMostPlaces != 0)
+        Place& place = place_of(qp, opcode);
+        // No size would have held a cell that has never been used, so short-lived QPs cause no growth.
+        if (cell->count != 0 && place.cell != nullptr &&
+            (rank(place.qp, place.opcode) ^ rank(qp, opcode)) % kMostPlaces != 0)
             ++clashes_;
         place = {qp, opcode, cell};
     }
@@ -35,28 +51,34 @@ public:
     [[nodiscard]] bool is_crowded() const { return clashes_ > mask_; }
 
     // These two need the lock, and forget what was kept.
-    void grow() {
+    void grow(Block*& blocks) {
         clashes_ = 0;
         const uint32_t size = 4 * (mask_ + 1);
-        Place* more = size <= kMostPlaces ? allocate<Place>(size) : nullptr;
-        if (more == nullptr) return;
-        clear();
-        places_ = more;
+        Block* block = size <= kMostPlaces ? allocate<Block>() : nullptr;
+        if (block == nullptr) return;
+        *block = {allocate<Place>(size), size, blocks};
+        if (block->places == nullptr) return release(block);
+        blocks = block;
+        places_ = block->places;
         mask_ = size - 1;
     }
 
-    void clear() {
-        if (mask_ != 0) release(places_, mask_ + 1);
+    void clear(Block*& blocks) {
+        while (blocks != nullptr) {
+            release(blocks->places, blocks->size);
+            release(std::exchange(blocks, blocks->smaller));
+        }
         *this = {};
     }
 
 private:
-    struct Place {
-        uint32_t qp;
-        uint32_t opcode;
-        vs_cell* cell;
-    };
     static inline Place nothing{};
+
+    // The mask is read first, since an older mask fits newer places, but not the reverse.
+    [[nodiscard, gnu::always_inline]] Place& place_of(uint32_t qp, uint32_t opcode) const {
+        const uint32_t index = rank(qp, opcode) & static_cast<const volatile uint32_t&>(mask_);
+        return static_cast<Place* const volatile&>(places_)[index];
+    }
 
     // A send, a write and a read, which are 0 to 2, take a QP's first places, and a receive, 128, a fourth.
     [[gnu::always_inline]] static uint32_t rank(uint32_t qp, uint32_t opcode) {

@@ -78,7 +78,7 @@ void count_sample(Queue& queue, uint64_t start_ns) {
     reserve_cells();
     if (queue.polls() && queue.lasting && queue.completions.is_crowded()) {
         const Locked locked;
-        queue.completions.grow();
+        queue.completions.grow(queue.completion_blocks);
     }
     if (queue.send_cq != nullptr) queue.watched = VS_SIGNALED;
     // A fixed period would keep hitting the same step of the program's own cycle.

@@ -27,7 +27,7 @@ pthread_key_t exit_key;
 decltype(&pthread_setspecific) set_specific;
 
 void dispose(Queue* queue) {
-    if (queue->polls()) queue->completions.clear();
+    if (queue->polls()) queue->completions.clear(queue->completion_blocks);
     release(queue->staged, queue->staged_capacity);
     release(queue);
 }

@@ -46,6 +46,7 @@ struct Queue {
     uint32_t staged_count;
     uint32_t staged_capacity;
     Staged* staged;
+    CompletionCells::Block* completion_blocks;
     // For timing a request to its completion.
     uint32_t timed_index;  // one more than that of the staged request that is being timed, or 0
     Object* send_cq;
@@ -56,7 +57,7 @@ struct Queue {
     [[nodiscard]] bool polls() const { return (verb & ~VS_EXTENDED) == vs_verb_poll_cq; }
 };
 
-static_assert(offsetof(Queue, staged_count) == 64);
+static_assert(offsetof(Queue, staged_count) == 64 && sizeof(Queue) <= 128);
 
 struct Thread {
     Table<Queue> queues;

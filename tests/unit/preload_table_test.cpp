@@ -26,58 +26,91 @@ PROPERTY(PreloadTable, AgreesWithAMapAndDisposesOfEachValueOnce, (const std::vec
     for (size_t i = 0; i < inserted; ++i) RC_ASSERT(disposals[i] == 1);
 }
 
-// As the library uses it, but growing whenever it asks to. Returns whether the cell was at hand.
-bool meet_completion(CompletionCells& cells, uint32_t qp, uint32_t opcode, vs_cell* own) {
-    vs_cell* found = nullptr;
-    if (cells.find(vs_qp(qp), opcode, found)) {
-        EXPECT_EQ(found, own);
-        return true;
+// The cache as the library uses it, but growing whenever it asks to.
+class UsedCompletionCells {
+public:
+    ~UsedCompletionCells() { cells_.clear(blocks_); }
+
+    // Returns whether the cell was at hand.
+    bool meet(uint32_t qp, uint32_t opcode, vs_cell& own) {
+        vs_cell* found = nullptr;
+        const bool at_hand = cells_.find(vs_qp(qp), opcode, found);
+        if (at_hand) {
+            EXPECT_EQ(found, &own);
+        } else {
+            cells_.keep(vs_qp(qp), opcode, &own);
+        }
+        ++own.count;
+        if (cells_.is_crowded()) cells_.grow(blocks_);
+        return at_hand;
     }
-    cells.keep(vs_qp(qp), opcode, own);
-    if (cells.is_crowded()) cells.grow();
-    return false;
-}
+
+    [[nodiscard]] uint32_t places() const { return blocks_->size; }
+
+private:
+    Locked locked_;
+    CompletionCells cells_;
+    CompletionCells::Block* blocks_ = nullptr;
+};
 
 PROPERTY(CompletionCells, NeverGivesAnotherKindsCell, (const std::vector<uint8_t>& steps, uint16_t spacing)) {
-    const Locked locked;
     constexpr std::array<uint32_t, 8> kOpcodes{0, 1, 2, 3, 4, 128, 129, ~0U};
-    CompletionCells cells;
+    UsedCompletionCells cells;
     std::map<std::pair<uint32_t, uint32_t>, vs_cell> model;
     for (int pass = 0; pass < 3; ++pass) {
         for (const uint8_t step : steps) {
             const uint32_t qp = step / 8 * spacing, opcode = kOpcodes[step % 8];
-            meet_completion(cells, qp, opcode, &model[{qp, opcode}]);
+            cells.meet(qp, opcode, model[{qp, opcode}]);
         }
     }
-    cells.clear();
 }
 
 TEST(CompletionCells, ComesToHoldTheUsualOpcodesOfTenThousandQps) {
-    const Locked locked;
     constexpr std::array<uint32_t, 4> kOpcodes{0, 1, 2, 128};
-    CompletionCells cells;
+    UsedCompletionCells cells;
     std::vector<vs_cell> own(10'000 * kOpcodes.size());
     size_t at_hand = 0;
-    for (int pass = 0; pass < 4; ++pass) {
+    for (int pass = 0; pass < 5; ++pass) {
         at_hand = 0;
         for (uint32_t i = 0; i < own.size(); ++i)
-            at_hand += meet_completion(cells, 17 + i / 4, kOpcodes[i % 4], &own[i]) ? 1 : 0;
+            at_hand += cells.meet(17 + i / 4, kOpcodes[i % 4], own[i]) ? 1 : 0;
     }
     EXPECT_EQ(at_hand, own.size());
-    cells.clear();
 }
 
 TEST(CompletionCells, DoesNotGrowForAClashThatNoSizeWouldEnd) {
+    UsedCompletionCells cells;
+    std::array<vs_cell, 2> own{};
+    for (int i = 0; i < 100; ++i) {
+        cells.meet(1, 4, own[0]);
+        cells.meet(2, 0, own[1]);
+    }
+    EXPECT_EQ(cells.places(), 4U);
+}
+
+TEST(CompletionCells, DoesNotGrowForQpsThatFollowOneAnother) {
+    UsedCompletionCells cells;
+    std::vector<vs_cell> own(30'000);
+    for (uint32_t qp = 0; qp < own.size(); ++qp) {
+        for (int i = 0; i < 3; ++i) cells.meet(qp, 0, own[qp]);
+    }
+    EXPECT_EQ(cells.places(), 4U);
+}
+
+TEST(CompletionCells, LeavesAnInterruptedCallItsPlaces) {
     const Locked locked;
     CompletionCells cells;
-    cells.grow();
-    vs_cell cell{};
-    for (int i = 0; i < 100; ++i) {
-        cells.keep(vs_qp(1), 4, &cell);
-        cells.keep(vs_qp(2), 0, &cell);
-    }
-    EXPECT_FALSE(cells.is_crowded());
-    cells.clear();
+    CompletionCells::Block* blocks = nullptr;
+    cells.grow(blocks);
+    vs_cell own{};
+    cells.keep(vs_qp(1), 0, &own);
+    const CompletionCells interrupted = cells;
+    cells.grow(blocks);
+    vs_cell* found = nullptr;
+    EXPECT_TRUE(interrupted.find(vs_qp(1), 0, found));
+    EXPECT_EQ(found, &own);
+    cells.clear(blocks);
+    EXPECT_EQ(blocks, nullptr);
 }
 
 }  // namespace
