@@ -17,10 +17,14 @@ struct ioctl_attribute {
     __u64 data;
 };
 
+// In place of a verb: a post, poll or req_notify_cq, which software devices send to the kernel.
+enum { DOORBELL = vs_verb_count };
+
 static __always_inline __u32 write_verb(__u32 command) {
     __u64 number = command & 0xff;  // the high bits mark the extended form of the same command
     asm volatile("" : "+r"(number));
-    return number < VS_WRITE_COMMANDS ? uverbs.write_verbs[number] : vs_verb_none;
+    const __u32 verb = number < VS_WRITE_COMMANDS ? uverbs.write_verbs[number] : vs_verb_none;
+    return verb != vs_verb_none ? verb : DOORBELL;
 }
 
 __noinline __u32 ioctl_verb(__u64 address) {
@@ -42,8 +46,7 @@ __noinline __u32 ioctl_verb(__u64 address) {
     return uverbs.ioctl_verbs[index];
 }
 
-// Software devices take a write() for each post, so its row is kept. Such a command needs a context, and
-// each new one drops what was kept.
+// A doorbell's row is kept. Such a command needs a context, and each new one drops what was kept.
 static __always_inline int command_row(struct file* file, bool doorbell) {
     struct thread* thread = doorbell ? this_thread(BPF_LOCAL_STORAGE_GET_F_CREATE) : NULL;
     if (thread && is_kept(&thread->of_doorbells, (__u64)file)) return thread->of_doorbells.row;
@@ -55,23 +58,21 @@ static __always_inline int command_row(struct file* file, bool doorbell) {
     return thread->of_doorbells.row;
 }
 
-static __always_inline void begin_command(const struct call* call, __u32 verb, bool written) {
+static __always_inline void begin_command(const struct call* call, __u32 verb) {
     if (!state.counting_calls) return;
-    const int row = command_row((struct file*)as_number(call->args[0]), written && verb == vs_verb_none);
+    const int row = command_row((struct file*)as_number(call->args[0]), verb == DOORBELL);
     if (row == NOT_OBSERVED) return;
     add(vs_what(vs_kind_command, 0, 0) | row, 1, 0);
     // A verb that a uprobe counts is not counted again by the commands that it sends.
-    if (verb != vs_verb_none && !is_inside_probed_verb()) begin_control(call, verb, row);
+    if (verb != vs_verb_none && verb != DOORBELL && !is_inside_probed_verb()) begin_control(call, verb, row);
 }
 
-static __noinline void on_ioctl(const struct call* call) {
-    begin_command(call, ioctl_verb(call->args[2]), false);
-}
+static __noinline void on_ioctl(const struct call* call) { begin_command(call, ioctl_verb(call->args[2])); }
 
 static __noinline void on_write(const struct call* call) {
     __u32 command;
     if (!bpf_probe_read_user(&command, sizeof command, (void*)call->args[1]))
-        begin_command(call, write_verb(command), true);
+        begin_command(call, write_verb(command));
 }
 
 static __noinline void on_command_return(const struct call* call) {

@@ -21,6 +21,7 @@ from support.process import AS_NOBODY, wait_until
 
 KERNEL = ".".join(os.uname().release.split(".")[:2])
 BURSTS = 400
+DOORBELLS = ("ib_uverbs:ib_uverbs_write", "ib_uverbs:ib_uverbs_ioctl")
 
 
 def kernel(rounds):
@@ -88,9 +89,9 @@ def perftest(rounds):
     rows = []
     for command, column, senders in (("ib_write_bw -s 4096", lambda words: 1000 / float(words[4]), 1),
                                      ("ib_send_lat -e", lambda words: 1000 * float(words[5]), 2)):
-        floor = "floor, empty probes on the doorbell"
+        floor = "floor, empty probes on the doorbells"
         variants = {"bare": [None], "without root": [AS_NOBODY], "as root": [()],
-                    floor: [None, partial(observers.empty_trampoline, "ib_uverbs:ib_uverbs_write")]}
+                    floor: [None, partial(observers.empty_trampolines, *DOORBELLS)]}
         results = interleave(rounds, **{name: measure(command, column, senders, *how)
                                         for name, how in variants.items()})
         bare = results.pop("bare")

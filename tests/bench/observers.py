@@ -98,8 +98,8 @@ def funclatency(*arguments):
 
 
 @contextlib.contextmanager
-def empty_trampoline(function):
-    script = f"kfunc:{function} {{}} kretfunc:{function} {{}}"
+def empty_trampolines(*functions):
+    script = " ".join(f"kfunc:{function} {{}} kretfunc:{function} {{}}" for function in functions)
     with running(["bpftrace", "-e", script, "-c", f"/bin/sh {HOLD}"]):
         yield None
 

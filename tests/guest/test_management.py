@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.network import ADDRESS, QUICK_START, cm_listener, resources
+from support.network import ADDRESS, QUICK_START, cm_listener, resources, tcp_listener
 from support.paths import VERBSTAT
 from support.process import wait_until
 
@@ -97,6 +97,20 @@ def test_commands_and_events_of_a_launched_program(launch, folder, vs0):
     assert report.by("async_events", "device", "origin", "event") == {
         ("vs0", "kernel", "port_err"): 1, ("vs0", "kernel", "port_active"): 1}
     assert report.json["errors"] == [report.error("port_err", device="vs0", port=2)]
+
+
+def test_doorbells_are_commands_and_not_calls_of_their_own(launch, folder):
+    """Soft-RoCE posts by write() and arms a CQ by ioctl()."""
+    log, side = folder / "strace", "ibv_rc_pingpong -d rxe0 -g 1 -n 20 -e -p 18600 >/dev/null"
+    traced_side = f"strace -A -y -e trace=ioctl,write -o {log} {side}"
+    script = f"{traced_side} & echo ready; read -r _; {traced_side} {ADDRESS} && wait $!"
+    run = launch.stat(*QUICK_START, command=["sh", "-c", script])
+    run.expect("ready")
+    wait_until(tcp_listener(18600), "the server")
+    report = run.finish().total()
+    commands = re.findall(r"\(\d+</dev/infiniband/", log.read_text())
+    assert report.by("commands", "device") == {"rxe0": len(commands)}
+    assert report.by("calls", "verb")["post_send"] == 40
 
 
 def test_the_summary_of_a_device(launch, folder, vs0):
