@@ -1,5 +1,7 @@
 #include "loader/sources/kernel/cell_store.h"
 
+#include <algorithm>
+
 namespace verbstat {
 
 Mapping map_array(const bpf_object* object, const char* name, bool writable) {
@@ -38,12 +40,15 @@ std::span<const vs_row> CellStore::listed_rows(const vs_store_state& state) cons
 std::vector<std::pair<vs_row, Sheet>> CellStore::read() const {
     std::map<std::pair<uint32_t, size_t>, Tally> found;
     const auto cells = elements<vs_cell>(cells_);
-    for (size_t i = 0; i < cells.size(); ++i) {
-        const uint64_t key = load(cells[i].key);
-        if (key == 0) continue;
+    // Nearly all cells are free, and find_if passes them in an unrolled loop.
+    const auto is_used = [](const vs_cell& cell) { return load(cell.key) != 0; };
+    for (auto cell = cells.begin(); (cell = std::find_if(cell, cells.end(), is_used)) != cells.end();
+         ++cell) {
+        const uint64_t key = load(cell->key);
+        const auto i = static_cast<size_t>(cell - cells.begin());
         const size_t bank =
             config_.by_cpu != 0 ? std::min<size_t>(i / config_.bank_cells, config_.banks) : config_.banks;
-        found[{vs_key_row(key), bank}][without_row(key)] += {load(cells[i].count), load(cells[i].sum)};
+        found[{vs_key_row(key), bank}][without_row(key)] += {load(cell->count), load(cell->sum)};
     }
     std::vector<std::pair<vs_row, Sheet>> sheets;
     for (const auto& [place, tally] : found) {
