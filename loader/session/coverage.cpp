@@ -11,7 +11,7 @@
 namespace verbstat {
 namespace {
 
-// Less than any that `./dev bench` has measured. A probe on a return instruction can cost fifteen times this.
+// Below what `./dev bench` has measured for ours. One on a return instruction can cost fifteen times this.
 constexpr double kTrapMicroseconds = 0.8;
 
 Labels of_pid(uint32_t pid) { return {{"pid", std::to_string(pid)}}; }
