@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.network import ADDRESS, QUICK_START, cm_listener, resources, tcp_listener
+from support.network import ADDRESS, QUICK_START, cm_listener, resources, run_pairs, tcp_pair
 from support.paths import VERBSTAT
 from support.process import wait_until
 
@@ -101,13 +101,9 @@ def test_commands_and_events_of_a_launched_program(launch, folder, vs0):
 
 def test_doorbells_are_commands_and_not_calls_of_their_own(launch, folder):
     """Soft-RoCE posts by write() and arms a CQ by ioctl()."""
-    log, side = folder / "strace", "ibv_rc_pingpong -d rxe0 -g 1 -n 20 -e -p 18600 >/dev/null"
-    traced_side = f"strace -A -y -e trace=ioctl,write -o {log} {side}"
-    script = f"{traced_side} & echo ready; read -r _; {traced_side} {ADDRESS} && wait $!"
-    run = launch.stat(*QUICK_START, command=["sh", "-c", script])
-    run.expect("ready")
-    wait_until(tcp_listener(18600), "the server")
-    report = run.finish().total()
+    log = folder / "strace"
+    side = f"strace -A -y -e trace=ioctl,write -o {log} ibv_rc_pingpong -d rxe0 -g 1 -n 20 -e -p 18600"
+    report, _ = run_pairs(launch, {"pingpong": tcp_pair(18600, side)}, QUICK_START)
     commands = re.findall(r"\(\d+</dev/infiniband/", log.read_text())
     assert report.by("commands", "device") == {"rxe0": len(commands)}
     assert report.by("calls", "verb")["post_send"] == 40

@@ -68,7 +68,7 @@ def test_deb_counts_wherever_it_is_unpacked(launch, root, folder):
 
 
 def test_deb_contents(deb, root, folder):
-    assert not [path for path in root.rglob("*.[ah]") if "examples" not in path.parts]
+    assert list(root.rglob("*.[ah]")) == [root / "usr/share/doc/verbstat/examples/tutorial/loopback.h"]
     assert not list(root.rglob("*.wants"))
     run("dpkg-deb", "--control", deb, folder / "control")
     run("md5sum", "--check", "--quiet", folder / "control/md5sums", cwd=root)

@@ -70,6 +70,7 @@ TEST(CompletionCells, ComesToHoldTheUsualOpcodesOfTenThousandQps) {
     UsedCompletionCells cells;
     std::vector<vs_cell> own(10'000 * kOpcodes.size());
     size_t at_hand = 0;
+    // New cells cause no growth. It takes the second and third passes, and the fourth refills the places.
     for (int pass = 0; pass < 5; ++pass) {
         at_hand = 0;
         for (uint32_t i = 0; i < own.size(); ++i)
