@@ -1,11 +1,6 @@
 # Renderers know series and nothing of sources.
-add_library(verbstat_render STATIC
-  render/checkup_table.cpp render/csv.cpp render/custom_table.cpp render/diff_csv.cpp render/diff_table.cpp
-  render/event_table.cpp render/findings_text.cpp render/grid.cpp render/health_text.cpp render/json.cpp
-  render/listing_table.cpp render/metric_table.cpp render/prometheus.cpp render/prometheus_health.cpp
-  render/prometheus_text.cpp render/row_labels.cpp render/section_table.cpp
-  render/sections.cpp render/counter_table.cpp render/device_summary.cpp render/resource_csv.cpp render/resource_table.cpp
-  render/spread_table.cpp render/table.cpp render/text.cpp)
+file(GLOB sources CONFIGURE_DEPENDS render/*.cpp)
+add_library(verbstat_render STATIC ${sources})
 target_link_libraries(verbstat_render PUBLIC verbstat_model PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 add_library(verbstat_commands STATIC

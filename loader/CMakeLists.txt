@@ -1,66 +1,60 @@
 # Data flows one way, and each target links only to those before it.
 add_subdirectory(preload)
 
-# verbstat_library(NAME FOLDER FILE...) makes the target verbstat_NAME.
+# Makes the target verbstat_NAME from the sources in a folder.
 function(verbstat_library name folder)
-  list(TRANSFORM ARGN REPLACE "(.+)" "${folder}/\\1.cpp")
-  add_library(verbstat_${name} STATIC ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(verbstat_${name} STATIC ${sources})
   set_target_properties(verbstat_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS verbstat_${name} EXPORT verbstat
     ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/verbstat COMPONENT loader)
 endfunction()
 
-verbstat_library(model model names report series suggest)
+verbstat_library(model model)
 
 add_subdirectory(formula)
 add_subdirectory(record)
 
-verbstat_library(host host account address_space cgroups cpus elf_file machine process program returns together topology)
+verbstat_library(host host)
 target_link_libraries(verbstat_host PUBLIC verbstat_model PRIVATE PkgConfig::libelf PkgConfig::capstone fmt::fmt)
 
-verbstat_library(events events event generic pmus resolve syntax vendor)
+verbstat_library(events events)
 target_link_libraries(verbstat_events PUBLIC verbstat_host PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 
 add_subdirectory(functions)
 
-verbstat_library(cells sources/cells activity grouping namer ownership sheet tabulate)
+verbstat_library(cells sources/cells)
 target_link_libraries(verbstat_cells PUBLIC verbstat_host PRIVATE fmt::fmt)
 
-verbstat_library(netlink_source sources/netlink devices qp_states rdma_netlink reply socket)
+verbstat_library(netlink_source sources/netlink)
 target_link_libraries(verbstat_netlink_source PUBLIC verbstat_cells PkgConfig::libmnl PRIVATE fmt::fmt)
 
 add_subdirectory(sources/counters)
 
-verbstat_library(preload_source sources/preload
-  environment listener preload_source run_folder segment_reader segment_records vetting)
+verbstat_library(preload_source sources/preload)
 target_link_libraries(verbstat_preload_source PUBLIC verbstat_cells PRIVATE fmt::fmt)
 
 verbstat_bpf_skeleton(kernel ${PROJECT_SOURCE_DIR}/bpf/kernel.bpf.c)
 verbstat_bpf_skeleton(inspect ${PROJECT_SOURCE_DIR}/bpf/inspect.bpf.c)
-verbstat_library(kernel_source sources/kernel
-  bpf_object cell_store code device_table hook_keeper inspector kernel_options kernel_source kernel_types
-  libbpf_support notices perf_probe plan probes recycler store_reader trials uverbs_tables)
+verbstat_library(kernel_source sources/kernel)
 target_link_libraries(verbstat_kernel_source
   PUBLIC verbstat_netlink_source PkgConfig::libbpf PRIVATE kernel_skel inspect_skel)
 
-verbstat_library(uprobe_source sources/uprobe attacher discovery placement uprobe_links)
+verbstat_library(uprobe_source sources/uprobe)
 target_link_libraries(verbstat_uprobe_source PUBLIC verbstat_kernel_source verbstat_preload_source)
 
 verbstat_bpf_skeleton(meter ${PROJECT_SOURCE_DIR}/bpf/meter.bpf.c)
-verbstat_library(pmu_source sources/pmu
-  calibration cpu_events gauges kernel_sites meter meter_plan meter_reader totals user_sites verb_sites)
+verbstat_library(pmu_source sources/pmu)
 target_link_libraries(verbstat_pmu_source
   PUBLIC verbstat_uprobe_source verbstat_events verbstat_functions PRIVATE meter_skel fmt::fmt)
 
 add_subdirectory(sources/custom)
 add_subdirectory(sources/resources)
 
-verbstat_library(diagnosis diagnosis events explain hints queue_gauges queue_watch silence)
+verbstat_library(diagnosis diagnosis)
 target_link_libraries(verbstat_diagnosis PUBLIC verbstat_cells PRIVATE fmt::fmt)
 
-verbstat_library(session session
-  child coverage doctor event_observer expiry monitor observer process_state session targets verb_observer
-  verb_sources)
+verbstat_library(session session)
 target_link_libraries(verbstat_session
   PUBLIC verbstat_pmu_source verbstat_counter_source verbstat_custom_source verbstat_diagnosis
   PRIVATE verbstat_formula fmt::fmt)

@@ -2,7 +2,6 @@
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 
-verbstat_library(functions .
-  debug_file file_functions find inlining kernel_functions locate names planner remarks uprobe_rules)
+verbstat_library(functions .)
 target_link_libraries(verbstat_functions
   PUBLIC verbstat_host PRIVATE PkgConfig::libdw PkgConfig::libelf PkgConfig::zlib fmt::fmt)

@@ -1,8 +1,6 @@
 # libverbstat.so goes into other people's processes, so it uses libc alone, and little of that.
-add_library(verbstat_preload SHARED
-  announce.cpp callers.cpp classic_data_path.cpp contexts.cpp control.cpp dlsym.cpp effects.cpp evidence.cpp
-  exports.cpp extended_poll.cpp extended_post.cpp flights.cpp inline_verbs.cpp marks.cpp objects.cpp
-  queues.cpp segment.cpp symbols.cpp system.cpp thread.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(verbstat_preload SHARED ${sources})
 set_target_properties(verbstat_preload PROPERTIES
   OUTPUT_NAME verbstat
   EXPORT_NAME preload

@@ -1,13 +1,8 @@
 find_package(GTest REQUIRED)
 find_library(RAPIDCHECK rapidcheck REQUIRED)
 
-add_executable(unit_tests
-  arguments_test.cpp cells_test.cpp code_test.cpp custom_test.cpp diagnosis_test.cpp events_test.cpp
-  formula_test.cpp functions_test.cpp kernel_plan_test.cpp main.cpp meter_test.cpp model_test.cpp
-  preload_table_test.cpp record_test.cpp render_test.cpp segment_test.cpp series_test.cpp
-  counters_test.cpp resources_test.cpp collector_test.cpp serve_test.cpp tables_test.cpp top_test.cpp
-  layout_test.cpp vetting_test.cpp
-  ${PROJECT_SOURCE_DIR}/loader/preload/system.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(unit_tests ${sources} ${PROJECT_SOURCE_DIR}/loader/preload/system.cpp)
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests UNITY_BUILD_BATCH_SIZE 10)
 # The code under test is in the libraries; optimising the tests would only slow the build.
 target_compile_options(unit_tests PRIVATE -O0)

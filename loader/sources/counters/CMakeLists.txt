@@ -1,4 +1,3 @@
 # The devices' own counters: reading them, switching the optional ones, and binding QPs to sets of them.
-verbstat_library(counter_source .
-  binding counter_netlink counter_source device_counters lease ledger naming odometer optional port_list samples)
+verbstat_library(counter_source .)
 target_link_libraries(verbstat_counter_source PUBLIC verbstat_netlink_source PRIVATE fmt::fmt)
