@@ -15,4 +15,13 @@ std::vector<Finding> difference(std::vector<Finding> now, const std::vector<Find
     return now;
 }
 
+Durations Report::durations(const Labels& row) const {
+    Labels member;
+    for (const char* name : {"host", "rank"}) {
+        if (const auto found = row.find(name); found != row.end()) member.insert(*found);
+    }
+    if (const auto own = member_durations.find(member); own != member_durations.end()) return own->second;
+    return {elapsed, traffic && traffic->last > traffic->first ? traffic->last - traffic->first : elapsed};
+}
+
 }  // namespace verbstat

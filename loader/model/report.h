@@ -57,11 +57,26 @@ struct Finding {
 // The findings that have recurred, with how often, and those that stand.
 std::vector<Finding> difference(std::vector<Finding> now, const std::vector<Finding>& before);
 
+// From the first post or completion to the last.
+struct TrafficSpan {
+    std::chrono::system_clock::time_point first, last;
+
+    bool operator==(const TrafficSpan&) const = default;
+};
+
 // Everything counted since the sources started.
 struct Snapshot {
     SeriesSet series;
     Health health;
     std::vector<Finding> errors;
+    std::optional<TrafficSpan> traffic;  // nothing if it is not known, and in an interval
+    uint64_t unfinished_bytes = 0;       // in send WRs that are known never to have completed
+};
+
+// The times that rates are taken over.
+struct Durations {
+    std::chrono::nanoseconds elapsed{};
+    std::chrono::nanoseconds traffic{};  // the same as `elapsed` if the span of the traffic is not known
 };
 
 // How the ranks or hosts of a merged total compare.
@@ -108,6 +123,11 @@ struct Report : Snapshot {
     std::optional<std::vector<Resource>> resources;
     std::set<Labels> members;  // the host and rank of each recording that was merged
     bool filtered = false;     // series have been left out by name
+    // In a merged total, those of each host, each rank, and each rank on its host.
+    std::map<Labels, Durations> member_durations;
+
+    // For a row with these labels: its rank's or host's own, or else the report's.
+    [[nodiscard]] Durations durations(const Labels& row = {}) const;
 };
 
 }  // namespace verbstat

@@ -10,6 +10,14 @@ namespace verbstat {
 // The last two are of `counters` and `res`, and are never recorded.
 enum class Subject { verbs, functions, counters, resources };
 
+// What one count of an event is worth, as its .scale and .unit files in sysfs give it.
+struct EventUnit {
+    double scale = 1;
+    std::string name;
+
+    bool operator==(const EventUnit&) const = default;
+};
+
 struct Run {
     Subject subject = Subject::verbs;
     bool machine_wide = false;
@@ -26,6 +34,19 @@ struct Run {
     bool has_port_bytes = false;
     std::string device;                           // the DEV[/PORT] that they were read from; empty for all
     std::map<std::string, std::string> counters;  // each one's series at the start, or kSwitchedOff
+
+    std::map<std::string, EventUnit> event_units;  // by event, of those that are not plain counts
+
+    // What the run could count, which tells a misspelt name from one that counted nothing. The keys are
+    // `device`, `function`, and `map` for the maps of --bpf. One is absent if its names are not known.
+    std::map<std::string, std::vector<std::string>> names;
+
+    // For a series of perf events with these labels. Null for a plain count.
+    [[nodiscard]] const EventUnit* unit_of(const std::map<std::string, std::string>& labels) const {
+        const auto event = labels.find("event");
+        const auto unit = event != labels.end() ? event_units.find(event->second) : event_units.end();
+        return unit != event_units.end() ? &unit->second : nullptr;
+    }
 
     bool operator==(const Run&) const = default;
 };

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "bpf/cells.h"
+
 namespace verbstat {
 namespace {
 
@@ -29,6 +31,17 @@ Value difference(Value now, const Value& before) {
     return now;
 }
 
+// The least value of the bucket that has this upper edge.
+uint64_t lower_edge(uint64_t edge) { return edge == 0 ? 0 : vs_bucket_edge(vs_bucket(edge) - 1) + 1; }
+
+auto bucket_at(const Histogram& histogram, double fraction) {
+    const double rank = std::ceil(fraction * static_cast<double>(histogram.count()));
+    uint64_t seen = 0;
+    return std::ranges::find_if(histogram.buckets, [&](const auto& bucket) {
+        return static_cast<double>(seen += bucket.second) >= rank;
+    });
+}
+
 }  // namespace
 
 uint64_t Histogram::count() const {
@@ -37,14 +50,24 @@ uint64_t Histogram::count() const {
     return total;
 }
 
-uint64_t Histogram::quantile(double fraction) const {
-    const double rank = std::ceil(fraction * static_cast<double>(count()));
-    uint64_t seen = 0;
-    for (const auto& [edge, count] : buckets) {
-        seen += count;
-        if (static_cast<double>(seen) >= rank) return std::min(edge, sum);
+std::optional<uint64_t> Histogram::exact_quantile(double fraction) const {
+    const auto bucket = bucket_at(*this, fraction);
+    if (bucket == buckets.end()) return std::nullopt;
+    const uint64_t edge = bucket->first;
+    if (count() == 1) return std::min(edge, sum);
+    __uint128_t least = 0;
+    __uint128_t most = 0;
+    for (const auto& [upper, count] : buckets) {
+        least += __uint128_t{lower_edge(upper)} * count;
+        most += __uint128_t{upper} * count;
     }
-    return 0;
+    if (sum == least) return lower_edge(edge);
+    return sum == most || lower_edge(edge) == edge ? std::optional(edge) : std::nullopt;
+}
+
+uint64_t Histogram::quantile(double fraction) const {
+    const auto bucket = bucket_at(*this, fraction);
+    return bucket != buckets.end() ? exact_quantile(fraction).value_or(std::min(bucket->first, sum)) : 0;
 }
 
 Histogram& Histogram::operator+=(const Histogram& other) {

@@ -15,8 +15,16 @@ struct Histogram {
     uint64_t sum = 0;
     bool sampled = false;
 
+    // With fewer, one slow call would stand for all that were not timed.
+    static constexpr uint64_t kMinSamples = 10;
+
     [[nodiscard]] uint64_t count() const;
-    // An upper bound on this quantile, from 0 to 1: its bucket's edge, or the sum if that is less.
+    // Whether it has a mean and quantiles: it is neither empty nor too small a sample.
+    [[nodiscard]] bool has_figures() const { return count() >= (sampled ? kMinSamples : 1); }
+    [[nodiscard]] double mean() const { return static_cast<double>(sum) / static_cast<double>(count()); }
+    // The quantile, from 0 to 1, if the buckets and the sum allow only one value.
+    [[nodiscard]] std::optional<uint64_t> exact_quantile(double fraction) const;
+    // The same, or else an upper bound: its bucket's edge, or the sum if that is less.
     [[nodiscard]] uint64_t quantile(double fraction) const;
     Histogram& operator+=(const Histogram& other);
     bool operator==(const Histogram&) const = default;
