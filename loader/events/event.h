@@ -7,6 +7,7 @@
 
 #include "loader/host/cpus.h"
 #include "loader/host/fd.h"
+#include "loader/model/run.h"
 
 namespace verbstat {
 
@@ -27,8 +28,9 @@ struct Event {
     Source source = software;
     std::vector<EventConfig> configs;  // one for each kind of core, or each unit of an uncore
     std::string modifiers;
-    bool follows = false;    // it is in the group of the event before it
-    std::string conversion;  // to the unit that sysfs gives it, in words
+    bool follows = false;           // it is in the group of the event before it
+    std::string conversion;         // to the unit that sysfs gives it, in words
+    std::optional<EventUnit> unit;  // nothing for a plain count
 
     [[nodiscard]] bool has(char modifier) const { return modifiers.find(modifier) != std::string::npos; }
     [[nodiscard]] bool chooses_modes() const { return has('u') || has('k') || has('h'); }

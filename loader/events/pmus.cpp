@@ -4,9 +4,12 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <fstream>
 
 #include "loader/host/machine.h"
+#include "loader/model/error.h"
 
 namespace verbstat {
 namespace {
@@ -53,6 +56,19 @@ std::string Pmu::conversion(const std::string& wanted) const {
     const std::string unit = alias_file(*this, wanted, ".unit").value_or("");
     if (scale == "1") return unit.empty() ? "" : "in " + unit;
     return "multiply by " + scale + (unit.empty() ? "" : " for " + unit);
+}
+
+std::optional<EventUnit> Pmu::unit(const std::string& wanted) const {
+    EventUnit unit{1, alias_file(*this, wanted, ".unit").value_or("")};
+    if (const auto scale = alias_file(*this, wanted, ".scale")) {
+        const char* end = scale->data() + scale->size();
+        const auto parsed = std::from_chars(scale->data(), end, unit.scale);
+        if (parsed.ec != std::errc() || parsed.ptr != end || !std::isfinite(unit.scale) || unit.scale <= 0)
+            throw Error("the scale of " + name + "/" + wanted + "/ in sysfs is '" + *scale +
+                            "', which is not a positive number",
+                        "give the event's terms in place of its name, for a plain count");
+    }
+    return unit != EventUnit{} ? std::optional(unit) : std::nullopt;
 }
 
 std::optional<std::string> Pmu::format(const std::string& field) const {

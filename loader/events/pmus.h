@@ -21,6 +21,8 @@ struct Pmu {
     [[nodiscard]] std::optional<std::string> alias(const std::string& wanted) const;
     // From its .scale and .unit, such as "multiply by 6.1e-5 for MiB". Empty for a plain count.
     [[nodiscard]] std::string conversion(const std::string& wanted) const;
+    // The same as numbers. Throws an Error if the scale is not one.
+    [[nodiscard]] std::optional<EventUnit> unit(const std::string& wanted) const;
     // Such as "config:0-7,32-35".
     [[nodiscard]] std::optional<std::string> format(const std::string& field) const;
 };

@@ -170,6 +170,7 @@ private:
         if (pmu.format(term.name) || term.value) return set(pmu, term, config);
         if (const auto alias = pmu.alias(term.name)) {
             event_.conversion = pmu.conversion(term.name);
+            event_.unit = pmu.unit(term.name);
             // A question mark stands for a field that the user fills in.
             std::string known = *alias;
             for (size_t mark = 0; (mark = known.find("=?")) != std::string::npos;) known[mark + 1] = '0';

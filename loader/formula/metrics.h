@@ -12,8 +12,9 @@ namespace verbstat {
 struct MetricOptions {
     std::vector<std::string>
         wanted;  // -M: "NAME = FORMULA", or names of metrics or groups with commas between
-    std::vector<std::string> files;  // --metrics
-    std::vector<std::string> gates;  // --fail-if
+    std::vector<std::string> files;   // --metrics
+    std::vector<std::string> gates;   // --fail-if
+    std::vector<std::string> series;  // --series: globs of the names to show; none for all
 };
 
 const std::vector<MetricDefinition>& built_in_metrics();

@@ -4,10 +4,11 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <fstream>
 #include <string_view>
+
+#include "loader/host/launcher.h"
 
 namespace verbstat {
 std::vector<std::string> names_in(const std::filesystem::path& folder) {
@@ -32,16 +33,8 @@ std::string kernel_release() {
 }
 
 std::optional<int> job_rank() {
-    // Slurm's comes last: under mpirun in an allocation it numbers the daemons, not the ranks.
-    for (const char* name :
-         {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"}) {
-        const char* value = std::getenv(name);
-        const std::string_view text = value != nullptr ? value : "";
-        int rank = 0;
-        const auto [end, error] = std::from_chars(text.begin(), text.end(), rank);
-        if (error == std::errc() && end == text.end() && rank >= 0) return rank;
-    }
-    return std::nullopt;
+    const auto member = job_member();
+    return member ? std::optional(member->rank) : std::nullopt;
 }
 
 std::filesystem::path sysfs_root() {

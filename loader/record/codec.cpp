@@ -11,6 +11,21 @@ struct StoredSeries {
     Value value;
 };
 
+void fields(auto& field, EventUnit& unit) {
+    field("scale", unit.scale);
+    field("name", unit.name);
+}
+
+void fields(auto& field, Job& job) {
+    field.unless_empty("id", job.id);
+    field.unless_empty("size", job.size);
+}
+
+void fields(auto& field, TrafficSpan& span) {
+    field("first_ns", span.first);
+    field("last_ns", span.last);
+}
+
 void fields(auto& field, Run& run) {
     field.named("subject", run.subject, std::array{"verbs", "functions"});
     field("machine_wide", run.machine_wide);
@@ -24,6 +39,8 @@ void fields(auto& field, Run& run) {
     field.unless_empty("has_port_bytes", run.has_port_bytes);
     field.unless_empty("device", run.device);
     field.unless_empty("counters", run.counters);
+    field.unless_empty("event_units", run.event_units);
+    field.unless_empty("names", run.names);
 }
 
 void fields(auto& field, MetricDefinition& metric) {
@@ -47,6 +64,7 @@ void fields(auto& field, Header& header) {
     field("created_ns", header.created);
     field("interval_ns", header.interval);
     field("shows_intervals", header.shows_intervals);
+    field.unless_empty("job", header.job);
 }
 
 void fields(auto& field, EventCount& count) {
@@ -109,6 +127,8 @@ void report_fields(auto& field, auto& report, auto& series) {
     field("series", series);
     field("errors", report.errors);
     field("health", report.health);
+    field.unless_empty("traffic", report.traffic);
+    field.unless_empty("unfinished_bytes", report.unfinished_bytes);
 }
 
 // The keys that say what a line is come first, and the rest in the library's order.
@@ -139,6 +159,8 @@ void check_report(const Report& report) {
         if (code != finding.details.end() && !std::holds_alternative<uint64_t>(code->second))
             throw Error("`vendor_err` is not a number");
     }
+    if (report.traffic && report.traffic->last < report.traffic->first)
+        throw Error("its traffic ends before it begins");
     if (static_cast<uint64_t>((report.start.time_since_epoch() + report.elapsed).count()) > kLatestNanosecond)
         throw Error("it ends too far in the future");
 }
@@ -167,6 +189,10 @@ Header decode_header(std::string_view line) {
     Header header;
     fields(field, header);
     if (header.interval.count() == 0) throw Error("`interval_ns` is 0");
+    if (header.job && header.job->size < 0) throw Error("the job's `size` is negative");
+    for (const auto& [event, unit] : header.run.event_units) {
+        if (std::isnan(unit.scale) || unit.scale <= 0) throw Error("an event's `scale` is not positive");
+    }
     return header;
 }
 

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "loader/model/job.h"
 #include "loader/model/metric.h"
 #include "loader/model/report.h"
 
@@ -17,6 +18,7 @@ struct Header {
     Report::Time created;
     std::chrono::nanoseconds interval = std::chrono::seconds(1);
     bool shows_intervals = false;  // as the live run would have
+    std::optional<Job> job;
 };
 
 struct Entry {

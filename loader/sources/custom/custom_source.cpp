@@ -59,7 +59,7 @@ struct CustomSource::State {
     std::unique_ptr<bpf_object, decltype(&bpf_object__close)> object{nullptr, bpf_object__close};
     std::vector<std::unique_ptr<bpf_link, decltype(&bpf_link__destroy)>> links;
     std::vector<CounterMap> maps;
-    std::vector<std::string> notes;
+    std::vector<std::string> series, notes;
 
     void open() {
         image = read_bpf_file(path);
@@ -96,6 +96,7 @@ struct CustomSource::State {
                              "rename it");
         try {
             maps.emplace_back(map, bpf_object__btf(object.get()));
+            series.push_back(name);
         } catch (const Error& error) {
             pass_over(error.what());
         }
@@ -146,6 +147,8 @@ CustomSource::CustomSource(const std::string& path) : state_(std::make_unique<St
 
 CustomSource::CustomSource(CustomSource&&) noexcept = default;
 CustomSource::~CustomSource() = default;
+
+std::vector<std::string> CustomSource::series() const { return state_->series; }
 
 void CustomSource::stop() { state_->links.clear(); }
 

@@ -14,6 +14,9 @@ public:
     CustomSource(CustomSource&&) noexcept;
     ~CustomSource();
 
+    // The series that its maps become.
+    [[nodiscard]] std::vector<std::string> series() const;
+
     void stop();
     void report(bool by_cpu, Snapshot& snapshot) const;
 
