@@ -31,7 +31,7 @@
     X(destroy_wq) X(create_rwq_ind_table) X(destroy_rwq_ind_table) X(open_xrcd) X(close_xrcd) \
     X(create_counters) X(attach_counters_point_flow) X(read_counters) X(destroy_counters) \
     X(alloc_cq) X(free_cq) X(alloc_mr) X(alloc_mr_integrity) X(reg_user_mr) X(alloc_dmah) X(dealloc_dmah) \
-    X(query_port_speed)
+    X(query_port_speed) X(create_comp_cntr) X(destroy_comp_cntr) X(attach_comp_cntr) X(create_flow_action)
 
 #define VS_OBJECTS(X) \
     X(ctx) X(pd) X(cq) X(qp) X(srq) X(mr) X(mw) X(ah) X(flow) X(cm_id) X(wq) X(xrcd) X(dm) X(rwq_ind_table) \
@@ -57,7 +57,7 @@ VS_INLINE int vs_is_data_path(__u32 verb) {
 
 // What a cell counts, and what its key's two fields `a` and `b` and its sum hold.
 enum vs_kind {
-    vs_kind_calls = 1,      // a: verb; sum: how many were empty polls
+    vs_kind_calls = 1,      // a: verb; b: for a CQ, its tag, or 0; sum: how many were empty polls
     vs_kind_call_ns,        // a: verb; b: bucket; sum: nanoseconds
     vs_kind_failure,        // a: verb; b: errno
     vs_kind_send,           // a: opcode; b: bucket of the size; sum: bytes
@@ -69,13 +69,35 @@ enum vs_kind {
     vs_kind_destination,    // b: vs_life, of a distinct destination of address handles
     vs_kind_clue,           // a: verb; carries the kernel's evidence on a failure that another cell counts
     vs_kind_command,
-    vs_kind_mad,    // a: vs_mad; b: a completion's status, or a failed post's errno
-    vs_kind_event,  // a: the event; b: a connection's status, or the port of a device's event
+    vs_kind_mad,      // a: vs_mad; b: a completion's status, or a failed post's errno
+    vs_kind_event,    // a: the event; b: a connection's status, or the port of a device's event
+    vs_kind_retried,  // a and b as for a failure; how many of those calls were made again, and succeeded
 };
 
 enum vs_mad { vs_mad_send, vs_mad_recv, vs_mad_buffer };
 
-enum vs_blind { vs_blind_vendor_cq, vs_blind_mlx5_direct, vs_blind_efa_direct, vs_blind_unrecorded_qp };
+enum vs_blind {
+    vs_blind_vendor_cq,
+    vs_blind_mlx5_direct,  // a queue whose memory the program took, or that it made with DEVX; b:
+                           // vs_middleware
+    vs_blind_efa_direct,   // the same
+    vs_blind_unrecorded_qp,
+    vs_blind_devx,     // any DEVX object
+    vs_blind_raw_wqe,  // a raw WQE that could not be decoded
+};
+
+// The library that drives a queue, which decides what setting makes it use verbs.
+enum vs_middleware {
+    vs_middleware_unknown,
+    vs_middleware_ucx,
+    vs_middleware_ucx_with_list,  // UCX_TLS is set
+    vs_middleware_libfabric,
+    vs_middleware_other,
+};
+
+// Polls are counted by a tag of their CQ, which its QPs' facts have too. CQs may share a tag.
+enum { VS_CQ_TAGS = 1023 };
+VS_INLINE __u32 vs_cq_tag(__u64 number) { return number % VS_CQ_TAGS + 1; }
 
 enum vs_life {
     vs_life_created,
@@ -96,7 +118,14 @@ enum {
     VS_CM_EVENT = 0x100,        // or-ed into an event of the connection manager
     VS_ERRNO = 0x200,           // or-ed into a status that is an errno
     VS_WC_FLUSHED = 5,
-    VS_WC_RECV = 0x80,  // set in the opcode of every receive completion
+    VS_WC_RECV = 0x80,  // receives have this bit, and so do other opcodes: see vs_is_receive
+    // Requests that only mlx5's own builders make.
+    VS_OPCODE_UMR = 0x40,
+    VS_OPCODE_MEMCPY,
+    VS_OPCODE_NOP,
+    VS_OPCODE_MASKED_CMP_AND_SWP,
+    VS_OPCODE_MASKED_FETCH_AND_ADD,
+    VS_OPCODE_OTHER,  // a raw WQE of any other opcode
     // The kernel renumbers these completion opcodes between releases; cells hold them from here up.
     VS_KERNEL_WC_REG_MR = 0x20,
 };
@@ -108,7 +137,9 @@ struct vs_cell {
     __u64 count;
     __u64 sum;
     __u64 key;  // 0 while the cell is free
-    __u64 reserved;
+    // Only the preload library uses this. For failures, it is how many were retried with success. For
+    // signalled requests, it is how many unsignalled ones came before them.
+    __u64 extra;
 };
 VS_ASSERT_SIZE(struct vs_cell, 32);
 
@@ -130,6 +161,19 @@ VS_INLINE __u32 vs_status(__s32 status) { return status < 0 ? VS_ERRNO | (-statu
 
 // Fibonacci hashing: the high bits of the product depend on every bit of the key.
 VS_INLINE __u32 vs_hash(__u64 key) { return ((key ^ key >> 41) * 0x9e3779b97f4a7c15ULL) >> 32; }
+
+// Whether a completion consumed a receive: a plain one, a write with an immediate, or one of tag matching's
+// two.
+VS_INLINE int vs_is_receive(__u32 opcode) {
+    const __u32 receives = 1 << 0 | 1 << 1 | 1 << 5 | 1 << 6;
+    return opcode - VS_WC_RECV < 8 && (receives >> (opcode - VS_WC_RECV) & 1) != 0;
+}
+
+// Whether it completes a send queue's request. Tag matching's list operations belong to no QP's queue.
+VS_INLINE int vs_completes_send(__u32 opcode) {
+    const __u32 driver1 = VS_WC_RECV + 7;
+    return opcode < VS_WC_RECV || (opcode >= driver1 && opcode < VS_OPCODE_UNKNOWN);
+}
 
 // Local operations carry no data, and their scatter list may be left uninitialised.
 VS_INLINE int vs_opcode_has_payload(__u32 opcode) {

@@ -54,18 +54,31 @@ enum {
     VS_QP_DEST_QPN = 1 << 20,
 };
 enum { VS_QPS_RESET = 0, VS_QPS_INIT = 1, VS_QPS_RTS = 3, VS_QPS_SQE = 5, VS_QPS_ERR = 6 };
-enum { VS_QPT_RC = 2, VS_QPT_UC = 3 };
+enum { VS_QPT_RC = 2, VS_QPT_UC = 3, VS_QPT_UD = 4, VS_QPT_XRC_SEND = 9, VS_QPT_DRIVER = 0xff };
+
+// On InfiniBand, LIDs from here up are multicast. On RoCE, programs put a UDP port from that range in the
+// field.
+enum { VS_FIRST_MULTICAST_LID = 0xc000 };
+
+// So that an address needs no padding.
+typedef __u64 __attribute__((aligned(4))) vs_gid_half;
 
 struct vs_address {
-    __u64 gid[2];  // 0 without a global route
+    vs_gid_half gid[2];  // 0 without a global route
     __u16 lid;
     __u16 port;
-    __u32 reserved;
 };
 
-struct vs_qp_facts {
+// Why a QP left service, whichever came first.
+enum vs_ending { vs_ending_none, vs_ending_asked, vs_ending_failed };
+
+struct __attribute__((aligned(8))) vs_qp_facts {
     struct vs_address peer;
-    __u32 number;  // as a key's QP field; 0 while the record is unused
+    __u16 send_cq;           // its vs_cq_tag, or 0 if that is not known
+    __u8 ending;             // a vs_ending
+    __u8 counts_unsignaled;  // its cells' `extra` tells which unsignalled requests a signalled one has
+                             // followed
+    __u32 number;            // as a key's QP field; 0 while the record is unused
     __u32 peer_qp;
     __u32 send_depth;
     __u32 recv_depth;
@@ -80,7 +93,7 @@ struct vs_qp_facts {
     __u8 open;
     __u8 older;      // than the run
     __u8 restarted;  // it was reset, or its number reused, so requests went without a completion
-    __u8 reserved;
+    __u8 srq;        // it takes its receives from a shared queue
 };
 VS_ASSERT_SIZE(struct vs_qp_facts, 56);
 
@@ -88,6 +101,8 @@ VS_ASSERT_SIZE(struct vs_qp_facts, 56);
 VS_INLINE void vs_apply_modify(struct vs_qp_facts* qp, const struct vs_qp_facts* asked, __u32 mask) {
     if (mask & VS_QP_STATE) {
         if (asked->state == VS_QPS_RESET && qp->state != VS_QPS_RESET) qp->restarted = 1;
+        if (asked->state == VS_QPS_RESET) qp->ending = vs_ending_none;
+        if (asked->state == VS_QPS_ERR && qp->ending == vs_ending_none) qp->ending = vs_ending_asked;
         qp->state = asked->state;
     }
     if (mask & VS_QP_AV) qp->peer = asked->peer;

@@ -36,8 +36,10 @@ inline constexpr auto kKnownSeries = std::to_array<KnownSeries>({
     {"empty_polls", Kind::counter, "polls that found nothing"},
     {"completion_ns", Kind::histogram, "time from a signalled post to the poll that finds it", {"opcode"}},
     {"outstanding", Kind::gauge, "requests whose completion has not been polled", {"queue"}},
+    {"unconfirmed", Kind::gauge, "unsignalled requests that no signalled one has followed"},
     {"idle_ns", Kind::gauge, "time since a QP last made progress"},
     {"qps", Kind::gauge, "open QPs", {"state", "type"}},
+    {"problems", Kind::gauge, "entries of `errors`", {"what"}},
     {"created", Kind::counter, "objects created", {"object"}},
     {"destroyed", Kind::counter, "objects destroyed", {"object"}},
     {"reaped", Kind::counter, "objects left open at exit, exec or close", {"object"}},
@@ -63,7 +65,7 @@ inline constexpr auto kKnownSeries = std::to_array<KnownSeries>({
 // Those that only posts and polls give.
 inline constexpr std::array kDataPathSeries{"send_wrs",          "send_bytes",  "send_size",   "recv_wrs",
                                             "recv_buffer_bytes", "recv_bytes",  "completions", "empty_polls",
-                                            "completion_ns",     "outstanding", "idle_ns"};
+                                            "completion_ns",     "outstanding", "unconfirmed", "idle_ns"};
 
 // Null for any other.
 inline const KnownSeries* known_series(std::string_view name) {

@@ -26,6 +26,8 @@ inline constexpr auto kKnownLosses = std::to_array<KnownLoss>({
     {"descriptors_full",
      "times verbstat ran out of descriptors, and may have missed processes or probes; raise the hard limit "
      "on open files"},
+    {"devx_objects", "objects were made with mlx5's DEVX, and are missing from the counts of objects"},
+    {"direct_queues", "queues were driven without verbs, and their traffic is missing"},
     {"frames_full", "calls began while too many others were in progress"},
     {"late_cpus", "CPUs came online, and their events were counted from up to 100 ms later"},
     {"late_modules", "ib_uverbs or rdma_cm was in use before it was probed; load them before the run"},

@@ -43,6 +43,11 @@ std::string request_opcode(uint32_t opcode, bool kernel) {
                     {"rdma_write", "rdma_write_with_imm", "send", "send_with_imm", "rdma_read",
                      "atomic_cmp_and_swp", "atomic_fetch_and_add", "local_inv", "bind_mw", "send_with_inv"});
     }
+    if (!kernel && opcode >= VS_OPCODE_UMR) {
+        return pick(
+            opcode, VS_OPCODE_UMR,
+            {"umr", "memcpy", "nop", "masked_atomic_cmp_and_swp", "masked_atomic_fetch_and_add", "raw_wqe"});
+    }
     if (!kernel) return pick(opcode, 10, {"tso", "driver1", nullptr, nullptr, "flush", "atomic_write"});
     if (opcode >= 0x20) return pick(opcode, 0x20, {"reg_mr", "reg_mr_integrity"});
     return pick(opcode, 10,
@@ -103,11 +108,10 @@ std::string qp_state(uint32_t state) {
 }
 
 std::string qp_type(uint32_t type) {
-    constexpr uint32_t kDriver = 0xff;
-    return type == kDriver ? "driver"
-                           : pick(type, 0,
-                                  {"smi", "gsi", "rc", "uc", "ud", nullptr, nullptr, nullptr, "raw_packet",
-                                   "xrc_send", "xrc_recv"});
+    return type == VS_QPT_DRIVER ? "driver"
+                                 : pick(type, 0,
+                                        {"smi", "gsi", "rc", "uc", "ud", nullptr, nullptr, nullptr,
+                                         "raw_packet", "xrc_send", "xrc_recv"});
 }
 
 std::string qp_attributes(uint32_t mask) {

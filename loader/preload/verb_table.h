@@ -64,6 +64,9 @@ struct Verb {
     X(ibv_unimport_dm, "1.13", VS_ACTS(vs_verb_unimport_dm, object, nothing)) \
     X(ibv_alloc_dmah, "1.15", VS_ACTS(vs_verb_alloc_dmah, context, pointer)) \
     X(ibv_dealloc_dmah, "1.15", VS_ACTS(vs_verb_dealloc_dmah, object, status)) \
+    X(ibv_create_comp_cntr, "1.18", VS_ACTS(vs_verb_create_comp_cntr, context, pointer)) \
+    X(ibv_destroy_comp_cntr, "1.18", VS_ACTS(vs_verb_destroy_comp_cntr, object, status)) \
+    X(ibv_qp_attach_comp_cntr, "1.18", VS_ACTS(vs_verb_attach_comp_cntr, object, status)) \
     X(ibv_create_comp_channel, "1.0", VS_ACTS(vs_verb_create_comp_channel, context, pointer)) \
     X(ibv_destroy_comp_channel, "1.0", VS_ACTS(vs_verb_destroy_comp_channel, object, status)) \
     X(ibv_create_cq, "1.1", VS_CREATES(vs_verb_create_cq, context, cq)) \
