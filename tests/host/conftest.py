@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from support import nic
 from support.paths import FAKE_PROVIDER
 from support.process import Launcher, open_folder
 
@@ -28,3 +29,16 @@ def fake_devices(folder, environment):
     """Puts the fake provider's devices in that sysfs."""
     for name in ("fake0", "fake1"):
         (folder / "sys/class/infiniband" / name / "ports/1").mkdir(parents=True)
+
+
+@pytest.fixture
+def mlx5(environment):
+    """Runs the test's processes on the NIC model. See support/nic.py."""
+    with nic.running("mlx5", environment) as model:
+        yield model
+
+
+@pytest.fixture
+def efa(environment):
+    with nic.running("efa", environment) as model:
+        yield model
