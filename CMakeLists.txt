@@ -3,7 +3,7 @@ project(verbstat VERSION 0.1.0 DESCRIPTION "perf stat for RDMA" LANGUAGES C CXX)
 
 option(VERBSTAT_TESTS "Build the tests, their workloads and the benchmark" OFF)
 option(VERBSTAT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(VERBSTAT_UNITY "Compile each library as one translation unit, which takes a third of the time" ON)
+option(VERBSTAT_UNITY "Compile several sources as one translation unit, which takes half the time" ON)
 option(VERBSTAT_WERROR "Treat warnings as errors" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -39,10 +39,22 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME tool)
 block()
   set(CMAKE_UNITY_BUILD ${VERBSTAT_UNITY})
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+  # Unoptimised, a whole library compiles in a few seconds. Optimised, it takes batches to keep an edit quick.
+  if(NOT VERBSTAT_SANITIZE AND NOT CMAKE_BUILD_TYPE MATCHES "^(None|Debug)$")
+    set(CMAKE_UNITY_BUILD_BATCH_SIZE 6)
+  endif()
   add_subdirectory(loader)
   add_subdirectory(cli)
+  if(CMAKE_UNITY_BUILD_BATCH_SIZE)
+    # The JSON library's templates make these the slowest to compile.
+    set_target_properties(verbstat_record PROPERTIES UNITY_BUILD_BATCH_SIZE 4)
+    set_source_files_properties(cli/render/json.cpp loader/formula/perf_json.cpp
+      TARGET_DIRECTORY verbstat_render verbstat_formula PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
   if(VERBSTAT_TESTS)
     enable_testing()
+    # Without the checkout's path in __FILE__, ccache can share the tests' objects between checkouts.
+    add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
     add_subdirectory(tests/unit)
   endif()
 endblock()

@@ -7,6 +7,19 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.process import Launcher, open_folder  # noqa: E402
+from vmtest import selection  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--default-run", choices=selection.PLACES,
+                     help="leave out the tests that `./dev test` runs there only with `all`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if place := config.getoption("default_run"):
+        left_out = [item for item in items if not selection.runs_by_default(item.nodeid, place)]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session", autouse=True)

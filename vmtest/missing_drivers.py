@@ -5,9 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from vmtest import debian, headers, matrix, module
+from vmtest import debian, headers, module
 from vmtest.errors import VmError
-from vmtest.kernel import Kernel, fetch
+from vmtest.kernel import Kernel
 from vmtest.paths import locked
 
 _INFINIBAND = "drivers/infiniband"
@@ -52,8 +52,3 @@ def _fetch_sources(kernel: Kernel) -> Path:
             shutil.copytree(whole / package / _INFINIBAND / folder, root / folder)
 
     return debian.cached(f"driver-sources-{kernel.release}", kernel.target.arch, fill)
-
-
-if __name__ == "__main__":
-    for target in matrix.TARGETS:
-        install(fetch(target))

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,6 +21,11 @@ def cache_dir() -> Path:
     path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "verbstat"
     path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def tracked_files() -> list[Path]:
+    listing = subprocess.check_output(["git", "ls-files", "-z"], cwd=CHECKOUT, text=True)
+    return [path for name in listing.split("\0") if (path := CHECKOUT / name).is_file()]
 
 
 @contextlib.contextmanager

@@ -1,15 +1,20 @@
-"""Runs clang-tidy on one source, unless the very same inputs have been found clean before."""
+"""Runs clang-tidy on each source, unless the same inputs have been found clean before, in any checkout.
+
+With the arguments `SHARD COUNT` it takes only that share of the sources.
+"""
 
 import functools
 import hashlib
 import json
 import platform
+import re
 import shlex
 import subprocess
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vmtest.paths import CHECKOUT, build_dir, cache_dir
+from vmtest.paths import CHECKOUT, build_dir, cache_dir, tracked_files
 
 # The compile commands are GCC's, and may name warnings that clang lacks.
 _TIDY = ("clang-tidy", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option",
@@ -27,7 +32,7 @@ class Source:
 
 
 def sources(tracked: list[Path]) -> list[Source]:
-    """The tracked files that the build compiles, each once, alone or in the unit that includes them."""
+    """The tracked files that the build compiles, each once, alone or with the rest of their target."""
     found = {path: Source(path, CHECKOUT, "clang", _BPF_FLAGS)
              for path in tracked if path.name.endswith(".bpf.c")}
     for entry in json.loads((build_dir() / "compile_commands.json").read_text()):
@@ -36,7 +41,13 @@ def sources(tracked: list[Path]) -> list[Source]:
             # CMake ends every command with "-o OBJECT -c SOURCE".
             compiler, *flags = shlex.split(entry["command"])
             source = Source(path, Path(entry["directory"]), compiler, tuple(flags[:flags.index("-o")]))
-            found.setdefault(path, source)
+            if path.parent.name != "Unity":
+                found.setdefault(path, source)
+            elif first := found.get(path.parent):
+                # Most of the time goes to the system's headers, so a target's batches are checked as one.
+                found[path.parent] = replace(first, flags=(*first.flags, "-include", str(path)))
+            else:
+                found[path.parent] = source
     return list(found.values())
 
 
@@ -57,14 +68,34 @@ def check(source: Source) -> subprocess.CompletedProcess[str]:
 def _key(source: Source, inputs: list[str]) -> str:
     files = [*(source.directory / name for name in inputs), CHECKOUT / ".clang-tidy",
              Path("/usr/bin/clang-tidy")]
-    return hashlib.sha256(repr((source, _TIDY, [_digest(file) for file in files])).encode()).hexdigest()
+    return _hash(repr((source, _TIDY, [_digest(file) for file in files])).encode())
 
 
 @functools.cache
 def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+    return _hash(file.read_bytes())
+
+
+def _hash(data: bytes) -> str:
+    """Leaves out where the checkout is, which flags and CMake's unity files both say."""
+    for folder, name in ((build_dir(), b"BUILD"), (CHECKOUT, b"CHECKOUT")):
+        data = re.sub(re.escape(bytes(folder)) + rb"(?![\w.-])", name, data)
+    return hashlib.sha256(data).hexdigest()
 
 
 def _run(source: Source, *command: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, cwd=source.directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                           text=True, errors="replace")
+
+
+def main(shard: int = 0, count: int = 1) -> int:
+    chosen = sources(tracked_files())[shard::count]
+    if not chosen:
+        sys.exit("clang-tidy found no file to check")
+    complaints = [result.stdout for source in chosen if (result := check(source)).returncode]
+    print("".join(complaints), end="")
+    return 1 if complaints else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

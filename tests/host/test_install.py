@@ -50,11 +50,12 @@ def installed_clone():
 
     With the settings of the tree under test, ccache has the object of every source that is the same in both.
     """
+    settings = ("CMAKE_GENERATOR", "CMAKE_BUILD_TYPE", "CMAKE_C_COMPILER_LAUNCHER",
+                "CMAKE_CXX_COMPILER_LAUNCHER")
     cache = dict(re.findall(r"^(\w+):\w+=(.*)", (build_dir() / "CMakeCache.txt").read_text(), re.MULTILINE))
     with open_folder() as path:
         clone = path / "verbstat"
-        env = {name: cache.get(name, "") for name in ("CMAKE_GENERATOR", "CMAKE_BUILD_TYPE",
-                                                      "CMAKE_CXX_COMPILER_LAUNCHER")}
+        env = {name: cache.get(name, "") for name in settings}
         env |= {"CCACHE_BASEDIR": str(clone), "CCACHE_NOHASHDIR": "1", "DESTDIR": str(path / "stage")}
         run("git", "clone", "--quiet", "--depth=1", CHECKOUT.as_uri(), clone)
         run("sh", "-c", "cmake -B build && cmake --build build && cmake --install build", cwd=clone, env=env)

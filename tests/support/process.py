@@ -20,12 +20,12 @@ AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 
 def wait_until(condition, what, seconds=PATIENCE_SECONDS):
     """Returns the condition's first true value."""
-    deadline = time.monotonic() + seconds
-    pause = 0.002
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(pause)
-        pause = min(2 * pause, 0.05)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"gave up waiting for {what}"
+        # Under emulation each look takes milliseconds from the program that is being waited for.
+        time.sleep(min(0.002 + waited / 8, 0.5))
     return value
 
 

@@ -1,0 +1,53 @@
+"""No test is left out of both `./dev test` and `./dev test all`, and the table between them is current."""
+
+import subprocess
+import sys
+
+import pytest
+
+from vmtest import jobs, selection
+from vmtest.paths import CHECKOUT
+
+
+def files_of(planned, prefix=""):
+    return sorted(word for job in planned if job.report and job.name.startswith(prefix)
+                  for word in map(str, job.command) if word.endswith(".py"))
+
+
+def in_folders(*folders):
+    return sorted(str(file.relative_to(CHECKOUT)) for folder in folders
+                  for file in (CHECKOUT / "tests" / folder).rglob("test_*.py"))
+
+
+def collect(*arguments):
+    listing = subprocess.check_output([sys.executable, "-m", "pytest", "--collect-only", "-q", *arguments],
+                                      cwd=CHECKOUT, text=True)
+    return [line for line in listing.splitlines() if "::" in line]
+
+
+def test_all_runs_every_file_and_each_guest_file_on_both_kernels():
+    planned = jobs.plan(jobs.STAGES, everything=True)
+    # The arm64 job takes its whole folder, and the soak has a command of its own.
+    assert set(files_of(planned)) == set(in_folders("")) - set(in_folders("arm64", "soak"))
+    assert files_of(planned, "guest-6.1-") == in_folders("guest")
+    assert files_of(planned, "guest-6.12-") == in_folders("guest", "manual")
+    assert [word for job in planned for word in job.command if "--default-run" in str(word)] == []
+
+
+@pytest.mark.parametrize("place", selection.PLACES)
+def test_a_test_that_is_not_in_the_table_runs_by_default(place):
+    assert selection.runs_by_default("tests/guest/test_unlisted.py::test_new", place)
+
+
+@pytest.mark.parametrize("folder", sorted({pattern.split("/")[0] for pattern in selection.DEFAULT_RUN}))
+def test_each_row_of_the_table_decides_a_test(folder):
+    rows = {pattern for pattern in selection.DEFAULT_RUN if pattern.startswith(f"{folder}/")}
+    files = {f"tests/{pattern.partition('::')[0]}" for pattern in rows}
+    assert {selection.row_of(test) for test in collect(*files)} - {None} == rows
+
+
+def test_the_default_run_follows_the_table():
+    files = files_of(jobs.plan(["guest"], everything=False), "guest-6.1-")
+    every, chosen = collect("tests/guest"), collect("--default-run=6.1", *files)
+    assert set(chosen) == {test for test in every if selection.runs_by_default(test, "6.1")}
+    assert 0 < len(chosen) < len(every)

@@ -1,0 +1,140 @@
+"""The commands that make up `./dev test`: downloads, builds, static checks and tests."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from vmtest import lint, matrix, selection
+from vmtest.paths import CHECKOUT, build_dir
+from vmtest.pool import Job
+
+STAGES = ("download", "build", "lint", "unit", "host", "guest", "arm64")
+CORES = len(os.sched_getaffinity(0))
+
+_PYTHON = "/usr/bin/python3"
+_PYTEST = (_PYTHON, "-m", "pytest", "--color=no", "--durations=10")
+# Only there to turn a hang into a failure; a loaded machine must not reach it.
+_MAX_SECONDS = 3000
+# For work that nothing urgent waits for. A guest that has to share its core wastes time on ticks and polls.
+_NICE = ("nice", "-n", "10")
+_UNIT_SHARDS = 3
+_TIDY_SHARDS = 8
+_GUESTS_PER_KERNEL = max(1, CORES // 2)
+
+
+def results_dir() -> Path:
+    return build_dir() / "test-results"
+
+
+def plan(stages: Collection[str], everything: bool) -> list[Job]:
+    """The jobs of these stages and those that they depend on. Long jobs come first: none should end alone."""
+    # The arm64 stage alone does not need the native workloads.
+    native = "product" if set(stages) == {"arm64"} else "tests"
+    jobs = [*_preparation(native), *_guest(everything),
+            _build("arm64", urgent=False, after=["download-arm64"]), _build("sanitize", urgent=False),
+            *_tidy(), _arm64(native), *_unit(), *_host(everything), *_lint()]
+    wanted = {job.name for job in jobs if job.stage in stages}
+    for job in reversed(jobs):
+        if job.name in wanted:
+            wanted.update(job.after)
+    return [job for job in jobs if job.name in wanted]
+
+
+def _job(name: str, stage: str, *command: str | Path, after: Sequence[str] = (),
+         report: Path | None = None) -> Job:
+    limited = ("timeout", "--foreground", "--verbose", "--kill-after=10", str(_MAX_SECONDS), *command)
+    return Job(name, stage, limited, results_dir() / f"{name}.log", after, report)
+
+
+def _pytest(name: str, stage: str, *arguments: str, after: Sequence[str], prefix: Sequence[str] = ()) -> Job:
+    report = results_dir() / f"{name}.xml"
+    return _job(name, stage, *prefix, *_PYTEST, f"--junitxml={report}", *arguments, after=after,
+                report=report)
+
+
+def _download(part: str) -> Job:
+    return _job(f"download-{part}", "download", _PYTHON, "-m", "vmtest.download", part)
+
+
+def _build(tree: str, *, urgent: bool, after: Sequence[str] = ()) -> Job:
+    prefix = () if urgent else _NICE
+    return _job(f"build-{tree}", "build", *prefix, "env", f"CMAKE_BUILD_PARALLEL_LEVEL={CORES}",
+                CHECKOUT / "dev", "build", tree, after=after)
+
+
+def _preparation(native: str) -> list[Job]:
+    return [
+        _build(native, urgent=True),
+        *(_download(part) for part in (*matrix.versions(matrix.X86_64), "prometheus", "arm64")),
+        # Guests do not write bytecode, and compiling the tests there would take each of them half a minute.
+        _job("build-bytecode", "build", *_PYTEST, "--collect-only", "-qq", "tests/guest", "tests/manual"),
+    ]
+
+
+def _files(*folders: str) -> list[Path]:
+    """The largest first, as a guess at the slowest."""
+    files = [file for folder in folders for file in (CHECKOUT / "tests" / folder).rglob("test_*.py")]
+    return sorted(files, key=lambda file: (-file.stat().st_size, file))
+
+
+def _chosen(files: list[Path], place: str, everything: bool) -> tuple[list[str], list[str]]:
+    """The files that have tests for this place, and the option that picks those tests."""
+    names = [str(file.relative_to(CHECKOUT)) for file in files]
+    if everything:
+        return names, []
+    return [name for name in names if selection.has_default_tests(name, place)], [f"--default-run={place}"]
+
+
+def _guest(everything: bool) -> list[Job]:
+    jobs = []
+    for target in reversed(matrix.TARGETS):
+        version = target.version
+        # The manual's commands are the same on every kernel, so one is enough.
+        folders = ("guest", "manual") if target == matrix.find() else ("guest",)
+        files, options = _chosen(_files(*folders), version, everything)
+        for shard in range(min(_GUESTS_PER_KERNEL, len(files))):
+            # With -v, the log of a guest that crashed ends in the name of the test that did it.
+            jobs.append(_pytest(
+                f"guest-{version}-{shard + 1}", "guest", "-v", *options,
+                *sorted(files[shard::_GUESTS_PER_KERNEL]),
+                prefix=(_PYTHON, "-m", "vmtest", "--kernel", version, "--"),
+                after=["build-tests", "build-bytecode", f"download-{version}", "download-prometheus"]))
+    return jobs
+
+
+def _arm64(native: str) -> Job:
+    """That guest has no Python, so pytest runs here and boots it, and so do scripts on its recordings."""
+    return _pytest("arm64", "arm64", "tests/arm64", after=["build-arm64", f"build-{native}"])
+
+
+def _unit() -> list[Job]:
+    jobs = []
+    for suite, tree, build in (("unit-sanitize", build_dir() / "sanitize", "build-sanitize"),
+                               ("unit", build_dir(), "build-tests")):
+        for shard in range(_UNIT_SHARDS):
+            name = f"{suite}-{shard + 1}"
+            report = results_dir() / f"{name}.xml"
+            jobs.append(_job(name, "unit", "env", f"GTEST_TOTAL_SHARDS={_UNIT_SHARDS}",
+                             f"GTEST_SHARD_INDEX={shard}", tree / "tests/unit_tests", "--gtest_brief=1",
+                             f"--gtest_output=xml:{report}", after=[build], report=report))
+    return jobs
+
+
+def _host(everything: bool) -> list[Job]:
+    downloads = {"vmtest": [f"download-{target.version}" for target in matrix.TARGETS],
+                 "host": ["download-prometheus"]}
+    jobs = []
+    for folder, needed in downloads.items():
+        files, options = _chosen(_files(folder), selection.HOST, everything)
+        jobs += [_pytest(file.removeprefix("tests/").removesuffix(".py"), "host", *options, file,
+                         after=["build-tests", *needed]) for file in files]
+    return jobs
+
+
+def _tidy() -> list[Job]:
+    return [_job(f"clang-tidy-{shard + 1}", "lint", *_NICE, _PYTHON, "-m", "vmtest.tidy", str(shard),
+                 str(_TIDY_SHARDS), after=["build-tests"]) for shard in range(_TIDY_SHARDS)]
+
+
+def _lint() -> list[Job]:
+    return [_job(tool, "lint", _PYTHON, "-m", "vmtest.lint", tool) for tool in lint.TOOLS]

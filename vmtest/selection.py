@@ -1,0 +1,105 @@
+"""Which tests `./dev test` runs, and where. `./dev test all` ignores this table and runs every test."""
+
+import re
+
+from vmtest import matrix
+
+HOST = "host"
+PLACES = (HOST, *matrix.versions(matrix.X86_64))
+
+_EVERYWHERE = PLACES
+_OLDEST = (matrix.TARGETS[0].version,)
+_NEWEST = (matrix.TARGETS[-1].version,)
+_ONLY_WITH_ALL = ()
+
+# A row is the start of a test's id under tests/, in which * stands for anything. The first row that matches
+# decides. A test that matches none runs on the host, or on each kernel, as its folder says.
+DEFAULT_RUN: dict[str, tuple[str, ...]] = {
+    # Kernel-dependent tests that are repeated for each mechanism take one mechanism on each kernel.
+    # test_random_workload and test_func.py still load the programs with both mechanisms on both.
+    "guest/test_books.py::test_kernel_alone*[fentry]": _NEWEST,
+    "guest/test_books.py::test_kernel_alone*[kprobe]": _OLDEST,
+    "guest/test_books.py::test_machine_wide*[fentry]": _ONLY_WITH_ALL,
+    "guest/test_books.py::test_machine_wide*[kprobe]": _OLDEST,
+    "guest/test_driver_traps.py::test_each_post_is_counted_once[kprobe]": _OLDEST,
+    "guest/test_hotplug.py::test_a_driver_comes_and_goes_twice[kprobe]": _ONLY_WITH_ALL,
+    "guest/test_nvme.py::*::test_counts[fentry]": _OLDEST,
+    "guest/test_nvme.py::*::test_counts[kprobe]": _NEWEST,
+    "guest/test_nvme.py::test_consumers_objects*[fentry]": _ONLY_WITH_ALL,
+    "guest/test_nvme.py::test_consumers_objects*[kprobe]": _OLDEST,
+
+    # Long runs, and variations on a test that stays in the default run.
+    "guest/test_always_on.py::test_an_exporter_outlasts_its_tables": _ONLY_WITH_ALL,
+    "guest/test_always_on.py::test_jobs_on_another_device": _ONLY_WITH_ALL,
+    "guest/test_attach.py::test_verbstat_inside_a_container": _ONLY_WITH_ALL,
+    "guest/test_benchmarks.py::test_rping": _ONLY_WITH_ALL,
+    "guest/test_counters.py::test_a_set_that_fits_no_message": _ONLY_WITH_ALL,
+    "guest/test_cycles.py": _ONLY_WITH_ALL,
+    "guest/test_doctor.py::test_port_that_is_down": _ONLY_WITH_ALL,
+    "guest/test_drivers.py": _ONLY_WITH_ALL,
+    "guest/test_explain.py::TestAttached": _ONLY_WITH_ALL,
+    "guest/test_explain.py::test_attached_middleware": _ONLY_WITH_ALL,
+    "guest/test_func_consumers.py::test_function_by_consumer": _ONLY_WITH_ALL,
+    "guest/test_func_cpus.py::test_only_the_chosen_cpus": _ONLY_WITH_ALL,
+    "guest/test_hotplug.py::test_a_device_is_added_renamed_and_deleted": _ONLY_WITH_ALL,
+    "guest/test_management.py::test_doorbells_are_commands": _ONLY_WITH_ALL,
+    "guest/test_management.py::test_the_summary_of_a_device": _ONLY_WITH_ALL,
+    "guest/test_middleware.py::test_open_mpi": _ONLY_WITH_ALL,
+    "guest/test_middleware.py::test_pyverbs_suite": _ONLY_WITH_ALL,
+    "guest/test_nvme.py::*::test_cut_chains": _ONLY_WITH_ALL,
+    "guest/test_serve.py::test_promql": _ONLY_WITH_ALL,
+    "guest/test_siw.py::TestAttached": _ONLY_WITH_ALL,
+    "guest/test_siw.py::TestUnmodifiedPrograms": _ONLY_WITH_ALL,
+    "host/test_install.py::test_clone_installs_and_counts": _ONLY_WITH_ALL,
+    "host/test_install.py::test_embedding_example": _ONLY_WITH_ALL,
+    "manual/test_on_soft_roce.py::test_section[verbstat]": _NEWEST,
+    "manual/test_on_soft_roce.py": _ONLY_WITH_ALL,
+    "vmtest/test_module.py::test_changed_sources": _ONLY_WITH_ALL,
+    "vmtest/test_runner.py::test_an_unhealthy_guest*[lost]": _ONLY_WITH_ALL,
+    "vmtest/test_runner.py::test_an_unhealthy_guest*[panic]": _ONLY_WITH_ALL,
+
+    # The tests that depend on the kernel, in files of which the rest do not.
+    "guest/test_counters.py::test_binding": _EVERYWHERE,
+    "guest/test_counters.py::test_values_equal": _EVERYWHERE,
+    "guest/test_func_cpus.py::test_calls_in_interrupts": _EVERYWHERE,
+    "guest/test_management.py::test_a_connection_and_a_refused_one": _EVERYWHERE,
+
+    # What these test is in user space, or is in BPF programs that other tests run on each kernel.
+    "guest/test_always_on.py": _NEWEST,
+    "guest/test_attach.py::TestDelicateTargets": _NEWEST,
+    "guest/test_benchmarks.py": _NEWEST,
+    "guest/test_books.py::test_full_": _NEWEST,
+    "guest/test_books.py::test_live_objects": _NEWEST,
+    "guest/test_books.py::test_without_privilege": _NEWEST,
+    "guest/test_counters.py": _NEWEST,
+    "guest/test_driver_traps.py": _NEWEST,
+    "guest/test_explain.py": _NEWEST,
+    "guest/test_faults.py": _NEWEST,
+    "guest/test_func_consumers.py": _NEWEST,
+    "guest/test_func_cpus.py": _NEWEST,
+    "guest/test_hotplug.py": _NEWEST,
+    "guest/test_management.py": _NEWEST,
+    "guest/test_middleware.py": _NEWEST,
+    "guest/test_nvme.py::*::test_kernel_traffic_is_not_a_commands": _NEWEST,
+    "guest/test_record.py": _NEWEST,
+    "guest/test_selection.py": _NEWEST,
+    "guest/test_serve.py": _NEWEST,
+    "guest/test_service.py": _NEWEST,
+    "guest/test_siw.py": _NEWEST,
+}
+
+
+def row_of(test: str) -> str | None:
+    """The row that decides a test, which is given by pytest's id."""
+    return next((row for row in DEFAULT_RUN
+                 if re.match("tests/" + ".*".join(map(re.escape, row.split("*"))), test)), None)
+
+
+def runs_by_default(test: str, place: str) -> bool:
+    row = row_of(test)
+    return row is None or place in DEFAULT_RUN[row]
+
+
+def has_default_tests(file: str, place: str) -> bool:
+    return runs_by_default(file, place) or any(
+        f"tests/{row}".startswith(f"{file}::") and place in places for row, places in DEFAULT_RUN.items())
