@@ -2,45 +2,67 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/auxv.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 
-#include <algorithm>
 #include <array>
-#include <cstddef>
 
-#include <cstring>
-#include <string_view>
-
+#include "loader/preload/announce_protocol.h"
+#include "loader/preload/announce_socket.h"
 #include "loader/preload/layout.h"
+#include "loader/preload/symbols.h"
 #include "loader/preload/system.h"
 
 namespace verbstat::preload {
 namespace {
 
 std::array<char, 2048> sockets;
-std::array<char, sizeof(sockaddr_un::sun_path)> run_folder;
+std::array<char, Address::kCapacity> run_folder;
 
-void remember(char** environment, const char* prefix, char* value, size_t size) {
-    const volatile char* text = value[0] == '\0' ? early_variable(environment, prefix) : nullptr;
-    for (size_t i = 0; text != nullptr && i + 1 < size && text[i] != '\0'; ++i) value[i] = text[i];
+// Like all that runs at load time, it calls nothing.
+template <size_t size>
+void append_to_list(std::array<char, size>& list, const volatile char* text) {
+    if (text == nullptr || *text == '\0') return;
+    volatile char* place = list.data();
+    while (*place != '\0') ++place;
+    const char* last = &list.back();
+    if (place != list.data() && place != last) *place++ = ',';
+    while (place != last && *text != '\0') *place++ = *text++;
+}
+
+void remember(char** environment) {
+    if (sockets[0] == '\0') append_to_list(sockets, early_variable(environment, VS_SOCKETS_VARIABLE "="));
+    if (run_folder[0] == '\0')
+        append_to_list(run_folder, early_variable(environment, VS_RUN_FOLDER_VARIABLE "="));
+}
+
+// The program is to see only the environment that its parent gave it.
+void take_carried_variables(char** environment) {
+    size_t count = 0;
+    while (environment != nullptr && environment[count] != nullptr) ++count;
+    if (count < 2) return;
+    char** added = environment + count - 2;
+    const volatile char* carried = early_variable(added + 1, VS_CARRIED_VARIABLE "=");
+    if (carried == nullptr || early_variable(added, "LD_PRELOAD=") == nullptr) return;
+    append_to_list(sockets, carried);
+    for (volatile char* text : {added[0], added[1]}) {
+        while (*text != '\0') *text++ = '\0';
+    }
+    // Go finds the auxiliary vector by walking past the environment, so the gap becomes an entry of that.
+    added[0] = nullptr;
+    added[1] = reinterpret_cast<char*>(AT_IGNORE);
 }
 
 // At load time, because the program may clear its environment ahead of its first verb.
 [[gnu::constructor]] void remember_sockets(int /*count*/, char** /*arguments*/, char** environment) {
-    remember(environment, VS_SOCKETS_VARIABLE "=", sockets.data(), sockets.size());
-    remember(environment, VS_RUN_FOLDER_VARIABLE "=", run_folder.data(), run_folder.size());
+    remember(environment);
+    take_carried_variables(environment);
 }
 
-// No other user gets our counts. Inside a user namespace root has no number, but the folder is still its own.
-bool is_trusted(long socket, const struct stat& folder) {
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    if (raw(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return false;
-    return peer.uid == 0 || peer.uid == raw(SYS_geteuid) ||
-           (peer.uid == folder.st_uid && (folder.st_mode & (S_IWGRP | S_IWOTH)) == 0);
+// A set-user-ID program's environment is its caller's.
+bool may_trust_environment() {
+    const KeepErrno keep;
+    return getauxval(AT_SECURE) == 0;
 }
 
 std::string_view take_until(std::string_view& text, char separator) {
@@ -50,42 +72,26 @@ std::string_view take_until(std::string_view& text, char separator) {
     return taken;
 }
 
-bool send_to(std::string_view name, std::string_view token, int segment,
-             const struct stat* folder = nullptr) {
-    sockaddr_un address{};
-    address.sun_family = AF_UNIX;
-    if (name.empty() || name.size() >= sizeof address.sun_path) return false;
-    std::memcpy(address.sun_path, name.data(), name.size());
-    if (name[0] == '@') address.sun_path[0] = '\0';
-
-    iovec text{const_cast<char*>(token.data()), token.size()};
-    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof segment)> control{};
-    msghdr message{};
-    message.msg_iov = &text;
-    message.msg_iovlen = 1;
-    if (segment >= 0) {
-        message.msg_control = control.data();
-        message.msg_controllen = control.size();
-        cmsghdr* header = CMSG_FIRSTHDR(&message);
-        header->cmsg_len = CMSG_LEN(sizeof segment);
-        header->cmsg_level = SOL_SOCKET;
-        header->cmsg_type = SCM_RIGHTS;
-        std::memcpy(CMSG_DATA(header), &segment, sizeof segment);
+// A launcher has an abstract name, and then a path for other network namespaces.
+void tell_launchers(Sender& sender, std::string_view suffix) {
+    std::string_view reached;
+    for (std::string_view rest = launchers(); !rest.empty();) {
+        std::string_view name = take_until(rest, ',');
+        const std::string_view token = take_until(name, ':');
+        if (token == reached) continue;
+        std::string_view following = rest;
+        std::string_view file = take_until(following, ',');
+        if (take_until(file, ':') != token) file = name;
+        const Address overflow =
+            name.starts_with('@') ? Address{name, announce_protocol::kOverflowSuffix} : Address{};
+        if (sender.send({{name}, {file}, overflow, token}, suffix)) reached = token;
     }
-
-    const long socket = raw(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (socket < 0) return false;
-    const bool sent =
-        raw(SYS_connect, socket, &address, offsetof(sockaddr_un, sun_path) + name.size()) == 0 &&
-        (folder == nullptr || is_trusted(socket, *folder)) &&
-        raw(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) >= 0;
-    raw(SYS_close, socket);
-    return sent;
 }
 
 // One read of the folder is enough for dozens of collectors, and bounds the work.
-void tell_collectors(int segment) {
-    const std::string_view path = run_folder[0] != '\0' ? run_folder.data() : VS_RUN_FOLDER;
+void tell_collectors(Sender& sender) {
+    const std::string_view path =
+        run_folder[0] != '\0' && may_trust_environment() ? run_folder.data() : VS_RUN_FOLDER;
     const long folder = raw(SYS_openat, AT_FDCWD, path.data(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0) return;
     struct stat status {};
@@ -98,29 +104,58 @@ void tell_collectors(int segment) {
         const auto* entry = reinterpret_cast<const dirent64*>(&entries[offset]);
         offset += entry->d_reclen;
         const std::string_view name = entry->d_name;
-        std::array<char, sizeof(sockaddr_un::sun_path)> address{};
-        if (!name.starts_with(VS_COLLECTOR_PREFIX) || path.size() + name.size() + 2 > address.size())
-            continue;
-        std::memcpy(address.data(), path.data(), path.size());
-        address[path.size()] = '/';
-        std::memcpy(&address[path.size() + 1], name.data(), name.size());
-        send_to(address.data(), VS_COLLECTOR_TOKEN, segment, &status);
+        if (!name.starts_with(VS_COLLECTOR_PREFIX)) continue;
+        const Address file{path, "/", name};
+        sender.send(
+            {file, file, {"@", name, announce_protocol::kOverflowSuffix}, VS_COLLECTOR_TOKEN, &status});
     }
+}
+
+void tell_everyone(int segment) {
+    Sender sender(segment);
+    tell_launchers(sender, "");
+    tell_collectors(sender);
+}
+
+bool has_free_descriptor() {
+    const long trial = raw(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC);
+    if (trial >= 0) raw(SYS_close, trial);
+    return trial != -EMFILE;
+}
+
+// A thread that has a copy of the table of descriptors can close one without the program's losing it. This
+// thread sleeps meanwhile, so the two can share its thread-local storage.
+void tell_everyone_from_a_copy(int segment) {
+    alignas(16) static std::array<char, 16 << 10> stack;
+    const auto run = [](void* argument) {
+        const int descriptor = *static_cast<int*>(argument);
+        raw(SYS_close, descriptor == 0 ? 1 : 0);
+        tell_everyone(descriptor);
+        return 0;
+    };
+    const KeepErrno keep;
+    // Sanitizers intercept `clone`, and expect a new process of it.
+    if (auto* start = reinterpret_cast<decltype(&clone)>(next_in_libc("__clone")))
+        start(run, stack.data() + stack.size(),
+              CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK, &segment);
 }
 
 }  // namespace
 
+std::string_view launchers() { return sockets[0] != '\0' && may_trust_environment() ? sockets.data() : ""; }
+
 void announce(int segment) {
-    remember_sockets(0, nullptr, environ);
-    // A set-user-ID program's environment is its caller's.
-    if (getauxval(AT_SECURE) != 0) sockets[0] = run_folder[0] = '\0';
-    std::string_view reached;
-    for (std::string_view rest(sockets.data()); !rest.empty();) {
-        std::string_view address = take_until(rest, ',');
-        const std::string_view token = take_until(address, ':');
-        if (token != reached && send_to(address, token, segment)) reached = token;
+    remember(environ);
+    if (has_free_descriptor()) {
+        tell_everyone(segment);
+    } else {
+        tell_everyone_from_a_copy(segment);
     }
-    tell_collectors(segment);
+}
+
+void announce_unreached(int program) {
+    Sender sender(program);
+    tell_launchers(sender, announce_protocol::kUnreachedSuffix);
 }
 
 }  // namespace verbstat::preload

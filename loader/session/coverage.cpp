@@ -30,6 +30,14 @@ void declare(Health& health, std::initializer_list<const char*> all, const Label
     for (const char* series : all) health.unobserved.push_back({series, labels, reason});
 }
 
+void declare_all(Health& health, const Labels& labels, const std::string& reason) {
+    declare_data_path_unobserved(health, labels, reason);
+    declare(health,
+            {"calls", "call_ns", "failures", "created", "destroyed", "reaped", "live", "registered_bytes",
+             "qps", "ah_destinations"},
+            labels, reason.c_str());
+}
+
 }  // namespace
 
 void Coverage::describe(const KernelOptions& options, const Reading& reading,
@@ -43,6 +51,7 @@ void Coverage::describe(const KernelOptions& options, const Reading& reading,
     health.lose(names::loss(vs_loss_unprobed_devices), late_devices);
     describe_data_path(options, reading, health);
     describe_objects(options, reading, health);
+    if (kernel.state != SourceState::on) describe_without_kernel(options, health);
     if (folder_obstacle)
         health.notes.push_back("short jobs with the preload library may be missed: " + *folder_obstacle);
     if (!probed.empty()) health.notes.push_back(overhead(reading, elapsed));
@@ -71,8 +80,6 @@ void Coverage::describe_data_path(const KernelOptions& options, const Reading& r
         // Where processes are seen in full, or may be later, the rest are named.
         const bool names_them = !preloaded.empty() || options.recycles;
         if (!names_them) declare_data_path_unobserved(health, {{"origin", "user"}}, reason);
-        if (takes_all_segments && kernel.state != SourceState::on)
-            health.notes.emplace_back("only processes with the preload library are counted");
         for (const uint32_t pid : names_them ? others : std::set<uint32_t>{})
             declare_data_path_unobserved(health, of_pid(pid), reason);
         if (!others.empty())
@@ -101,13 +108,42 @@ void Coverage::describe_data_path(const KernelOptions& options, const Reading& r
                 std::max<size_t>(unreached.size(), preload_obstacle ? 1 : 0));
 }
 
+void Coverage::describe_without_kernel(const KernelOptions& options, Health& health) const {
+    const std::string unreached_loss(names::loss(vs_loss_unreached_processes));
+    if (unreached_programs.count() != 0) {
+        declare_all(health, {{"origin", "user"}},
+                    "the preload library could not get into " + unreached_programs.names());
+        health.lose(unreached_loss, unreached_programs.count());
+    }
+    for (const uint32_t pid : unread_targets) {
+        if (preloaded.contains(pid)) continue;
+        declare_all(health, of_pid(pid), "it lacks the preload library, or only root could read its counts");
+        health.lose(unreached_loss, 1);
+    }
+    health.lose(unreached_loss, untraced_processes);
+    if (untraced_processes != 0)
+        health.notes.emplace_back(
+            "some processes ended before they could be told from the targets' children");
+
+    // A machine without a device has nothing to miss, and a run with no end starts the source once it has
+    // one.
+    if (!options.machine_wide || (options.recycles && !has_devices)) return;
+    declare_all(health, {{"origin", "user"}, {"pid", "other"}},
+                "without the kernel source, only processes with the preload library are counted");
+    declare_all(health, {{"origin", "kernel"}}, "only the kernel source sees the kernel's own verbs");
+    if (!options.recycles && has_devices) health.lose("missing_sources", 1);
+}
+
 void Coverage::describe_objects(const KernelOptions& options, const Reading& reading, Health& health) const {
     const auto lives = {"created", "destroyed", "reaped", "live"};
     if ((kernel.state != SourceState::on || options.grouping.caller) && !options.grouping.process &&
-        senders(reading) > 1)
-        health.notes.emplace_back(
+        senders(reading) > 1) {
+        const char* reason =
             "the preload library counts each process's destinations apart, so shared ones count more than "
-            "once");
+            "once";
+        health.notes.emplace_back(reason);
+        declare(health, {"ah_destinations"}, {}, reason);
+    }
     if (kernel.state != SourceState::on) {
         const char* reason = "only the kernel source sees them";
         declare(health, lives, {{"object", "cm_id"}}, reason);

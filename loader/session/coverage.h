@@ -7,6 +7,7 @@
 #include "loader/model/report.h"
 #include "loader/sources/cells/ownership.h"
 #include "loader/sources/kernel/kernel_options.h"
+#include "loader/sources/preload/unreached_programs.h"
 
 namespace verbstat {
 
@@ -24,12 +25,18 @@ struct Coverage {
     std::set<uint32_t> probed;
     std::set<uint32_t> probed_in_full;
     std::map<uint32_t, std::string> unreached;
+    bool has_devices = false;
+    // These stand in for what the kernel source would tell.
+    UnreachedPrograms unreached_programs;
+    std::set<uint32_t> unread_targets;  // whose segments, if they have any, cannot be had
+    size_t untraced_processes = 0;      // that may have been the targets' children
 
     void describe(const KernelOptions& options, const Reading& reading, std::chrono::nanoseconds elapsed,
                   Health& health) const;
 
 private:
     void describe_data_path(const KernelOptions& options, const Reading& reading, Health& health) const;
+    void describe_without_kernel(const KernelOptions& options, Health& health) const;
     void describe_objects(const KernelOptions& options, const Reading& reading, Health& health) const;
     [[nodiscard]] std::string overhead(const Reading& reading, std::chrono::nanoseconds elapsed) const;
 };

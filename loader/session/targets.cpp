@@ -19,14 +19,16 @@ void check_cpus(const Cpus& cpus) {
     }
 }
 
-std::vector<Process> find_all(const std::vector<uint32_t>& ids, const char* kind) {
+// One of a job's processes may end while its number is on the way here, which must not cost the others.
+std::vector<Process> find_all(const std::vector<uint32_t>& ids, const char* kind,
+                              std::vector<std::string>& missing) {
     std::vector<Process> found;
     for (const uint32_t id : ids) {
-        auto process = Process::find(id);
-        if (!process || !process->is_running())
-            throw UsageError(fmt::format("there is no running {} {}", kind, id),
-                             "give its number as `ps` shows it here, outside any container");
-        found.push_back(std::move(*process));
+        if (auto process = Process::find(id); process && process->is_running()) {
+            found.push_back(std::move(*process));
+        } else {
+            missing.push_back(fmt::format("there is no running {} {}", kind, id));
+        }
     }
     return found;
 }
@@ -34,9 +36,12 @@ std::vector<Process> find_all(const std::vector<uint32_t>& ids, const char* kind
 }  // namespace
 
 Targets::Targets(const SessionOptions& options)
-    : processes(find_all(options.pids, "process")),
-      threads(find_all(options.tids, "thread")),
+    : processes(find_all(options.pids, "process", notes)),
+      threads(find_all(options.tids, "thread", notes)),
       device(DeviceChoice::parse(options.device, sysfs_root())) {
+    if (options.names_tasks() && processes.empty() && threads.empty())
+        throw UsageError(notes.front(), "give its number as `ps` shows it here, outside any container");
+    for (std::string& note : notes) note += ", so only the other targets are observed";
     const bool named = options.names_tasks() || options.names_groups();
     if (options.machine_wide && named)
         throw UsageError("-a already covers every process", "leave out either -a or the other targets");

@@ -11,6 +11,7 @@ struct Targets {
     explicit Targets(const SessionOptions& options);
 
     KernelOptions kernel;
+    std::vector<std::string> notes;  // on those that had ended before the run
     std::vector<Process> processes;
     std::vector<Process> threads;
     DeviceChoice device;  // verbs act on a device, so its port narrows only the counters

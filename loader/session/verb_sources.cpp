@@ -55,15 +55,17 @@ void VerbSources::start_kernel(const InnerProbes& inner_probes) {
                                     options.uprobes && has_uprobe_multi() ? kUprobeMulti : bpf_attach_type{}},
                         devices_, namer_);
     } catch (const Error& error) {
-        // A launched command's own verbs can still be counted exactly, and events need no RDMA.
-        const bool has_other_work = options.preloaded || !options_.events.empty() ||
-                                    !options_.bpf_objects.empty() ||
-                                    (options.recycles && options.machine_wide);
+        // The library's counts are still exact, and events need no RDMA.
+        const bool reads_named_segments =
+            options_.data_path == DataPath::preload && targets_.find_segments && !options_.names_groups();
+        const bool has_other_work =
+            options.preloaded || !options_.events.empty() || !options_.bpf_objects.empty() ||
+            (options.recycles && options.machine_wide) || targets_.take_all_segments || reads_named_segments;
         const bool awaits_devices = options.recycles && rdma_obstacle_;
         if (!has_other_work || (options.mechanism != Mechanism::automatic && !awaits_devices && !collecting_))
             throw;
         coverage_.kernel = {"kernel", SourceState::unavailable, error.what()};
-        return start_collecting();
+        return start_without_kernel();
     }
     if (kernel_->obstacle()) coverage_.kernel = {"kernel", SourceState::unavailable, *kernel_->obstacle()};
     for (const Process& process : targets_.processes) kernel_->follow(process, false);
@@ -75,6 +77,31 @@ void VerbSources::start_kernel(const InnerProbes& inner_probes) {
         attacher_.emplace(*kernel_, preload_, options.uprobes, targets_.find_segments, inner_probes)
             .start(targets_.pids());
     kernel_->start_calls();
+}
+
+void VerbSources::start_without_kernel() {
+    start_collecting();
+    if (!targets_.find_segments || descendants_) return;
+    descendants_.emplace(targets_.pids());
+    for (const Process& process : targets_.processes) {
+        const std::vector<Region> regions = process.regions();
+        std::vector<Announcement> found = find_segments(process, regions);
+        // One that has the library and no segment yet is going to announce it.
+        const auto maps = [&](std::string_view name) {
+            return std::ranges::any_of(
+                regions, [&](const Region& region) { return region.file_name().starts_with(name); });
+        };
+        if (found.empty() &&
+            (!maps("libverbstat.so") || maps("memfd:verbstat ") || coverage_.folder_obstacle))
+            coverage_.unread_targets.insert(process.pid());
+        preload_.adopt(std::move(found), true);
+    }
+}
+
+void VerbSources::claim_descendants() {
+    if (!descendants_ || kernel_) return;
+    for (const uint32_t pid : descendants_->choose(preload_.unclaimed())) preload_.claim(pid);
+    coverage_.untraced_processes = descendants_->untraced();
 }
 
 void VerbSources::take_up_devices() {
@@ -117,6 +144,7 @@ std::vector<int> VerbSources::descriptors() const {
 
 void VerbSources::attend() {
     preload_.collect();
+    claim_descendants();
     if (attacher_) next_look_ = attacher_->attend() ? Clock::now() + kLookPeriod : Clock::time_point::max();
 }
 
@@ -150,6 +178,8 @@ bool VerbSources::search_for_segments(const Reading& kernel) {
 
 Reading VerbSources::read(const PreloadSource::WantsCells& wants_cells) {
     devices_.refresh();
+    if (descendants_) preload_.collect();
+    claim_descendants();
     // In this order, the kernel has seen every object that the library has, and the library has announced
     // every process that the kernel has seen.
     Reading preload = preload_.read(wants_cells);
@@ -158,6 +188,8 @@ Reading VerbSources::read(const PreloadSource::WantsCells& wants_cells) {
     if (preload_.has_had_strangers()) drop_unattributed_calls(kernel);
     label_devices(preload);
     coverage_.preloaded = preload_.processes();
+    coverage_.unreached_programs = preload_.unreached_programs();
+    coverage_.has_devices = !devices_.all().empty();
     coverage_.unreached = unreached_processes(kernel.sheets, coverage_.preloaded);
     if (attacher_)
         std::tie(coverage_.probed, coverage_.probed_in_full) =

@@ -3,6 +3,7 @@
 
 #include "loader/session/child.h"
 #include "loader/session/coverage.h"
+#include "loader/session/descendants.h"
 #include "loader/session/targets.h"
 #include "loader/sources/netlink/qp_states.h"
 #include "loader/sources/uprobe/attacher.h"
@@ -47,6 +48,8 @@ private:
     void start_kernel(const InnerProbes& inner_probes);
     void start_netlink();
     void start_collecting();
+    void start_without_kernel();
+    void claim_descendants();
     // Says whether the preload source has more to read now.
     bool search_for_segments(const Reading& kernel);
     void label_devices(Reading& preload);
@@ -61,6 +64,7 @@ private:
     std::optional<QpStates> netlink_;
     std::map<std::pair<uint32_t, std::string>, std::string> labels_;  // by PID and its name for a device
     bool collecting_ = false;
+    std::optional<Descendants> descendants_;  // of the targets, where the kernel source cannot follow them
     Coverage coverage_;
     std::map<uint32_t, uint64_t> searched_;     // each process's opens when its segments were last looked for
     std::optional<std::string> rdma_obstacle_;  // as of the last try

@@ -21,14 +21,21 @@ def test_unknown_device_lists_the_real_ones(launch):
     assert_one_sentence(launch.table("-d", "mlx5_0", command=["true"]).finish(2), "rxe0")
 
 
-def test_machine_wide_needs_privilege(launch):
-    assert_one_sentence(launch.table("-a", "--duration", 1, prefix=AS_NOBODY).finish(125), "root", "sudo")
+def kernel_reason(total):
+    source, = (source for source in total.health["sources"] if source["name"] == "kernel")
+    assert source["state"] == "unavailable" and "send_wrs" in total.unobserved
+    return source["reason"]
 
 
-def test_machine_wide_needs_a_device(launch):
+def test_machine_wide_without_privilege_is_incomplete(launch):
+    total = launch.stat("-a", "--strict", "--duration", 0.1, prefix=AS_NOBODY).finish(4).total()
+    assert "root" in kernel_reason(total) and total.lost == {"missing_sources": 1}
+
+
+def test_machine_wide_without_a_device_says_so(launch):
     subprocess.run("rdma link delete rxe0".split(), check=True)
     try:
-        assert_one_sentence(launch.table("-a", "--duration", 1).finish(125), "device")
+        assert "device" in kernel_reason(launch.stat("-a", "--duration", 0.1).finish().total())
     finally:
         subprocess.run("rdma link add rxe0 type rxe netdev d0 && chmod 0666 /dev/infiniband/*", shell=True,
                        check=True)

@@ -64,8 +64,8 @@ def request(host, port, path, method="GET"):
 
 
 class Exporter:
-    def __init__(self, launch, *options, listen="127.0.0.1:0", **settings):
-        self.process = launch.command(VERBSTAT, "serve", "--listen", listen, *options, **settings)
+    def __init__(self, launch, *options, listen="127.0.0.1:0", prefix=(), **settings):
+        self.process = launch.command(*prefix, VERBSTAT, "serve", "--listen", listen, *options, **settings)
         bound = self.process.expect(r"verbstat: listening on http://\[?([^\]]+)\]?:(\d+)/metrics")
         self.address = bound[1], int(bound[2])
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -10,15 +11,20 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <random>
 
+#include "loader/host/wait.h"
+#include "loader/preload/announce_protocol.h"
 #include "loader/preload/layout.h"
 
 namespace verbstat {
 namespace {
 
 // Anyone may connect, so connections that stay silent must not use up our descriptors.
-constexpr size_t kMostWaiting = 512;
+constexpr size_t kMaxSilentConnections = 512;
+constexpr std::chrono::nanoseconds kHeartbeat{announce_protocol::kHeartbeatNs};
+constexpr std::chrono::nanoseconds kMaxSenderWait{announce_protocol::kMaxWaitNs};
 
 std::string random_word() {
     std::random_device random;
@@ -35,24 +41,25 @@ Listener::Listener()
       events_(Fd::from(epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
       spare_(open_spare()) {
     const std::string name = "@verbstat-" + random_word();
-    if (!listen_on(name, SOMAXCONN)) throw Error(describe_errno("listen for the command's counters", errno));
+    if (!listen_for_segments(name)) throw Error(describe_errno("listen for the command's counters", errno));
     addresses_ = token_ + ":" + name;
     listen_on_unlinked_path();
+    start(name);
 }
 
 Listener::Listener(const std::filesystem::path& folder)
     : token_(VS_COLLECTOR_TOKEN),
       file_(folder / (VS_COLLECTOR_PREFIX + random_word())),
+      heartbeat_(file_),
       events_(Fd::from(epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
       spare_(open_spare()) {
-    // Descriptors on their way count against the sending user's limit, which a stopped collector must not use
-    // up.
-    constexpr int kBacklog = 256;
     // It gets its name only once it works, or another collector would clear it away.
     const std::string unfinished = folder / ("." + file_.filename().string());
-    if (listen_on(unfinished, kBacklog) && chmod(unfinished.c_str(), 0666) == 0 &&
-        rename(unfinished.c_str(), file_.c_str()) == 0)
+    if (listen_for_segments(unfinished) && chmod(unfinished.c_str(), 0666) == 0 &&
+        rename(unfinished.c_str(), file_.c_str()) == 0) {
+        start("@" + file_.filename().string());
         return;
+    }
     const int error = errno;
     unlink(unfinished.c_str());
     throw Error(describe_errno("listen in " + folder.string(), error));
@@ -62,10 +69,10 @@ Listener::~Listener() {
     if (!file_.empty()) unlink(file_.c_str());
 }
 
-bool Listener::listen_on(const std::string& address, int backlog) {
+Fd Listener::listen_on(const std::string& address, int backlog) {
     sockaddr_un name{};
     errno = ENAMETOOLONG;
-    if (address.size() >= sizeof name.sun_path) return false;
+    if (address.size() >= sizeof name.sun_path) return {};
     name.sun_family = AF_UNIX;
     address.copy(name.sun_path, sizeof name.sun_path - 1);
     if (address[0] == '@') name.sun_path[0] = '\0';
@@ -73,8 +80,14 @@ bool Listener::listen_on(const std::string& address, int backlog) {
     if (bind(listener.get(), reinterpret_cast<sockaddr*>(&name),
              offsetof(sockaddr_un, sun_path) + address.size()) != 0 ||
         listen(listener.get(), backlog) != 0)
-        return false;
+        return {};
     watch(listener);
+    return listener;
+}
+
+bool Listener::listen_for_segments(const std::string& address) {
+    Fd listener = listen_on(address, announce_protocol::kMaxWaitingSegments);
+    if (!listener) return false;
     sockets_.push_back(std::move(listener));
     return true;
 }
@@ -83,10 +96,21 @@ bool Listener::listen_on(const std::string& address, int backlog) {
 // socket file that is held open and unlinked can still be reached, through /proc.
 void Listener::listen_on_unlinked_path() {
     const std::string path = "/dev/shm/verbstat-" + random_word();
-    if (!listen_on(path, SOMAXCONN)) return;
+    if (!listen_for_segments(path)) return;
     path_ = Fd(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
     unlink(path.c_str());
-    if (path_) addresses_ += fmt::format(",{}:/proc/{}/fd/{}", token_, getpid(), path_.get());
+    if (!path_) return;
+    addresses_ += fmt::format(",{}:/proc/{}/fd/{}", token_, getpid(), path_.get());
+    heartbeat_ = fmt::format("/proc/self/fd/{}", path_.get());
+}
+
+void Listener::start(const std::string& abstract_name) {
+    overflow_ = listen_on(abstract_name + std::string(announce_protocol::kOverflowSuffix), SOMAXCONN);
+    // The kernel caps a backlog, and lets one more connection wait than that.
+    int max_backlog = SOMAXCONN;
+    std::ifstream("/proc/sys/net/core/somaxconn") >> max_backlog;
+    capacity_ = std::min(max_backlog, announce_protocol::kMaxWaitingSegments) + 1;
+    worker_.start([this] { accept_until_stopped(); });
 }
 
 void Listener::watch(const Fd& socket) {
@@ -95,27 +119,73 @@ void Listener::watch(const Fd& socket) {
 }
 
 std::vector<Announcement> Listener::collect() {
-    std::vector<Announcement> found;
-    std::erase_if(waiting_, [&](const Fd& connection) { return receive(connection, found); });
-    for (const Fd& socket : sockets_) accept_all(socket.get(), found);
-    return found;
+    const std::lock_guard lock(mutex_);
+    arrived_.clear();
+    accept_waiting();
+    return std::exchange(found_, {});
 }
 
-void Listener::accept_all(int socket, std::vector<Announcement>& found) {
-    for (int turn = 0; turn < 2 * SOMAXCONN; ++turn) {
-        // With no descriptor left, a connection could not even be turned away, and its loss go unreported.
-        spare_.reset();
-        Fd connection(accept4(socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-        spare_ = open_spare();
-        if (!connection) return;
-        if (receive(connection, found)) continue;
-        if (waiting_.size() == kMostWaiting) waiting_.erase(waiting_.begin());
-        watch(connection);
-        waiting_.push_back(std::move(connection));
+void Listener::accept_until_stopped() {
+    // Where that is allowed, it gets its turn ahead of a burst of a thousand senders.
+    constexpr int kNiceness = -15;
+    setpriority(PRIO_PROCESS, gettid(), kNiceness);
+    while (!worker_.is_stopping()) {
+        wait_for_input({events_.get(), worker_.fd()}, Clock::now() + kHeartbeat);
+        utimensat(AT_FDCWD, heartbeat_.c_str(), nullptr, 0);
+        {
+            const std::lock_guard lock(mutex_);
+            accept_waiting();
+            if (!found_.empty()) arrived_.set();
+        }
+        // With no descriptor to spare, the same connection would wake this thread without end.
+        wait_for_input({worker_.fd()}, Clock::now() + std::chrono::milliseconds(1));
     }
 }
 
-bool Listener::receive(const Fd& connection, std::vector<Announcement>& found) {
+void Listener::accept_waiting() {
+    const bool was_stalled = Clock::now() - last_accepted_ >= kMaxSenderWait;
+    std::erase_if(waiting_, [&](const Fd& connection) { return receive(connection); });
+    bool was_full = false;
+    for (const Fd& socket : sockets_) was_full = accept_all(socket.get()) >= capacity_ || was_full;
+    // Senders in other network namespaces cannot reach the overflow socket.
+    if (accept_all(overflow_.get()) == 0 && was_full && was_stalled) ++silent_overflows_;
+    last_accepted_ = Clock::now();
+}
+
+size_t Listener::accept_all(int socket) {
+    size_t count = 0;
+    for (; count < size_t{2} * SOMAXCONN; ++count) {
+        Fd connection(accept4(socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        if (!connection && errno == EMFILE) {
+            // With no descriptor left, a connection could not even be turned away, and its loss go
+            // unreported.
+            spare_.reset();
+            connection = Fd(accept4(socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+            const bool was_there = static_cast<bool>(connection);
+            if (was_there) receive_or_refuse(connection);
+            connection.reset();
+            spare_ = open_spare();
+            if (was_there) continue;
+        }
+        if (!connection) break;
+        if (receive(connection)) continue;
+        if (waiting_.size() == kMaxSilentConnections) {
+            receive_or_refuse(waiting_.front());
+            waiting_.erase(waiting_.begin());
+        }
+        watch(connection);
+        waiting_.push_back(std::move(connection));
+    }
+    return count;
+}
+
+// A sender that is only slow then fails, and turns to the overflow socket.
+void Listener::receive_or_refuse(const Fd& connection) {
+    shutdown(connection.get(), SHUT_RD);
+    receive(connection);
+}
+
+bool Listener::receive(const Fd& connection) {
     std::array<char, 64> text{};
     iovec buffer{text.data(), text.size()};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
@@ -140,8 +210,11 @@ bool Listener::receive(const Fd& connection, std::vector<Announcement>& found) {
     ucred peer{};
     socklen_t size = sizeof peer;
     getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    if (std::string_view(text.data(), length) == token_)
-        found.push_back({static_cast<uint32_t>(peer.pid), peer.uid, std::move(segment)});
+    const std::string_view words(text.data(), length);
+    const bool is_unreached =
+        file_.empty() && words == token_ + std::string(announce_protocol::kUnreachedSuffix);
+    if (words == token_ || is_unreached)
+        found_.push_back({static_cast<uint32_t>(peer.pid), peer.uid, std::move(segment), is_unreached});
     return true;
 }
 

@@ -1,21 +1,26 @@
 // The sockets on which preloaded processes hand over their segments.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <mutex>
 #include <string>
 #include <vector>
 
-#include "loader/host/fd.h"
+#include "loader/host/worker.h"
 
 namespace verbstat {
 
 struct Announcement {
     uint32_t pid;  // this and the user are from the kernel, not from the sender
     uid_t user;
-    Fd segment;  // none if the process could not make one, or it could not be received
+    Fd segment;                 // none if the process could not make one, or it could not be received
+    bool is_unreached = false;  // it is starting a program without the library, and `segment` is that file
 };
 
+// It accepts in a thread of its own, since senders wait while the queue is full and a reading can take
+// seconds.
 class Listener {
 public:
     // For a command that we launch.
@@ -29,26 +34,47 @@ public:
     // The entries for the variable that tells the library where to announce.
     [[nodiscard]] const std::string& addresses() const { return addresses_; }
     // Readable when `collect` has work.
-    [[nodiscard]] int fd() const { return events_.get(); }
+    [[nodiscard]] int fd() const { return arrived_.fd(); }
     // Never waits.
     std::vector<Announcement> collect();
+    // How often senders may have found no room, and no way to say so.
+    [[nodiscard]] uint64_t silent_overflows() const { return silent_overflows_; }
 
 private:
-    bool listen_on(const std::string& address, int backlog);
+    using Clock = std::chrono::steady_clock;
+
+    Fd listen_on(const std::string& address, int backlog);
+    bool listen_for_segments(const std::string& address);
     void listen_on_unlinked_path();
-    void accept_all(int socket, std::vector<Announcement>& found);
+    void start(const std::string& abstract_name);
+    void accept_until_stopped();
+    void accept_waiting();
+    // Returns their number.
+    size_t accept_all(int socket);
     // False while the message has not arrived.
-    bool receive(const Fd& connection, std::vector<Announcement>& found);
+    bool receive(const Fd& connection);
+    void receive_or_refuse(const Fd& connection);
     void watch(const Fd& socket);
 
     std::string token_;
     std::string addresses_;
     std::filesystem::path file_;
+    std::filesystem::path heartbeat_;
     Fd events_;
     Fd path_;
-    Fd spare_;
     std::vector<Fd> sockets_;
+    Fd overflow_;
+    size_t capacity_ = 0;  // of each of the sockets
+    Wakeup arrived_;
+    std::atomic<uint64_t> silent_overflows_ = 0;
+
+    std::mutex mutex_;  // guards the next four
+    Fd spare_;
     std::vector<Fd> waiting_;
+    std::vector<Announcement> found_;
+    Clock::time_point last_accepted_ = Clock::now();
+
+    Worker worker_;
 };
 
 }  // namespace verbstat

@@ -43,36 +43,32 @@ std::vector<int> PreloadSource::descriptors() const {
 }
 
 void PreloadSource::collect() {
-    constexpr std::chrono::seconds kTimeToClaim{5};
-    constexpr size_t kMostUnclaimed = 512;
     std::vector<Announcement> strangers;
     // In this order, a launched process that tells both is known as ours.
     if (public_listener_) strangers = public_listener_->collect();
     if (listener_) {
-        for (Announcement& announcement : listener_->collect())
-            add(std::move(announcement), Origin::launched);
+        for (Announcement& announcement : listener_->collect()) {
+            if (announcement.is_unreached) {
+                unreached_programs_.add(announcement.segment);
+            } else {
+                add(std::move(announcement), Origin::launched);
+            }
+        }
     }
     for (Announcement& announcement : strangers) {
         if (takes_all_) {
             add(std::move(announcement), Origin::stranger);
         } else {
-            unclaimed_.emplace_back(Clock::now() + kTimeToClaim, std::move(announcement));
+            unclaimed_.add(std::move(announcement));
         }
     }
-    while (!unclaimed_.empty() &&
-           (unclaimed_.size() > kMostUnclaimed || unclaimed_.front().first < Clock::now()))
-        unclaimed_.pop_front();
     // A job of many short processes would otherwise hold a descriptor for each until it ends.
     if (segments_.size() >= retire_at_) retire_ended();
 }
 
 void PreloadSource::claim(uint32_t pid) {
     collect();
-    unclaimed_.remove_if([&](auto& waiting) {
-        if (waiting.second.pid != pid) return false;
-        add(std::move(waiting.second), Origin::stranger);
-        return true;
-    });
+    for (Announcement& announcement : unclaimed_.take(pid)) add(std::move(announcement), Origin::stranger);
 }
 
 void PreloadSource::adopt(std::vector<Announcement> found, bool older) {
@@ -134,7 +130,11 @@ void PreloadSource::retire_ended() {
 Reading PreloadSource::read(const WantsCells& wants_cells) {
     collect();
     retire_ended();
+    unclaimed_.expire(Clock::now());
     Reading reading{{}, lost_};
+    for (const auto* listener : {&listener_, &public_listener_}) {
+        if (*listener) reading.lost[vs_loss_unreadable_segments] += (*listener)->silent_overflows();
+    }
     const auto add_part = [&](uint32_t pid, const Reading& part) {
         if (wants_cells(pid)) {
             reading += part;

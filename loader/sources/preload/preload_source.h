@@ -7,6 +7,8 @@
 #include "loader/sources/cells/ownership.h"
 #include "loader/sources/preload/listener.h"
 #include "loader/sources/preload/segment_reader.h"
+#include "loader/sources/preload/unclaimed.h"
+#include "loader/sources/preload/unreached_programs.h"
 
 namespace verbstat {
 
@@ -24,6 +26,7 @@ public:
     // Starts taking those of any job with the library: `all` of them, or those that are claimed in time.
     void listen_in(const std::filesystem::path& folder, bool all);
     void claim(uint32_t pid);
+    [[nodiscard]] std::set<uint32_t> unclaimed() const { return unclaimed_.pids(); }
 
     // Takes segments that were found rather than announced, unless they are known. What an `older` one has
     // counted so far is marked as from before the run.
@@ -34,6 +37,7 @@ public:
     void collect();
     Reading read(const WantsCells& wants_cells);
     PreloadedProcesses processes();
+    [[nodiscard]] const UnreachedPrograms& unreached_programs() const { return unreached_programs_; }
     // Processes that we did not launch.
     [[nodiscard]] bool has_had_strangers() const { return has_had_strangers_; }
     // Lets go of all that these processes counted, but for their losses.
@@ -63,7 +67,8 @@ private:
     std::optional<Listener> listener_, public_listener_;
     bool takes_all_ = false;
     bool has_had_strangers_ = false;
-    std::list<std::pair<Clock::time_point, Announcement>> unclaimed_;
+    Unclaimed unclaimed_;
+    UnreachedPrograms unreached_programs_;
     std::map<ino_t, uint32_t> known_;  // each segment's process
     std::map<uid_t, Allowance> allowances_;
     std::list<Segment> segments_;

@@ -1,0 +1,146 @@
+#include "loader/preload/announce_socket.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+#include "loader/preload/announce_protocol.h"
+#include "loader/preload/system.h"
+
+namespace verbstat::preload {
+namespace {
+
+using announce_protocol::kMaxWaitNs;
+
+constexpr int64_t kNsPerSecond = 1'000'000'000;
+
+class Socket {
+public:
+    Socket() = default;
+    Socket(const Socket&) = delete;
+    Socket& operator=(const Socket&) = delete;
+    ~Socket() {
+        if (fd >= 0) raw(SYS_close, fd);
+    }
+
+    const long fd = raw(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+};
+
+long connect_to(long socket, const Address& address) {
+    if (address.size() == 0) return -ENOENT;
+    sockaddr_un name{};
+    name.sun_family = AF_UNIX;
+    std::memcpy(name.sun_path, address.text(), address.size());
+    if (name.sun_path[0] == '@') name.sun_path[0] = '\0';
+    return raw(SYS_connect, socket, &name, offsetof(sockaddr_un, sun_path) + address.size());
+}
+
+// No other user gets our counts. Inside a user namespace root has no number, but the folder is still its own.
+bool is_trusted(uid_t user, const Recipient& recipient) {
+    const struct stat* folder = recipient.folder;
+    return folder == nullptr || user == 0 || user == raw(SYS_geteuid) ||
+           (user == folder->st_uid && (folder->st_mode & (S_IWGRP | S_IWOTH)) == 0);
+}
+
+bool has_trusted_peer(long socket, const Recipient& recipient) {
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    return raw(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           is_trusted(peer.uid, recipient);
+}
+
+bool send_message(long socket, std::string_view token, std::string_view suffix, int descriptor) {
+    std::array<iovec, 2> text{
+        {{const_cast<char*>(token.data()), token.size()}, {const_cast<char*>(suffix.data()), suffix.size()}}};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptor)> control{};
+    msghdr message{};
+    message.msg_iov = text.data();
+    message.msg_iovlen = text.size();
+    if (descriptor >= 0) {
+        message.msg_control = control.data();
+        message.msg_controllen = control.size();
+        cmsghdr* header = CMSG_FIRSTHDR(&message);
+        header->cmsg_len = CMSG_LEN(sizeof descriptor);
+        header->cmsg_level = SOL_SOCKET;
+        header->cmsg_type = SCM_RIGHTS;
+        std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
+    }
+    return raw(SYS_sendmsg, socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
+}
+
+int64_t age_ns(const struct stat& file) {
+    timespec now{};
+    raw(SYS_clock_gettime, CLOCK_REALTIME, &now);
+    const int64_t seconds = std::clamp<int64_t>(now.tv_sec - file.st_mtim.tv_sec, -60, 60);
+    return seconds * kNsPerSecond + now.tv_nsec - file.st_mtim.tv_nsec;
+}
+
+// A launcher's file is /proc/PID/fd/N, which another user cannot see. Its state is public.
+bool is_stopped_launcher(const Address& heartbeat) {
+    const std::string_view path = heartbeat.text();
+    const size_t end = path.find("/fd/");
+    if (end == std::string_view::npos) return false;
+    const long file =
+        raw(SYS_openat, AT_FDCWD, Address{{path.data(), end}, "/stat"}.text(), O_RDONLY | O_CLOEXEC);
+    if (file < 0) return false;
+    std::array<char, 64> text{};
+    raw(SYS_read, file, text.data(), text.size() - 1);
+    raw(SYS_close, file);
+    return std::string_view(text.data()).find(") T ") != std::string_view::npos;
+}
+
+}  // namespace
+
+Address::Address(std::initializer_list<std::string_view> parts) {
+    size_t total = 0;
+    for (const std::string_view part : parts) total += part.size();
+    if (total >= text_.size()) return;
+    for (const std::string_view part : parts) {
+        std::memcpy(&text_[size_], part.data(), part.size());
+        size_ += part.size();
+    }
+}
+
+Sender::Sender(int descriptor) : descriptor_(descriptor), start_ns_(now_ns()) {}
+
+bool Sender::send(const Recipient& recipient, std::string_view suffix) {
+    {
+        const Socket socket;
+        const long result = connect_to(socket.fd, recipient.address);
+        if (result != 0 && result != -EAGAIN) return false;
+        if (result == 0 || wait_for_room(socket.fd, recipient)) {
+            if (!has_trusted_peer(socket.fd, recipient)) return false;
+            // The descriptor is refused if this user has too many on their way already.
+            if (send_message(socket.fd, recipient.token, suffix, descriptor_) ||
+                send_message(socket.fd, recipient.token, suffix, -1))
+                return true;
+        }
+    }
+    const Socket socket;
+    if (connect_to(socket.fd, recipient.overflow) == 0) send_message(socket.fd, recipient.token, suffix, -1);
+    return true;
+}
+
+// True once it is connected.
+bool Sender::wait_for_room(long socket, const Recipient& recipient) const {
+    raw(SYS_fcntl, socket, F_SETFL, 0);
+    for (;;) {
+        const auto waited = static_cast<int64_t>(now_ns() - start_ns_);
+        int64_t left = is_stopped_launcher(recipient.heartbeat) ? 0 : kMaxWaitNs - waited;
+        if (struct stat file{}; raw(SYS_newfstatat, AT_FDCWD, recipient.heartbeat.text(), &file, 0) == 0)
+            left = is_trusted(file.st_uid, recipient) ? std::min(left, kMaxWaitNs - age_ns(file)) : 0;
+        // A timeout of zero would mean none.
+        const timeval timeout{left / kNsPerSecond, left % kNsPerSecond / 1000};
+        if (left < 1000 ||
+            raw(SYS_setsockopt, socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0)
+            return false;
+        const long result = connect_to(socket, recipient.address);
+        if (result != -EAGAIN && result != -EINTR) return result == 0;
+    }
+}
+
+}  // namespace verbstat::preload
