@@ -10,4 +10,7 @@ constexpr int kFailed = 125;
 constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 
+// Asks `main` to end by this signal, once everything is cleaned up.
+constexpr int by_signal(int number) { return -number; }
+
 }  // namespace verbstat::exit_status

@@ -7,6 +7,7 @@
 #include "cli/exit_status.h"
 #include "cli/output.h"
 #include "cli/render/text.h"
+#include "loader/session/process_state.h"
 
 namespace verbstat {
 namespace {
@@ -46,7 +47,10 @@ int main(int argc, char** argv) {
     using namespace verbstat;
     fill_standard_streams();
     try {
-        return run(parse_arguments({argv + 1, argv + argc}));
+        const int status = run(parse_arguments({argv + 1, argv + argc}));
+        if (status >= 0) return status;
+        end_by_signal(-status);
+        return 128 - status;
     } catch (const TextError& error) {
         const int status = complain(error, exit_status::kBadUsage);
         std::fputs(text::pointing_at(error.line, error.position).c_str(), stderr);

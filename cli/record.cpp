@@ -4,6 +4,7 @@
 
 #include "cli/exit_status.h"
 #include "cli/render/text.h"
+#include "loader/host/launcher.h"
 #include "loader/host/machine.h"
 #include "loader/record/writer.h"
 #include "loader/session/session.h"
@@ -30,8 +31,10 @@ int run_record(RecordRequest request) {
         throw UsageError("--with-counters means nothing for functions", "leave it out");
     // Formulas that are given later may ask about the processors.
     session.describes_processors = true;
+    session.adopts_orphans = true;
     const Metrics metrics = prepare_metrics(presentation.metrics, session);
     recording::Header header{host_name(), job_rank(), session.command, {}, metrics.definitions()};
+    header.job = current_job();
     header.shows_intervals = session.interval.has_value();
     header.interval = session.interval.value_or(header.interval);
     session.interval = header.interval;
@@ -56,6 +59,7 @@ int run_record(RecordRequest request) {
     };
     const Outcome outcome = run_session(session, keep, begin, tell_failure);
     if (outcome.failed) return exit_status::kFailed;
+    if (outcome.signal != 0) return exit_status::by_signal(outcome.signal);
     if (outcome.status != 0) return outcome.status;
     if (status) return *status;
     if (const int gates = judge_unfinished(presentation); gates != 0 || !presentation.strict) return gates;

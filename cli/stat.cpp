@@ -28,6 +28,7 @@ int run_stat(StatRequest request) {
     // A table leaves the command's stdout clean, as in perf. A machine format keeps stdout for itself.
     const bool to_stderr = table && presentation.output.empty() && !request.session.command.empty();
     request.session.command_output_to_stderr = !table && !presentation.is_to_file();
+    request.session.adopts_orphans = true;
     const Metrics metrics = prepare_metrics(presentation.metrics, request.session);
     Presenter presenter(presentation, metrics, to_stderr ? STDERR_FILENO : STDOUT_FILENO);
 
@@ -35,6 +36,7 @@ int run_stat(StatRequest request) {
         request.session, [&](const Report& report) { return presenter.show(report); },
         [&](const Run& run) { check_metrics(metrics, run); }, tell_failure);
     if (outcome.failed) return exit_status::kFailed;
+    if (outcome.signal != 0) return exit_status::by_signal(outcome.signal);
     const int status = outcome.status != 0 ? outcome.status : presenter.status();
     // The presenter sees no total once its reader has gone.
     return status == 0 && presentation.strict && !outcome.complete ? exit_status::kIncomplete : status;

@@ -106,7 +106,7 @@ int run_serve(const ServeRequest& request) {
 
     Monitor monitor(options);
     check_metrics(metrics, monitor.run());
-    PageMaker maker(monitor, metrics, presentation.series, options.device);
+    PageMaker maker(monitor, metrics, presentation.metrics.series, options.device);
     // This reading also says at once what cannot be observed.
     if (const auto first = split_page(maker); file && !file->write(*first)) return 0;
 

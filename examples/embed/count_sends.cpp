@@ -34,6 +34,7 @@ int main(int argc, char** argv) {
         verbstat::use_preload_library(PRELOAD_LIBRARY);
         verbstat::SessionOptions options;
         options.command.assign(argv + 1, argv + argc);
+        options.adopts_orphans = true;
         return verbstat::run_session(options, print).status;
     } catch (const std::exception& error) {
         std::cerr << "count_sends: " << error.what() << '\n';

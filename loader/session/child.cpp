@@ -9,6 +9,8 @@
 namespace verbstat {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 struct Failure {
     enum Step { account, library, exec } step;
     int error;
@@ -81,7 +83,7 @@ Environment present_environment() {
     return variables;
 }
 
-Child::Child(Launch launch, const ProcessState& state) {
+Clock::time_point start_command(Launch launch, const ProcessState& state) {
     std::vector<std::string> entries = environment_of(launch);
     const std::vector<char*> environment = pointers(entries);
     const std::vector<char*> arguments = pointers(launch.command);
@@ -92,33 +94,27 @@ Child::Child(Launch launch, const ProcessState& state) {
     Fd theirs(ends[1]);
 
     char go = 0;
-    pid_ = fork();
-    if (pid_ < 0) throw Error(describe_errno("start the command", errno));
-    if (pid_ == 0) {
+    const pid_t pid = fork();
+    if (pid < 0) throw Error(describe_errno("start the command", errno));
+    Clock::time_point began;
+    if (pid == 0) {
         ours.reset();
         if (read(theirs.get(), &go, 1) != 1) _exit(126);
+        // This process knows the time best, since the other may not run again until the command has ended.
+        began = Clock::now();
+        send(theirs.get(), &began, sizeof began, MSG_NOSIGNAL);
         state.restore();
         const Failure failure = become(launch, arguments.data(), environment.data());
         _exit(write(theirs.get(), &failure, sizeof failure) < 0 ? 126 : 127);
     }
     theirs.reset();
-    if (launch.before_exec) launch.before_exec(pid_);
+    if (launch.before_exec) launch.before_exec(pid);
+    if (write(ours.get(), &go, 1) != 1 || read(ours.get(), &began, sizeof began) != sizeof began)
+        return Clock::now();
     Failure failure{};
-    if (write(ours.get(), &go, 1) != 1 || read(ours.get(), &failure, sizeof failure) != sizeof failure)
-        return;
-    waitpid(pid_, nullptr, 0);
+    if (read(ours.get(), &failure, sizeof failure) != sizeof failure) return began;
+    waitpid(pid, nullptr, 0);
     report(launch, failure);
-}
-
-void Child::signal(int number) const {
-    if (!status_) kill(pid_, number);
-}
-
-std::optional<int> Child::status() {
-    int status = 0;
-    if (!status_ && waitpid(pid_, &status, WNOHANG) == pid_)
-        status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    return status_;
 }
 
 }  // namespace verbstat

@@ -1,6 +1,7 @@
 // The launched command.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <vector>
 
@@ -21,19 +22,8 @@ struct Launch {
     std::function<void(pid_t)> before_exec;  // runs in this process, while the new one waits
 };
 
-// It is not tied to this object or this process, and runs on if either goes away.
-class Child {
-public:
-    // Returns once the program is running.
-    Child(Launch launch, const ProcessState& state);
-
-    void signal(int number) const;
-    // Its exit status as a shell gives it, once it has ended.
-    std::optional<int> status();
-
-private:
-    pid_t pid_;
-    std::optional<int> status_;
-};
+// Returns once the program is running, with the time at which it began. The new process is not tied to this
+// one, and runs on if that goes away.
+std::chrono::steady_clock::time_point start_command(Launch launch, const ProcessState& state);
 
 }  // namespace verbstat

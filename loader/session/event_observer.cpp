@@ -22,10 +22,6 @@ EventObserver::EventObserver(const SessionOptions& options, const Targets& targe
     const bool inside_calls = !options.functions.empty() || options.grouping.verb;
     if (inside_calls || !options.events.empty()) counted_ = choose_events();
     if (!options.metric_events.empty()) add_metric_events();
-    for (const Event& event : counted_) {
-        if (!event.conversion.empty())
-            notes_.push_back(fmt::format("'{}' is a raw count ({})", event.name, event.conversion));
-    }
     if (!inside_calls && counted_.empty()) return;
     MeterPlan plan{targets.kernel, options.grouping, options.cpus};
     std::vector<Event> events = counted_;
@@ -83,6 +79,7 @@ void EventObserver::plan_functions(MeterPlan& plan) {
     }
     FoundFunctions found = find_functions(options_.functions, running, VS_MAX_FUNCTIONS);
     plan.functions = std::move(found.functions);
+    for (const Function& function : plan.functions) function_names_.push_back(function.name);
     plan.optional = std::move(found.optional);
     notes_.insert(notes_.end(), found.notes.begin(), found.notes.end());
 }

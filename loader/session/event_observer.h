@@ -17,6 +17,7 @@ public:
     // The sources that count verbs start between this and `start`.
     EventObserver(const SessionOptions& options, const Targets& targets, Namer& namer);
     [[nodiscard]] const std::vector<Event>& counted() const { return counted_; }
+    [[nodiscard]] const std::vector<std::string>& function_names() const { return function_names_; }
     InnerProbes inner_probes();
     void start();
     void end_warm_up();
@@ -41,6 +42,7 @@ private:
     const SessionOptions& options_;
     const Targets& targets_;
     std::vector<Event> counted_;
+    std::vector<std::string> function_names_;
     std::vector<std::string> notes_;
     bool marks_verbs_ = false;
     std::optional<Meter> meter_;

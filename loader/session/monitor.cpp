@@ -5,6 +5,7 @@
 
 #include "loader/host/machine.h"
 #include "loader/host/wait.h"
+#include "loader/model/problems.h"
 #include "loader/session/observer.h"
 
 namespace verbstat {
@@ -72,7 +73,7 @@ void keep_from_falling(SeriesSet& now, SeriesSet& highest, const std::vector<std
 
 struct Monitor::State {
     SessionOptions options;
-    ProcessState process;
+    ProcessState process{false};
     Observer observer{options};
     Run run = observer.describe_run();
     Report::Time epoch = std::chrono::system_clock::now();
@@ -90,6 +91,7 @@ struct Monitor::State {
 
     [[nodiscard]] Report finish(Snapshot snapshot, Report::Type type, Clock::time_point from,
                                 Clock::time_point to) const {
+        settle_problems(snapshot, false);
         observer.name_devices(snapshot);
         return {std::move(snapshot),    type,     run, host_name(), job_rank(), {},
                 epoch + (from - start), to - from};
@@ -109,8 +111,7 @@ Monitor::Wake Monitor::wait(Clock::time_point deadline, const std::vector<int>& 
         all.push_back(state_->process.fd());
         all.insert(all.end(), descriptors.begin(), descriptors.end());
         const std::vector<int> readable = wait_for_input(all, std::min(deadline, observer.next_attention()));
-        while (const auto signal = state_->process.next_signal())
-            state_->stopped = state_->stopped || signal->ssi_signo != SIGCHLD;
+        while (state_->process.next_signal()) state_->stopped = true;
         if (state_->stopped) break;
         observer.attend();
         if (std::ranges::find_first_of(readable, descriptors) != readable.end()) return Wake::readable;

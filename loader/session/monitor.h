@@ -22,7 +22,7 @@ public:
     [[nodiscard]] const Run& run() const;
 
     // Looks after the sources until the deadline, until one of the descriptors is readable, or until SIGINT,
-    // SIGTERM or SIGHUP has come or every named process has ended.
+    // SIGTERM, SIGHUP or SIGQUIT has come or every named process has ended.
     Wake wait(Clock::time_point deadline, const std::vector<int>& descriptors = {});
 
     // Since the start. No sum of counters or buckets ever falls. A process's rows go once it has been dead

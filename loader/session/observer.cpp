@@ -51,11 +51,16 @@ Run Observer::describe_run() const {
             !custom_.empty(), options_.grouping.label_names()};
     for (const Event& event : events_.counted()) {
         run.events.push_back(event.name);
+        if (event.unit) run.event_units[event.name] = *event.unit;
         if (event.source != Event::uncore) continue;
         run.shared_events.push_back(event.name);
         run.literals["source_count(" + formula::lower_case(event.name) + ")"] =
             static_cast<double>(event.configs.size());
     }
+    if (verbs_) run.names["device"] = list_devices(sysfs_root());
+    if (!verbs_) run.names["function"] = events_.function_names();
+    for (const CustomSource& source : custom_)
+        std::ranges::copy(source.series(), std::back_inserter(run.names["map"]));
     if (counters_) counters_->describe(run);
     if (options_.describes_processors) {
         describe_processors("/sys", run);
@@ -101,6 +106,7 @@ Snapshot Observer::snapshot() {
     events_.report(snapshot);
     if (counters_) counters_->report(snapshot);
     for (const CustomSource& source : custom_) source.report(options_.grouping.cpu, snapshot);
+    snapshot.health.notes.insert(snapshot.health.notes.end(), targets_.notes.begin(), targets_.notes.end());
     snapshot.health.lose("descriptors_full", descriptor_shortages());
     // Two sources may have the same thing to say.
     std::set<std::string> said;

@@ -37,6 +37,9 @@ struct SessionOptions {
     bool describes_processors = false;  // in each report's run
     std::string user;
     bool command_output_to_stderr = false;
+    // This process becomes the parent of the command's orphans, and so can declare those that outlive it. It
+    // then reaps every child that ends, so leave this off if it waits for children of its own.
+    bool adopts_orphans = false;
 
     std::optional<std::chrono::nanoseconds> interval;
     std::optional<std::chrono::nanoseconds> duration;  // from the end of the delay

@@ -13,7 +13,9 @@ namespace verbstat {
 
 class ProcessState {
 public:
-    ProcessState();
+    // With a command, every signal is held for `next_signal`. Without one, only those that end a run are, and
+    // those that a scheduler sends to all of a job's processes are discarded.
+    explicit ProcessState(bool has_command = false);
     ProcessState(const ProcessState&) = delete;
     ProcessState& operator=(const ProcessState&) = delete;
     ~ProcessState();
@@ -21,11 +23,12 @@ public:
     // Safe between fork and exec.
     void restore() const;
 
-    // Readable when SIGCHLD, or a signal to stop, is waiting.
+    // Readable when a signal may be waiting.
     [[nodiscard]] int fd() const { return signals_.get(); }
     std::optional<signalfd_siginfo> next_signal();
 
 private:
+    sigset_t wanted_{};
     sigset_t mask_{};
     struct sigaction on_child_ {};
     struct sigaction on_pipe_ {};
@@ -34,5 +37,10 @@ private:
     rlimit locked_memory_{};
     Fd signals_;
 };
+
+bool is_ignored(int signal);
+
+// Ends this process as that signal would, but without a core file. Returns only if it is PID 1, which cannot.
+void end_by_signal(int number);
 
 }  // namespace verbstat

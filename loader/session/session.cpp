@@ -4,8 +4,11 @@
 
 #include "loader/host/machine.h"
 #include "loader/host/wait.h"
+#include "loader/model/problems.h"
 #include "loader/session/observer.h"
 #include "loader/session/schedule.h"
+#include "loader/session/signal_relay.h"
+#include "loader/session/survivors.h"
 
 namespace verbstat {
 namespace {
@@ -13,8 +16,11 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr Clock::time_point kNever = Clock::time_point::max();
 
-// After Ctrl-C, a command that ends this soon has its clean-up in the total.
-constexpr std::chrono::milliseconds kInterruptGrace{250};
+// After SIGINT, a command that ends this soon has its clean-up in the total.
+constexpr auto kInterruptGrace = HeldSignals::kHoldTime + std::chrono::milliseconds(250);
+// Its descendants that end this soon after it are counted in full.
+constexpr std::chrono::milliseconds kSurvivorGrace{250};
+constexpr std::chrono::milliseconds kSurvivorPeriod{25};
 
 class Session {
 public:
@@ -22,14 +28,16 @@ public:
         : options_(options),
           sink_(sink),
           account_(options.command.empty() ? std::nullopt : choose_account(options.user)),
-          observer_(options) {}
+          state_(!options.command.empty()) {
+        if (!options.command.empty()) relay_.emplace(state_, options.command, options.adopts_orphans);
+        observer_.emplace(options);
+    }
 
     Outcome run(const OnStart& on_start, const OnFailure& on_failure) {
         run_ = observer_->describe_run();
         if (on_start) on_start(run_);
-        epoch_ = std::chrono::system_clock::now();
-        begin_ = start_ = last_report_ = Clock::now();
-        if (!options_.command.empty()) launch();
+        begin_ = start_ = last_report_ = relay_ ? launch() : Clock::now();
+        epoch_ = std::chrono::system_clock::now() - (Clock::now() - begin_);
         Outcome outcome;
         try {
             if (options_.delay.count() != 0) skip_warm_up();
@@ -41,15 +49,20 @@ public:
             observer_.reset();
             outcome = {.complete = false, .failed = true};
         }
-        outcome.status = wait_for_command();
+        if (relay_) wait_for_command(outcome);
         return outcome;
     }
 
 private:
-    void launch() {
+    Clock::time_point launch() {
         Launch launch{options_.command, {}, account_, {}, options_.command_output_to_stderr};
         observer_->prepare(launch);
-        child_.emplace(std::move(launch), state_);
+        launch.before_exec = [this, for_sources = launch.before_exec](pid_t pid) {
+            if (for_sources) for_sources(pid);
+            command_ = ProcessStat::read(std::to_string(pid)).value_or(ProcessStat{});
+            relay_->start(pid);
+        };
+        return start_command(std::move(launch), state_);
     }
 
     void skip_warm_up() {
@@ -71,6 +84,7 @@ private:
         Snapshot snapshot = observer_->snapshot();
         snapshot.series = difference(snapshot.series, baseline_.series);
         snapshot.errors = difference(std::move(snapshot.errors), baseline_.errors);
+        snapshot.unfinished_bytes -= std::min(snapshot.unfinished_bytes, baseline_.unfinished_bytes);
         return snapshot;
     }
 
@@ -83,79 +97,92 @@ private:
     }
 
     bool report_total() {
-        const Clock::time_point now = Clock::now();
+        const Clock::time_point end = ending_ ? std::max(ending_->time, last_report_) : Clock::now();
+        const std::vector<ProcessStat> survivors = wait_for_survivors();
         observer_->stop();
-        const Snapshot total = since_start();
-        if (options_.interval) report_interval(total, now);
-        emit(total, Report::total, start_, now);
+        Snapshot total = since_start();
+        declare_survivors(survivors, total.health);
+        if (!ending_ && end >= end_at_ && options_.observes_command())
+            total.health.notes.emplace_back("SIGINT ended the counting while the command was still running");
+        clip(total.traffic, start_, end);
+        if (options_.interval) report_interval(total, end);
+        emit(total, Report::total, start_, end);
         observer_.reset();
         return total.health.complete();
     }
 
+    std::vector<ProcessStat> wait_for_survivors() {
+        if (!ending_ || !options_.adopts_orphans || !options_.observes_command()) return {};
+        for (;;) {
+            std::vector<ProcessStat> survivors = find_survivors(command_, options_.functions.empty());
+            if (survivors.empty() || Clock::now() >= ending_->time + kSurvivorGrace) return survivors;
+            wait_for_input({}, Clock::now() + kSurvivorPeriod);
+            observer_->attend();
+        }
+    }
+
+    void clip(std::optional<TrafficSpan>& traffic, Clock::time_point from, Clock::time_point to) const {
+        if (!traffic) return;
+        traffic->first = std::max<Report::Time>(traffic->first, epoch_ + (from - begin_));
+        traffic->last = std::min<Report::Time>(traffic->last, epoch_ + (to - begin_));
+        if (traffic->last < traffic->first) traffic.reset();
+    }
+
     void emit(Snapshot snapshot, Report::Type type, Clock::time_point from, Clock::time_point to) {
+        settle_problems(snapshot, type == Report::total && ending_ && ending_->status != 0);
         observer_->name_devices(snapshot);
         read_ = read_ && sink_({std::move(snapshot), type, run_, host_name(), job_rank(), options_.command,
                                 epoch_ + (from - begin_), to - from});
     }
 
-    int wait_for_command() {
-        if (!child_) return 0;
-        end_at_ = kNever;
-        wait_until(kNever);
-        return child_->status().value_or(128 + abandoned_by_);
+    void wait_for_command(Outcome& outcome) {
+        while (!ending_) {
+            wait_for_input({relay_->fd()}, kNever);
+            take_news();
+        }
+        outcome.status = ending_->status;
+        outcome.signal = relay_->finish();
     }
 
     // False if the run ended first.
     bool wait_until(Clock::time_point deadline) {
         // Signals are looked for even if the deadline has passed, as it has when reports take longer than -I.
-        for (bool attended = false; abandoned_by_ == 0 && !(child_ && child_->status()); attended = true) {
+        for (bool attended = false; !ending_; attended = true) {
             const Clock::time_point now = Clock::now();
-            if (now >= forward_at_) {
-                child_->signal(SIGINT);
-                forward_at_ = kNever;
-            }
-            if (now >= end_at_ || (observer_ && observer_->targets_have_ended())) return false;
+            if (now >= end_at_ || observer_->targets_have_ended()) return false;
             if (now >= deadline && attended) return true;
-            sleep_until(
-                std::min({deadline, end_at_, forward_at_, observer_ ? observer_->next_attention() : kNever}));
-            while (const auto signal = state_.next_signal()) handle(*signal);
-            if (observer_) observer_->attend();
+            std::vector<int> descriptors = observer_->descriptors();
+            descriptors.push_back(relay_ ? relay_->fd() : state_.fd());
+            wait_for_input(descriptors, std::min({deadline, end_at_, observer_->next_attention()}));
+            observer_->attend();
+            take_news();
         }
         return false;
     }
 
-    void sleep_until(Clock::time_point deadline) {
-        std::vector<int> descriptors = observer_ ? observer_->descriptors() : std::vector<int>{};
-        descriptors.push_back(state_.fd());
-        wait_for_input(descriptors, deadline);
-    }
-
-    void handle(const signalfd_siginfo& signal) {
-        if (signal.ssi_signo == SIGCHLD) return;
-        if (signal.ssi_signo != SIGINT || !child_) {
-            abandoned_by_ = static_cast<int>(signal.ssi_signo);
+    void take_news() {
+        if (!relay_) {
+            if (state_.next_signal()) end_at_ = Clock::now();
             return;
         }
-        // The terminal's interrupt has reached the command too. One from kill may have, if it went to the
-        // process group, so the command gets time to act on that before it is sent another.
-        const bool from_terminal = signal.ssi_code == SI_KERNEL;
-        if (!from_terminal) forward_at_ = Clock::now() + kInterruptGrace;
-        if (observer_) end_at_ = std::min(end_at_, Clock::now() + (from_terminal ? 1 : 2) * kInterruptGrace);
+        const SignalRelay::News news = relay_->news();
+        ending_ = news.ending;
+        if (news.first_interrupt) end_at_ = *news.first_interrupt + kInterruptGrace;
     }
 
     const SessionOptions& options_;
     const Sink& sink_;
     std::optional<Account> account_;
     ProcessState state_;
+    std::optional<SignalRelay> relay_;  // if there is a command
     std::optional<Observer> observer_;
-    std::optional<Child> child_;
+    ProcessStat command_;
+    std::optional<SignalRelay::Ending> ending_;
 
     Run run_;
     Report::Time epoch_;  // the wall clock at begin_
     Clock::time_point begin_, start_, last_report_;
     Clock::time_point end_at_ = kNever;
-    Clock::time_point forward_at_ = kNever;
-    int abandoned_by_ = 0;
     bool read_ = true;
     Snapshot baseline_;
     std::vector<Finding> reported_errors_;

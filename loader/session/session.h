@@ -9,9 +9,10 @@
 namespace verbstat {
 
 struct Outcome {
-    int status = 0;  // the command's; or 128 plus the signal that left it running; or 0
+    int status = 0;  // the command's, as a shell gives it; or 0
     bool complete = true;
     bool failed = false;  // and OnFailure was told
+    int signal = 0;       // if not 0, a wrapper should end by it, as the command did; see end_by_signal
 };
 
 // Returns false to end the run early, as when nobody reads the output any more.

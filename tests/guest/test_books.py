@@ -1,13 +1,11 @@
 """Both sources together against the workloads' books, on the real library and Soft-RoCE."""
 
-import signal
-
 import pytest
 
 from support import books
 from support.network import SEND_OPCODES, port_sends, resources
 from support.paths import workload
-from support.process import AS_NOBODY
+from support.process import AS_NOBODY, IGNORING_SIGINT
 
 
 def random_verbs(*options):
@@ -30,11 +28,11 @@ def test_random_workload(launch, attach, seed, steps, end, status):
 
 def test_live_objects_agree_with_iproute2(launch):
     before = resources()
-    run = launch.stat("--by", "process", command=random_verbs("--seed", 4, "--steps", 30, "--hold"))
+    run = launch.stat("--by", "process", prefix=IGNORING_SIGINT,
+                      command=random_verbs("--seed", 4, "--steps", 30, "--hold"))
     run.expect("done")
     program, = set(run.members()) - {run.pid}
-    run.signal(signal.SIGTERM)
-    run.wait()
+    run.interrupt()
     report, now = run.total(), resources()
     books.assert_agrees(report, run.books(running=[program]), "pid")
     for kind in ("ctx", "pd", "cq", "qp", "mr", "srq"):

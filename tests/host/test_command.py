@@ -120,17 +120,13 @@ def start_writing(launch):
 def test_ctrl_c_prints_the_total(launch):
     run = start_writing(launch)
     os.killpg(run.pid, signal.SIGINT)
-    assert run.wait() == 128 + signal.SIGINT
+    assert run.wait() == -signal.SIGINT
     assert run.total().sum("send_wrs") == 25
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_signal_prints_the_total_and_leaves_the_command_running(launch, number):
+def test_signal_ends_the_command_and_prints_the_total(launch, number):
     run = start_writing(launch)
     run.signal(number)
-    run.wait()
-    assert run.total().sum("send_wrs") == 25
-    run.tell(5)
-    run.end_input()
-    run.expect("finished", outlives=True)
-    assert run.books().sum("completions", status="success") == 30
+    assert run.wait() == -number
+    assert (run.total().sum("send_wrs"), run.members()) == (25, [])

@@ -1,11 +1,10 @@
 """The preload library against the workloads' books, on the fake provider."""
 
-import signal
-
 import pytest
 
 from support import books
 from support.paths import workload
+from support.process import IGNORING_SIGINT
 
 
 def random_verbs(*options):
@@ -33,11 +32,10 @@ def test_program_does_the_same_when_observed(launch):
 
 
 def test_live_objects_of_a_running_program(launch):
-    run = launch.stat("--by", "thread", command=random_verbs("--hold"))
+    run = launch.stat("--by", "thread", prefix=IGNORING_SIGINT, command=random_verbs("--hold"))
     run.expect("done")
     program, = set(run.members()) - {run.pid}
-    run.signal(signal.SIGTERM)
-    run.wait()
+    run.interrupt()
     kept = run.books(running=[program])
     assert kept.sum("live", object="ah") > 0 and kept.sum("registered_bytes") > 0 and kept.sum("reaped") > 0
     books.assert_agrees(run.total(), kept, "pid", "tid")

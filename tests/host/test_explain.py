@@ -9,7 +9,7 @@ import pytest
 from support import incidents
 from support.incidents import CASES, SETTINGS, ExplainsFailures, NamesQpsInError, SplitsByQp
 from support.paths import workload
-from support.process import AS_NOBODY
+from support.process import AS_NOBODY, IGNORING_SIGINT
 
 UNPRIVILEGED = AS_NOBODY if os.geteuid() == 0 else ()
 
@@ -52,10 +52,10 @@ def test_short_wait_is_not_stuck(launch):
 
 
 def test_table_leads_with_errors_and_stuck_qps(launch):
-    run = launch.table(command=workload("incidents", *CASES))
+    run = launch.table(prefix=IGNORING_SIGINT, command=workload("incidents", *CASES))
     incidents.provoke(run)
-    run.signal(signal.SIGTERM)
-    run.wait()
+    run.signal(signal.SIGINT)
+    run.expect(".*SIGINT ended the counting.*")
     table = run.stderr.replace(" ".join(CASES), "")
     first_count = re.search(r"\b(alloc_pd|query_gid|poll_cq)\b", table).start()
     for what in ("stuck", "retry_exc_err", "rem_access_err", "post_send: ENOMEM"):

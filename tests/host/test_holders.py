@@ -1,7 +1,6 @@
 """Who holds what, and the splits by QP and caller, for a launched program on the fake provider."""
 
 import re
-import signal
 import time
 
 import pytest
@@ -9,16 +8,16 @@ import pytest
 from support import books
 from support.hoard import ERR, INIT, RESET, RTR, RTS, destinations, order
 from support.paths import workload
+from support.process import IGNORING_SIGINT
 
 BUSY = workload("random_verbs", "--threads", 2, "--children", 4, "--steps", 300)
 
 
 def hoard(launch, *options, lines, program="hoarder"):
     """The total while the hoarder still lives."""
-    run = launch.stat(*options, command=workload(program))
+    run = launch.stat(*options, prefix=IGNORING_SIGINT, command=workload(program))
     order(run, *lines)
-    run.signal(signal.SIGTERM)
-    run.wait()
+    run.interrupt()
     return run.total()
 
 
@@ -30,10 +29,9 @@ def test_distinct_destinations(launch):
 @pytest.mark.parametrize("options, warned", [((), True), (("--by", "process"), False)])
 def test_without_the_kernel_each_process_has_its_own_destinations(launch, options, warned):
     script = '(echo ah 20 2; echo ah 21 1; sleep 600) | "$0" & (echo ah 20 1; echo ah 22 1; sleep 600) | "$0"'
-    run = launch.stat(*options, command=["sh", "-c", script, *workload("hoarder")])
+    run = launch.stat(*options, prefix=IGNORING_SIGINT, command=["sh", "-c", script, *workload("hoarder")])
     run.expect(r"ok 2\n(.*\n)*ok 2")
-    run.signal(signal.SIGTERM)
-    run.wait()
+    run.interrupt()
     assert destinations(run.total()) == (4, 4, 0)
     assert any("more than once" in note for note in run.total().health["notes"]) is warned
 
@@ -91,10 +89,10 @@ def test_overflow_row_keeps_totals_exact(launch):
 
 
 def test_nothing_is_outstanding_after_random_work(launch):
-    run = launch.stat(command=workload("random_verbs", "--threads", 2, "--steps", 600, "--hold"))
+    run = launch.stat(prefix=IGNORING_SIGINT,
+                      command=workload("random_verbs", "--threads", 2, "--steps", 600, "--hold"))
     run.expect("done")
-    run.signal(signal.SIGTERM)
-    run.wait()
+    run.interrupt()
     # Four links, of two QPs each.
     assert (run.total().by("qps", "state"), run.total().by("outstanding", "queue")) == ({"rts": 8}, {})
 
@@ -128,9 +126,9 @@ def test_completion_latency_is_sampled(launch, posts, fewest, most):
 
 
 def test_qps_without_a_record_are_declared(launch):
-    run = launch.stat(command=["prlimit", "--fsize=65536", *workload("hoarder")], env={"BOOKS": "/dev/null"})
+    run = launch.stat(prefix=IGNORING_SIGINT,
+                      command=["prlimit", "--fsize=65536", *workload("hoarder")], env={"BOOKS": "/dev/null"})
     order(run, f"rc {RESET} 1000")
-    run.signal(signal.SIGTERM)
-    run.wait()
+    run.interrupt()
     assert run.total().sum("qps") < run.total().sum("live", object="qp") == 1000
     assert "qps" in run.total().unobserved

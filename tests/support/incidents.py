@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import time
 from datetime import datetime
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from support import books
 from support.attach import attach, gated
 from support.paths import workload
+from support.process import IGNORING_SIGINT
 from support.series import Report, Series
 
 CASES = ("retry", "rnr_retry", "bad_rkey", "drained", "full_queue", "bad_gid_index", "stuck", "healthy",
@@ -48,10 +48,9 @@ def pid_of(facts):
 
 def launched(launch, arguments, *options, prefix=()):
     """verbstat ends first."""
-    run = launch.stat(*options, command=[*prefix, *workload("incidents", *arguments)])
+    run = launch.stat(*options, prefix=IGNORING_SIGINT, command=[*prefix, *workload("incidents", *arguments)])
     facts = provoke(run)
-    run.signal(signal.SIGTERM)
-    run.wait()
+    run.interrupt()
     return Scene(facts, run.total(), run.total(), run.books(running=[pid_of(facts)]))
 
 

@@ -16,6 +16,8 @@ from support.series import Report
 # Only there to turn a hang into a failure, even under emulation on a loaded machine.
 PATIENCE_SECONDS = 180
 AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+# Before verbstat, it lets the command outlive Process.interrupt().
+IGNORING_SIGINT = ("env", "--ignore-signal=INT")
 
 
 def wait_until(condition, what, seconds=PATIENCE_SECONDS):
@@ -73,12 +75,13 @@ class Process:
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
 
     def members(self):
-        """The live processes of this one's session, itself included."""
+        """The live processes of this one's session, itself included, without verbstat's witnesses."""
         found = []
         for entry in Path("/proc").iterdir():
             with contextlib.suppress(OSError):
                 if entry.name.isdigit() and os.getsid(int(entry.name)) == self.pid:
-                    if (entry / "stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z":
+                    name, _, fields = (entry / "stat").read_bytes().rpartition(b")")
+                    if fields.split()[0] != b"Z" and not name.endswith(b"(signal-witness"):
                         found.append(int(entry.name))
         return found
 
@@ -97,6 +100,11 @@ class Process:
 
     def signal(self, number):
         os.kill(self.pid, number)
+
+    def interrupt(self):
+        """Asks for the total while the command still runs, and waits for it."""
+        self.signal(signal.SIGINT)
+        return self.await_report("total")
 
     def wait(self):
         """The exit status, or minus the fatal signal. The command's input stays open."""
