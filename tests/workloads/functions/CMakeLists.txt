@@ -40,3 +40,5 @@ foreach(source ${CMAKE_CURRENT_SOURCE_DIR}/map_shapes.bpf.c ${PROJECT_SOURCE_DIR
 endforeach()
 
 add_subdirectory(../../nic ${CMAKE_BINARY_DIR}/tests/nic)
+add_subdirectory(../nccl nccl)
+add_subdirectory(../vendor vendor)
