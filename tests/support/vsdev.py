@@ -47,6 +47,8 @@ def add(name="vs0", kind="full", table=None):
     full      ports 1 and 2, with every sort of counter; in counters/, traffic has 64 bits on 1 and 32 on 2
     bare      ports 1 and 2, with no counters
     switch    port 0 alone, with a 32-bit counters/ and no hardware counters
+    mlx5      bare, with mlx5's driver id, regions and DEVX objects; vsdev_vendors.py uses them
+    irdma     bare, with irdma's driver id and regions
     borrower  no verbs but the posts and polls of the ib_device_ops at the address `table`; ENODATA if none
     """
     if not is_loaded():
@@ -96,6 +98,10 @@ class Device:
     def fail_hw(self, port, failing=True):
         """Makes every read of the hardware counters fail."""
         self._set(port, "fail_hw", int(failing))
+
+    def fail_queries(self):
+        """Makes every query of a QP fail with EIO, which cuts netlink's list of them short."""
+        self._set(None, "fail_queries", 1)
 
     def refuse_enable(self, port, name, refusing=True):
         """Makes enabling this optional counter fail with ENOSPC."""

@@ -7,12 +7,15 @@
 static const struct kind {
     const char* name;
     bool hw_counters, pma, is_switch, borrows;
+    enum rdma_driver_id imitates;
 } kinds[] = {
     {"full", .hw_counters = true, .pma = true},
     {"bare"},
     // The core gives port 0 no hardware counters.
     {"switch", .pma = true, .is_switch = true},
     {"borrower", .borrows = true},
+    {"mlx5", .imitates = RDMA_DRIVER_MLX5},
+    {"irdma", .imitates = RDMA_DRIVER_IRDMA},
 };
 
 static int vsdev_query_device(struct ib_device* ib, struct ib_device_attr* attr, struct ib_udata* udata) {
@@ -84,12 +87,16 @@ static void describe(struct vsdev* dev, const struct kind* kind) {
     if (!kind->borrows) ib_set_device_ops(ib, &vsdev_verbs_ops);
     if (kind->hw_counters) ib_set_device_ops(ib, &vsdev_counter_ops);
     if (kind->pma) ib_set_device_ops(ib, &vsdev_pma_ops);
+    if (kind->imitates) ib_set_device_ops(ib, &vsdev_region_ops);
+    if (kind->imitates == RDMA_DRIVER_MLX5) ib->driver_def = vsdev_devx_definitions;
+    ib->ops.driver_id = kind->imitates;
 }
 
 static void make_knobs(struct vsdev* dev, const struct kind* kind, struct dentry* parent) {
     dev->folder = debugfs_create_dir(dev->label, parent);
     vsdev_publish_books(dev);
     vsdev_publish_ops(dev);
+    debugfs_create_bool("fail_queries", 0600, dev->folder, &dev->fail_queries);
     if (kind->hw_counters) vsdev_device_counter_knobs(dev);
     for (u32 port = rdma_start_port(&dev->ib); port <= rdma_end_port(&dev->ib); port++) {
         const char name[] = {'0' + port, 0};

@@ -1,15 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-// Contexts, PDs, CQs and QPs. With no MRs, the core keeps its clients, such as NVMe and RDS, off the device.
-#include <linux/version.h>
-
+// Contexts, PDs, CQs and QPs. With no kernel MRs, the core keeps its clients, such as NVMe and RDS, off the
+// device.
 #include "vsdev.h"
 #include "wr.h"
-
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 11, 0)
-typedef struct uverbs_attr_bundle cq_user_data;
-#else
-typedef struct ib_udata cq_user_data;
-#endif
 
 struct vsdev_context {
     struct ib_ucontext ib;
@@ -26,7 +19,7 @@ static void vsdev_disassociate_ucontext(struct ib_ucontext* context) {}
 static int vsdev_alloc_pd(struct ib_pd* pd, struct ib_udata* udata) { return 0; }
 static int vsdev_dealloc_pd(struct ib_pd* pd, struct ib_udata* udata) { return 0; }
 
-static int vsdev_create_cq(struct ib_cq* cq, const struct ib_cq_init_attr* attr, cq_user_data* user) {
+static int vsdev_create_cq(struct ib_cq* cq, const struct ib_cq_init_attr* attr, vsdev_user_data* user) {
     if (attr->cqe > VSDEV_CQ_SIZE) return -EINVAL;
     cq->cqe = VSDEV_CQ_SIZE;
     spin_lock_init(&to_vsdev_cq(cq)->lock);
@@ -47,6 +40,28 @@ static int create_gsi_qp(struct vsdev_qp* qp, const struct ib_qp_init_attr* attr
     return 0;
 }
 
+// Here a QP of the driver's own type is a DC target if it cannot send, and else an initiator.
+static bool is_dct(const struct vsdev_qp* qp) {
+    return qp->ib.qp_type == IB_QPT_DRIVER && !qp->cap.max_send_wr;
+}
+
+static int take_number(struct vsdev* dev, struct ib_qp* ib, u32* number) {
+    return min(xa_alloc_cyclic(&dev->qps, number, ib, XA_LIMIT(2, 0xffffff), &dev->next_qp, GFP_KERNEL), 0);
+}
+
+// As on mlx5, it gets its number as it enters RTR, and only the response says which.
+static int number_dct(struct vsdev_qp* qp, struct ib_udata* udata) {
+    struct {
+        u32 response_length, dctn;
+    } response = {sizeof response};
+    int error;
+
+    if (udata->outlen < sizeof response) return -EINVAL;
+    error = take_number(to_vsdev(qp->ib.device), &qp->ib, &qp->dct_number);
+    response.dctn = qp->dct_number;
+    return error ?: ib_copy_to_udata(udata, &response, sizeof response);
+}
+
 static int vsdev_create_qp(struct ib_qp* ib, struct ib_qp_init_attr* attr, struct ib_udata* udata) {
     struct vsdev* dev = to_vsdev(ib->device);
     struct vsdev_qp* qp = to_vsdev_qp(ib);
@@ -56,14 +71,17 @@ static int vsdev_create_qp(struct ib_qp* ib, struct ib_qp_init_attr* attr, struc
     qp->cap = attr->cap;
     qp->shown = ib;
     if (attr->qp_type == IB_QPT_GSI) return create_gsi_qp(qp, attr);
-    if (attr->qp_type != IB_QPT_RC && attr->qp_type != IB_QPT_UC && attr->qp_type != IB_QPT_UD)
+    if (attr->qp_type > IB_QPT_UD ? attr->qp_type != IB_QPT_DRIVER : attr->qp_type < IB_QPT_RC)
         return -EOPNOTSUPP;
+    result = vsdev_pin_queue(ib->device, udata);
+    if (result) return result;
     // mlx5 hides its inner QPs too.
-    if (attr->create_flags & VSDEV_QP_CREATE_INNER) rdma_restrack_no_track(&ib->res);
+    if (attr->create_flags & VSDEV_QP_CREATE_INNER || is_dct(qp)) rdma_restrack_no_track(&ib->res);
+    if (is_dct(qp)) return 0;
     mutex_lock(&dev->lock);
-    result = xa_alloc_cyclic(&dev->qps, &ib->qp_num, ib, XA_LIMIT(2, 0xffffff), &dev->next_qp, GFP_KERNEL);
+    result = take_number(dev, ib, &ib->qp_num);
     mutex_unlock(&dev->lock);
-    return min(result, 0);
+    return result;
 }
 
 static int vsdev_modify_qp(struct ib_qp* ib, struct ib_qp_attr* attr, int mask, struct ib_udata* udata) {
@@ -74,7 +92,8 @@ static int vsdev_modify_qp(struct ib_qp* ib, struct ib_qp_attr* attr, int mask, 
 
     mutex_lock(&dev->lock);
     next = mask & IB_QP_STATE ? attr->qp_state : qp->state;
-    allowed = ib_modify_qp_is_ok(qp->state, next, ib->qp_type, mask);
+    allowed = ib->qp_type == IB_QPT_DRIVER || ib_modify_qp_is_ok(qp->state, next, ib->qp_type, mask);
+    if (is_dct(qp) && next == IB_QPS_RTR) allowed = !qp->dct_number && !number_dct(qp, udata);
     if (allowed) qp->state = next;
     mutex_unlock(&dev->lock);
     return allowed ? 0 : -EINVAL;
@@ -84,6 +103,7 @@ static int vsdev_query_qp(struct ib_qp* ib, struct ib_qp_attr* attr, int mask, s
     const struct vsdev_qp* qp = to_vsdev_qp(ib);
     const enum ib_qp_state state = READ_ONCE(qp->state);
 
+    if (to_vsdev(ib->device)->fail_queries) return -EIO;
     *attr =
         (struct ib_qp_attr){.qp_state = state, .cur_qp_state = state, .cap = qp->cap, .port_num = ib->port};
     *init = (struct ib_qp_init_attr){.qp_type = ib->qp_type, .cap = qp->cap};
@@ -96,7 +116,7 @@ static int vsdev_destroy_qp(struct ib_qp* ib, struct ib_udata* udata) {
 
     if (qp->inner) return ib_destroy_qp(qp->inner);
     mutex_lock(&dev->lock);
-    xa_erase(&dev->qps, ib->qp_num);
+    xa_erase(&dev->qps, ib->qp_num ?: qp->dct_number);
     mutex_unlock(&dev->lock);
     return 0;
 }

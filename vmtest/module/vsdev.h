@@ -4,8 +4,17 @@
 
 #include <linux/debugfs.h>
 #include <linux/module.h>
+#include <linux/version.h>
 #include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+
+// The last argument of create_cq and reg_user_mr_dmabuf.
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 11, 0)
+typedef struct uverbs_attr_bundle vsdev_user_data;
+#else
+typedef struct ib_udata vsdev_user_data;
+#endif
 
 enum {
     VSDEV_LAST_PORT = 2,
@@ -43,7 +52,7 @@ struct vsdev {
     struct vsdev_port ports[VSDEV_LAST_PORT + 1];
     u64 hw[VSDEV_DEVICE_COUNTERS];
     struct vsdev_books books;
-    bool refuse_posts;
+    bool refuse_posts, fail_queries;
 
     struct mutex lock;  // guards what follows, and each QP's state and counter
     struct xarray qps, counter_sets;
@@ -62,6 +71,7 @@ struct vsdev_qp {
     enum ib_qp_state state;
     struct ib_qp_cap cap;
     spinlock_t lock;
+    u32 dct_number;       // of a DC target that has reached RTR
     struct ib_qp* inner;  // of a GSI QP
     struct ib_qp* shown;  // the QP that completions name
 };
@@ -70,7 +80,10 @@ static inline struct vsdev* to_vsdev(struct ib_device* ib) { return container_of
 static inline struct vsdev_cq* to_vsdev_cq(struct ib_cq* ib) { return container_of(ib, struct vsdev_cq, ib); }
 static inline struct vsdev_qp* to_vsdev_qp(struct ib_qp* ib) { return container_of(ib, struct vsdev_qp, ib); }
 
-extern const struct ib_device_ops vsdev_verbs_ops, vsdev_counter_ops, vsdev_pma_ops;
+extern const struct ib_device_ops vsdev_verbs_ops, vsdev_counter_ops, vsdev_pma_ops, vsdev_region_ops;
+extern const struct uapi_definition vsdev_devx_definitions[];
+
+int vsdev_pin_queue(struct ib_device* ib, struct ib_udata* udata);
 
 struct vsdev* vsdev_add(const char* name, char* arguments, struct dentry* parent);
 void vsdev_remove(struct vsdev* dev);
