@@ -15,9 +15,6 @@ struct ib_gid_attr___res {
 struct ib_ah___res {
     const struct ib_gid_attr___res* sgid_attr;
 };
-struct ib_uobject___res {
-    int id;
-};
 struct rdma_restrack_entry___res {
     __u32 id;
 };
@@ -65,11 +62,10 @@ static long list_uobject(__u32 index, struct handle_walk* walk) {
     const __u32 slot = tally.found++;
     struct vs_address_handle* record = bpf_map_lookup_elem(&handles, &slot);
     if (!record) return 0;
-    const struct ib_uobject___res* numbered = (void*)uobject;
     const struct ib_ah___res* routed = (void*)ah;
     const struct ib_gid_attr___res* source = BPF_CORE_READ(routed, sgid_attr);
     *record = walk->common;
-    record->handle = BPF_CORE_READ(numbered, id);
+    record->handle = BPF_CORE_READ(uobject, id);
     record->pd = tracked_id(BPF_CORE_READ(ah, pd), bpf_core_field_offset(struct ib_pd, res));
     record->port = source ? BPF_CORE_READ(source, port_num) : 0;
     return 0;

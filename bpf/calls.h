@@ -15,6 +15,13 @@ enum vs_returns {
     vs_returns_nothing,
 };
 
+// Whether a DEVX command, the first 16 bits of its mailbox, makes a CQ, QP, SRQ, XRC SRQ, DCT, XRQ, SQ, RQ or
+// RMP.
+VS_INLINE int vs_devx_makes_queue(__u32 command) {
+    return command == 0x400 || command == 0x500 || command == 0x700 || command == 0x705 || command == 0x710 ||
+           command == 0x717 || command == 0x904 || command == 0x908 || command == 0x90c;
+}
+
 enum { VS_SUCCEEDED = -1 };
 
 // The error that a result stands for, or VS_SUCCEEDED.

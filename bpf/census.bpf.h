@@ -11,12 +11,20 @@ struct context_walk {
     __u32 row;
 };
 
+// Netlink, which was asked first, does not list the QPs that a driver hides, such as mlx5's DC targets.
+static __always_inline void record_hidden_qp(struct ib_qp* qp, __u64 owner) {
+    const bool hidden =
+        BPF_CORE_READ_BITFIELD_PROBED(qp, res.no_track) || BPF_CORE_READ(qp, qp_type) == VS_QPT_DRIVER;
+    if (hidden && !facts_of(qp_tag(qp))) record_qp((__u64)qp, 0, owner, true);
+}
+
 static long visit_uobject(__u32 index, struct context_walk* walk) {
     struct ib_uobject* uobject = next_uobject(&walk->list, &state.derailed);
     if (!uobject) return 1;
+    if (!add_uobject((__u64)uobject, walk->row, walk->owner, true)) return 0;
+    if (uobject_type(uobject) == vs_object_qp) record_hidden_qp(BPF_CORE_READ(uobject, object), walk->owner);
     // If its destroy got past the probe first, the pointer is null by now.
-    if (add_uobject((__u64)uobject, walk->row, walk->owner, true) && !BPF_CORE_READ(uobject, object))
-        drop_object((__u64)uobject);
+    if (!BPF_CORE_READ(uobject, object)) drop_object((__u64)uobject);
     return 0;
 }
 
@@ -80,15 +88,6 @@ static __noinline void on_query_entry(const struct call* call) {
     if (frame) frame->args[2] = call->args[3];
 }
 
-// The other drivers may leave sq_sig_type zero, which reads as "every request is signalled".
-static __always_inline bool reports_signalling(struct ib_qp* qp) {
-    // Their numbers are part of the uverbs ABI.
-    enum { mlx5 = 1, mlx4 = 2, mthca = 5, bnxt_re = 6, hns = 12, rxe = 14, hfi1 = 15, qib = 16 };
-    const __u32 driver = BPF_CORE_READ(qp, device, ops.driver_id);
-    return driver == mlx5 || driver == mlx4 || driver == mthca || driver == bnxt_re || driver == hns ||
-           driver == rxe || driver == hfi1 || driver == qib;
-}
-
 static __noinline void on_query_return(const struct call* call) {
     struct open_frame open;
     if (!find_frame(call, &open)) return;
@@ -110,6 +109,7 @@ static __noinline void on_query_return(const struct call* call) {
         if (has_peer && reached >= VS_QPS_RTS && type == VS_QPT_RC)
             mask |= VS_QP_TIMEOUT | VS_QP_RETRY_CNT | VS_QP_RNR_RETRY;
         record_modify(args[0], args[1], mask);
+        if (facts) facts->ending = vs_ending_none;  // nothing tells who put it in its state
     }
     end_frame(&open);
 }

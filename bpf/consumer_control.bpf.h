@@ -59,6 +59,7 @@ static __always_inline void end_destroy(const struct vs_frame* frame, bool destr
         // The census may have found it since the entry.
         const struct vs_live_object* found = bpf_map_lookup_elem(&objects, &address);
         if (found && found->inherited) drop_object(address);
+        if (object.type == vs_object_qp) forget_flight(address);
         count_end(&object, frame->life);
     } else if (!(frame->life & vs_life_untracked) &&
                bpf_map_update_elem(&objects, &address, &object, BPF_ANY)) {

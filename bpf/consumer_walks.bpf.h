@@ -114,9 +114,9 @@ static __always_inline int add_completion(const struct ib_wc* wc, __u64 whose, _
     // Three opcodes follow each other from IB_WC_REG_MR on.
     const __u32 moved = opcode - bpf_core_enum_value(enum ib_wc_opcode, IB_WC_REG_MR);
     if (moved < 3) opcode = VS_KERNEL_WC_REG_MR + moved;
-    if (!(opcode & VS_WC_RECV)) note_completed((__u64)qp, as_number(wc->wr_id), whose);
+    if (vs_completes_send(opcode)) note_completed((__u64)qp, as_number(wc->wr_id), whose);
     return add_inline(has_plain_rows(), vs_what(vs_kind_completion, opcode, 0) | whose, 1,
-                      opcode & VS_WC_RECV ? wc->byte_len : 0, cpu);
+                      vs_is_receive(opcode) ? wc->byte_len : 0, cpu);
 }
 
 __noinline int count_completion(__u64 address, __u64 whose) {

@@ -22,15 +22,34 @@ int follow_task(__u64* ctx) {
                   : follow(&followed, BPF_CORE_READ(task, group_leader)) != 0;
 }
 
+// Returns whether the child may post on queues of its parent's, which no other probe would notice.
+static __always_inline bool inherit_probes(struct task_struct* parent, struct task_struct* child) {
+    const __u32 parent_pid = visible_pid(parent), child_pid = visible_pid(child);
+    const struct vs_probed_process* known = bpf_map_lookup_elem(&probed_processes, &parent_pid);
+    if (!known || !known->has_context || !is_observed(child)) return false;
+    const struct vs_probed_process copy = *known;
+    if ((int)bpf_map_update_elem(&probed_processes, &child_pid, &copy, BPF_ANY)) lose(vs_loss_probe_gaps);
+    return true;
+}
+
 SEC("raw_tp/sched_process_fork")
 int on_fork(__u64* ctx) {
     struct task_struct* parent = (struct task_struct*)as_number(ctx[0]);
     struct task_struct* child = (struct task_struct*)as_number(ctx[1]);
     const __u32 parent_tgid = BPF_CORE_READ(parent, tgid);
     if (BPF_CORE_READ(child, tgid) == parent_tgid) return 0;
-    if (parent_tgid == config.own_tgid ? !config.follow_own_children : !is_followed(parent)) return 0;
-    if (follow(&followed, child)) lose(vs_loss_unreached_processes);
-    send_notice((__u64)child, vs_news_forked, 0, vs_cause_kernel, 0);
+    const bool descends = parent_tgid == config.own_tgid ? config.follow_own_children : is_followed(parent);
+    if (descends && follow(&followed, child)) lose(vs_loss_unreached_processes);
+    if ((config.send_notices && inherit_probes(parent, child)) || descends)
+        send_notice((__u64)child, vs_news_forked, 0, vs_cause_kernel, 0);
+    return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_program_start(__u64* ctx) {
+    const __u32 pid = visible_pid(current_task());
+    struct vs_probed_process* process = bpf_map_lookup_elem(&probed_processes, &pid);
+    if (process) process->has_context = 0;
     return 0;
 }
 

@@ -1,7 +1,8 @@
 // Sampling the time from a signalled post to the poll that finds its completion.
 //
 // Programs often give all their requests one wr_id, but a send queue completes in order. So a sample is
-// matched by its id and by its place in the queue.
+// matched by its id and by its place in the queue. Where requests were already in flight when counting began,
+// the place is not certain, and only a request with an id of its own is timed.
 #pragma once
 
 #include "bpf/store.bpf.h"
@@ -16,8 +17,9 @@ struct flight {
     __u64 place;
     __u64 wr_id;
     __u64 start_ns;  // 0 while no request is being timed
-    __u64 opcode;
-    __u64 unused;
+    __u64 last_id;
+    __u32 opcode;
+    __u32 uncertain;  // the queue has had requests that `posted` lacks
 };
 
 struct {
@@ -32,15 +34,30 @@ static __always_inline struct flight* flight_of(__u64 queue) {
     return bpf_map_lookup_elem(&flights, &index);
 }
 
+// A kernel QP is known by its address, and a process's by its device and number.
+static __always_inline void declare_unmatched(__u64 queue) {
+    if ((__s64)queue < 0) {
+        state.has_unmatched_completion[1] = 1;
+    } else {
+        state.has_unmatched_completion[0] = 1;
+    }
+}
+
 // `sign` is -1 to take back a request that was refused.
 __noinline int note_signaled(__u64 queue, __u64 wr_id, __u32 opcode, __s64 sign) {
     struct flight* flight = flight_of(queue);
     if (!flight) return 0;
-    if (flight->queue != queue) *flight = (struct flight){.queue = queue};
+    if (flight->queue != queue) *flight = (struct flight){.queue = queue, .uncertain = flight->queue != 0};
+    const bool repeats_id = flight->last_id == wr_id;
+    flight->last_id = wr_id;
     const __u64 place = __sync_fetch_and_add(&flight->posted, sign) + sign;
     if (sign < 0) {
         if (flight->place > place) flight->start_ns = 0;
-    } else if (!flight->start_ns && (place == 1 || vs_hash(place) >> (32 - SAMPLE_BITS) == 0)) {
+    } else if (!flight->start_ns && vs_hash(place) >> (32 - SAMPLE_BITS) == 0) {
+        if (flight->uncertain && repeats_id) {
+            declare_unmatched(queue);
+            return 0;
+        }
         flight->place = place;
         flight->wr_id = wr_id;
         flight->opcode = opcode & 0xff;
@@ -51,20 +68,27 @@ __noinline int note_signaled(__u64 queue, __u64 wr_id, __u32 opcode, __s64 sign)
 
 __noinline int note_completed(__u64 queue, __u64 wr_id, __u64 whose) {
     struct flight* flight = flight_of(queue);
-    // Completions of requests from before the run would put the count ahead.
-    if (!flight || flight->queue != queue || flight->completed >= flight->posted) return 0;
+    if (!flight) return 0;
+    if (!flight->queue) *flight = (struct flight){.queue = queue};
+    if (flight->queue != queue) return 0;
+    if (flight->completed >= flight->posted) {
+        flight->uncertain = 1;
+        return 0;
+    }
     const __u64 place = __sync_fetch_and_add(&flight->completed, 1) + 1;
     const __u64 start_ns = flight->start_ns;
     if (!start_ns || place < flight->place) return 0;
     if (wr_id == flight->wr_id) {
         const __u64 ns = bpf_ktime_get_ns() - start_ns;
         add(vs_what(vs_kind_completion_ns, flight->opcode, vs_bucket(ns)) | whose, 1, ns);
+    } else if (flight->uncertain) {
+        declare_unmatched(queue);
     }
     flight->start_ns = 0;
     return 0;
 }
 
-// After an error the order says nothing any more, and a new QP may have an old one's identity.
+// After an error or a reset the order says nothing any more, and a new QP may have an old one's identity.
 static __always_inline void forget_flight(__u64 queue) {
     struct flight* flight = flight_of(queue);
     if (flight && flight->queue == queue) flight->queue = 0;

@@ -102,6 +102,16 @@ struct cred {
 };
 struct thread_struct {
     unsigned long fsbase;
+    struct {
+        unsigned long tp_value;
+    } uw;
+};
+struct xarray {
+    void* xa_head;
+};
+struct xa_node {
+    unsigned char shift;
+    void* slots[64];
 };
 struct hlist_node {
     struct hlist_node* next;
@@ -195,6 +205,7 @@ enum rdma_restrack_type {
 };
 struct rdma_restrack_entry {
     bool valid;
+    __u8 no_track : 1;
     struct task_struct* task;
     enum rdma_restrack_type type;
     bool user;
@@ -234,6 +245,8 @@ struct ib_qp {
     struct ib_device* device;
     void* uobject;
     struct ib_pd* pd;
+    struct ib_srq* srq;
+    struct ib_cq* send_cq;
     __u32 qp_num;
     enum ib_qp_type qp_type;
     struct rdma_restrack_entry res;
@@ -260,8 +273,16 @@ struct ib_mr {
     struct ib_device* device;
     void* uobject;
     struct ib_pd* pd;
+    __u32 lkey;
     __u64 length;
     struct rdma_restrack_entry res;
+};
+struct ib_umem {
+    struct ib_device* ibdev;
+    __u64 length;
+};
+struct ib_udata {
+    void* outbuf;
 };
 struct ib_ah {
     struct ib_device* device;
@@ -347,10 +368,12 @@ struct ib_uverbs_file {
     struct ib_ucontext* ucontext;
     struct list_head list;
     struct list_head uobjects;
+    struct xarray idr;
 };
 enum rdma_remove_reason { RDMA_REMOVE_DESTROY, RDMA_REMOVE_ABORT };
 struct ib_uobject {
     __u64 user_handle;
+    int id;
     struct list_head list;
     struct ib_ucontext* context;
     void* object;
@@ -359,6 +382,7 @@ struct ib_uobject {
 
 #pragma clang attribute pop
 
+enum { QPS_RTR = 2 };
 enum { PF_EXITING = 0x4, PF_KTHREAD = 0x200000, IB_SEND_SIGNALED = 2, MAX_ERRNO = 4095, ALREADY_THERE = 17 };
 
 // The structure that holds `field` at `address`.

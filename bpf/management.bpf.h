@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bpf/hooks.h"
+#include "bpf/qp_facts.bpf.h"
 #include "bpf/stubs.bpf.h"
-#include "bpf/targets.bpf.h"
 
 // MADs are counted where ib_core handles their completions, since mlx5 carries them on QPs of its own.
 static __noinline void on_mad_done(const struct call* call, __u32 direction) {
@@ -42,7 +42,7 @@ static __noinline void on_queue_event(const struct call* call, __u32 type) {
     if (!state.counting) return;
     const int row = owner_row((struct rdma_restrack_entry*)entry, BPF_CORE_READ(event, device, index));
     if (row == NOT_OBSERVED) return;
-    const __u32 qp = type == vs_object_qp ? vs_qp(BPF_CORE_READ((struct ib_qp*)queue, qp_num)) : VS_QP_NONE;
+    const __u32 qp = type == vs_object_qp ? qp_number(queue) : VS_QP_NONE;
     add_failure(vs_what(vs_kind_event, BPF_CORE_READ(event, event) & 0xff, 0) | vs_whose(row, qp));
 }
 

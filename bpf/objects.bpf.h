@@ -11,7 +11,8 @@ struct {
     __type(value, struct vs_live_object);
 } objects SEC(".maps");
 
-// Entries stay when their last handle goes, since deleting one would race with the next handle.
+// Entries stay when their last handle goes, since deleting one would race with the next handle. In a run with
+// no end, the loader removes them when room gets short.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -29,10 +30,11 @@ static __always_inline __u64 destination_tag(__u64 attributes, __u32 device, __u
 // `step` is 1 for a new handle and -1 for one that is gone.
 static __always_inline int step_destination(__u64 tag, __u32 row, __s64 step) {
     const struct vs_live_destination fresh = {.row = row, .cpu = bpf_get_smp_processor_id()};
-    if (step > 0) bpf_map_update_elem(&destinations, &tag, &fresh, BPF_NOEXIST);
+    if (step > 0 && !(int)bpf_map_update_elem(&destinations, &tag, &fresh, BPF_NOEXIST))
+        __sync_fetch_and_add(&state.destinations_added, 1);
     struct vs_live_destination* destination = bpf_map_lookup_elem(&destinations, &tag);
     if (!destination) {
-        if (step > 0) lose(vs_loss_objects_full);
+        if (step > 0 || config.recycles) lose(vs_loss_objects_full);
         return 0;
     }
     const __u64 before = __sync_fetch_and_add(&destination->handles, step);

@@ -1,6 +1,7 @@
 // How each QP is set up and who its peer is, kept after it is gone so that its errors can be explained.
 #pragma once
 
+#include "bpf/drivers.bpf.h"
 #include "bpf/flights.bpf.h"
 #include "bpf/targets.bpf.h"
 
@@ -26,7 +27,9 @@ struct {
     __type(value, __u32);
 } free_qps SEC(".maps");
 
+// What a QP's record is found by.
 static __always_inline __u64 qp_tag(struct ib_qp* qp) {
+    if (is_dct(qp)) return as_number((__u64)qp);
     return user_queue(BPF_CORE_READ(qp, device, index), BPF_CORE_READ(qp, qp_num));
 }
 
@@ -35,12 +38,21 @@ static __always_inline struct vs_qp_facts* facts_of(__u64 tag) {
     return index ? bpf_map_lookup_elem(&qps, index) : NULL;
 }
 
+// The QP field of a key.
+static __always_inline __u32 qp_number(struct ib_qp* qp) {
+    if (!is_dct(qp)) return vs_qp(BPF_CORE_READ(qp, qp_num));
+    const struct vs_qp_facts* facts = facts_of(qp_tag(qp));
+    return facts ? facts->number : VS_QP_NONE;
+}
+
 static __always_inline void close_facts(__u64 tag) {
+    forget_flight(tag);
     const __u32* known = config.keep_qp_facts ? bpf_map_lookup_elem(&qp_index, &tag) : NULL;
     if (!known) return;
     const __u32 index = *known;
     struct vs_qp_facts* facts = bpf_map_lookup_elem(&qps, &index);
     if (!facts) return;
+    if (facts->open && !facts->number) __sync_fetch_and_add(&state.unnumbered_qps, -1);
     facts->open = 0;
     if (!config.recycles || (int)bpf_map_delete_elem(&qp_index, &tag)) return;
     __sync_lock_test_and_set(&facts->number, 0);
@@ -66,7 +78,7 @@ static __always_inline int qp_row(struct ib_qp* qp, struct task_struct* user) {
     return config.machine_wide ? (int)consumer_row(device, (__u64)CONSUMER_OF(qp)) : NOT_OBSERVED;
 }
 
-// `user` is the owning task, or 0 for the kernel.
+// `user` is the owning task, or 0 for the kernel. Without attributes, the QP's state is not known either.
 __noinline int record_qp(__u64 qp_address, __u64 attributes_address, __u64 user, __u32 older) {
     struct ib_qp* qp = (struct ib_qp*)qp_address;
     struct ib_qp_init_attr* attributes = (struct ib_qp_init_attr*)attributes_address;
@@ -88,16 +100,39 @@ __noinline int record_qp(__u64 qp_address, __u64 attributes_address, __u64 user,
     facts->type = BPF_CORE_READ(qp, qp_type);
     facts->send_depth = BPF_CORE_READ(attributes, cap.max_send_wr);
     facts->recv_depth = BPF_CORE_READ(attributes, cap.max_recv_wr);
-    facts->signals_all = BPF_CORE_READ(attributes, sq_sig_type) == IB_SIGNAL_ALL_WR;
+    facts->signals_all = attributes && BPF_CORE_READ(attributes, sq_sig_type) == IB_SIGNAL_ALL_WR;
+    facts->state = attributes ? VS_QPS_RESET : VS_UNKNOWN_STATE;
+    facts->srq = BPF_CORE_READ(qp, srq) != NULL;
+    // A process knows its CQ by the same handle. Kernel consumers' polls are not told apart.
+    struct ib_uobject* send_cq = BPF_CORE_READ(qp, send_cq, uobject);
+    facts->send_cq = send_cq ? vs_cq_tag(BPF_CORE_READ(send_cq, id)) : 0;
     facts->older = older;
     facts->open = 1;
-    __sync_lock_test_and_set(&facts->number, (__u32)tag);
+    if (is_dct(qp)) {
+        __sync_fetch_and_add(&state.unnumbered_qps, 1);
+    } else {
+        __sync_lock_test_and_set(&facts->number, (__u32)tag);
+    }
+    return 0;
+}
+
+// After a DC target has been modified. The loader passes over a record until it has a number.
+__noinline int record_dct_number(__u64 qp, __u64 udata) {
+    struct vs_qp_facts* facts = facts_of(qp_tag((struct ib_qp*)qp));
+    if (!facts || facts->number || facts->state != QPS_RTR) return 0;
+    const __u32 number = dct_number((struct ib_udata*)udata);
+    if (!number) return 0;
+    __sync_lock_test_and_set(&facts->number, vs_qp(number));
+    __sync_fetch_and_add(&state.unnumbered_qps, -1);
     return 0;
 }
 
 __noinline int record_modify(__u64 qp, __u64 attributes_address, __u32 mask) {
     struct ib_qp_attr* attributes = (struct ib_qp_attr*)attributes_address;
-    struct vs_qp_facts* facts = facts_of(qp_tag((struct ib_qp*)qp));
+    const __u64 tag = qp_tag((struct ib_qp*)qp);
+    if (mask & VS_QP_STATE && BPF_CORE_READ(attributes, qp_state) == VS_QPS_RESET)
+        forget_flight(BPF_CORE_READ((struct ib_qp*)qp, uobject) ? tag : qp);
+    struct vs_qp_facts* facts = facts_of(tag);
     if (!facts) return 0;
     struct vs_qp_facts asked = {
         .state = BPF_CORE_READ(attributes, qp_state),
@@ -114,11 +149,10 @@ __noinline int record_modify(__u64 qp, __u64 attributes_address, __u32 mask) {
 __noinline int record_failed_modify(__u64 qp_address, __u64 attributes_address, __u32 mask, __u32 row) {
     struct ib_qp* qp = (struct ib_qp*)qp_address;
     struct ib_qp_attr* attributes = (struct ib_qp_attr*)attributes_address;
-    const __u64 tag = qp_tag(qp);
     struct vs_evidence* record =
-        add_failure(vs_what(vs_kind_clue, vs_verb_modify_qp, 0) | vs_whose(row, tag));
+        add_failure(vs_what(vs_kind_clue, vs_verb_modify_qp, 0) | vs_whose(row, qp_number(qp)));
     if (!record) return 0;
-    const struct vs_qp_facts* facts = facts_of(tag);
+    const struct vs_qp_facts* facts = facts_of(qp_tag(qp));
     record->transition.from = facts ? facts->state : VS_UNKNOWN_STATE;
     record->transition.to =
         mask & VS_QP_STATE ? BPF_CORE_READ(attributes, qp_state) : record->transition.from;

@@ -128,6 +128,14 @@ static __always_inline void add(__u64 key, __u64 count, __u64 sum) {
     add_on_cpu(key, count, sum, bpf_get_smp_processor_id());
 }
 
+// Says that something of this row's cannot be counted. Saying so again adds nothing.
+__noinline int declare_blind(__u32 blind, __u32 row) {
+    const __u64 key = vs_what(vs_kind_blind, blind, 0) | row;
+    const __u32 cpu = bpf_get_smp_processor_id();
+    if (add_on_cpu(key, 0, 0, cpu) == ADDED_FIRST) add_on_cpu(key, 1, 0, cpu);
+    return 0;
+}
+
 // Counts a failure. For the first of its kind, returns a record to fill in, with 0 for what is not known.
 static __always_inline struct vs_evidence* add_failure(__u64 key) {
     if (add_on_cpu(key, 1, 0, bpf_get_smp_processor_id()) != ADDED_FIRST) return NULL;

@@ -30,9 +30,10 @@ struct vs_row {
     __u32 tid;
     char comm[16];  // for the kernel, the consumer
     __u64 cgroup;
-    __u64 caller;  // an address in the process
+    __u64 caller;      // an address in the process
+    __u64 start_time;  // of the process, which tells it from another with its PID
 };
-VS_ASSERT_SIZE(struct vs_row, 48);
+VS_ASSERT_SIZE(struct vs_row, 56);
 
 enum { VS_MAX_COMMS = 8, VS_MAX_CGROUPS = 8, VS_MAX_EVIDENCE = 4096 };
 
@@ -78,6 +79,12 @@ struct vs_notice {
     __u16 cause;
 };
 
+// An entry of the table of processes that have uprobes, or are about to. A child starts with its parent's.
+struct vs_probed_process {
+    __s64 errno_offset;  // from the thread pointer; 0 if it is not known
+    __u64 has_context;   // it may have queues to post on; an exec clears this
+};
+
 // An entry of the table of live objects.
 struct vs_live_object {
     __u64 bytes;
@@ -107,7 +114,11 @@ struct vs_store_state {
     __u64 rows_freed;
     __u64 rows_reused;
     __u64 context_changes;  // rises whenever a context's address may come to mean another
-    __u32 half;             // of the shared cells that is in use, if they are recycled
+    __u64 destinations_added;
+    __u64 unnumbered_qps;  // open DC targets whose numbers are not known
+    __u32 has_unsized_region;
+    __u32 has_unmatched_completion[2];  // of a process and of the kernel: a timed request could not be found
+    __u32 half;                         // of the shared cells that is in use, if they are recycled
     __u32 rows_used;
     __u32 qps_used;
     __u32 evidence_used;
@@ -136,6 +147,12 @@ struct vs_frame {
             __u64 site;  // the uprobe at the entry
             __u64 queue;
         };
+        struct {
+            __u64 file;  // of a rereg_mr command
+            __u64 handle;
+            __u64 region;  // what the handle stood for at the entry
+        };
+        __u64 fourth_argument;
     };
     __u32 life;      // of the doomed object
     __u32 requests;  // in the chain being posted

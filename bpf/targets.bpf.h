@@ -13,6 +13,15 @@ struct followed_map {
     __type(value, __u64);
 } followed SEC(".maps"), followed_threads SEC(".maps");
 
+// By the PID in verbstat's namespace. The loader removes the entries.
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 65536);
+    __type(key, __u32);
+    __type(value, struct vs_probed_process);
+} probed_processes SEC(".maps");
+
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } notices SEC(".maps");
@@ -24,13 +33,23 @@ struct kept_row {
     __s32 row;
 };
 
+// Memory that the kernel would not pin because of the memlock limit. The sizes are in bytes.
+struct refused_pin {
+    __u64 limit, pinned;
+    __u64 asked;  // 0 unless there was a refusal
+    __u32 device;
+};
+
 // What one program leaves for another that runs later in the same call.
 struct thread {
     __u64 verb_stack;  // the stack pointer at the entry of the probed verb that the thread is in, or 0
     __u64 caller;      // of that verb
     __u64 destination;
     __u32 event_device;
-    __u32 pid;  // of its process, once it is known
+    __u32 pid;      // of its process, once it is known
+    __u32 verb;     // the one that `verb_stack` belongs to
+    __u32 command;  // the verb of its latest command to the kernel
+    struct refused_pin refused_pin;
     struct kept_row of_verbs, of_doorbells;
 };
 
@@ -117,6 +136,7 @@ __noinline int user_row(__u64 task_address, __u32 device, __u64 caller) {
     if (!row.followed && !config.machine_wide && !has_target_comm(&row) && !is_in_target_cgroup(leader))
         return NOT_OBSERVED;
     row.pid = visible_id(leader);
+    if (config.recycles && row.pid) row.start_time = BPF_CORE_READ(leader, start_time);
     if (config.by_thread) row.tid = visible_id(task);
     if (config.by_cpu) row.cpu = bpf_get_smp_processor_id();
     if (config.by_cgroup) row.cgroup = BPF_CORE_READ(leader, cgroups, dfl_cgrp, kn, id);

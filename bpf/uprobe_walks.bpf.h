@@ -2,7 +2,7 @@
 // walk is bounded. The programs may sleep, so a page that is merely not present is no failure.
 #pragma once
 
-#include "bpf/flights.bpf.h"
+#include "bpf/qp_facts.bpf.h"
 #include "bpf/uprobes.h"
 #include "bpf/walks.bpf.h"
 
@@ -38,6 +38,12 @@ __noinline __s64 user_list_bytes(__u64 list, __s64 length) {
     return walk.list ? (__s64)walk.bytes : -1;
 }
 
+// Whether every request on this QP gets a completion.
+__noinline int signals_all(__u64 queue) {
+    const struct vs_qp_facts* facts = facts_of(queue);
+    return facts && facts->signals_all;
+}
+
 __noinline int count_user_request(struct chain_walk* walk) {
     if (!walk) return 1;
     struct vs_user_request wr = {};
@@ -55,7 +61,8 @@ __noinline int count_user_request(struct chain_walk* walk) {
     const __u64 what = send ? vs_what(vs_kind_send, (wr.opcode & 0xff) | signaled, vs_bucket(bytes))
                             : vs_what(vs_kind_recv, walk->verb, 0);
     if (!unread) add_on_cpu(what | walk->whose, walk->sign, walk->sign * bytes, walk->cpu);
-    if (signaled) note_signaled(walk->queue, wr.wr_id, wr.opcode, walk->sign);
+    if (signaled || (send && !unread && signals_all(walk->queue)))
+        note_signaled(walk->queue, wr.wr_id, wr.opcode, walk->sign);
     walk->wr = wr.next;
     return !walk->wr;
 }
@@ -82,11 +89,13 @@ __noinline int count_user_completion(__u64 address, __u64 row, __u64 device) {
     const __u64 queue = user_queue(device, wc.qp_num);
     if (wc.status) {
         forget_flight(queue);
+        struct vs_qp_facts* facts = facts_of(queue);
+        if (facts && facts->ending == vs_ending_none) facts->ending = vs_ending_failed;
         return add_failed_completion(whose, wc.status, wc.vendor_err);
     }
-    if (!(wc.opcode & VS_WC_RECV)) note_completed(queue, wc.wr_id, whose);
+    if (vs_completes_send(wc.opcode)) note_completed(queue, wc.wr_id, whose);
     add(vs_what(vs_kind_completion, wc.opcode & 0xff, 0) | whose, 1,
-        wc.opcode & VS_WC_RECV ? wc.byte_len : 0);
+        vs_is_receive(wc.opcode) ? wc.byte_len : 0);
     return 0;
 }
 

@@ -4,24 +4,15 @@
 
 #include "bpf/stubs.bpf.h"
 #include "bpf/targets.bpf.h"
-#include "bpf/uprobe_batches.bpf.h"
+#include "bpf/uprobe_vendors.bpf.h"
 
-// The loader fills both.
+// The loader fills it.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1024);
     __type(key, struct vs_device_name);
     __type(value, __u32);
 } device_indexes SEC(".maps");
-
-// Where each process has errno, from its thread pointer.
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __uint(max_entries, 65536);
-    __type(key, __u32);
-    __type(value, __s64);
-} errno_offsets SEC(".maps");
 
 __noinline __u32 device_of(__u64 first, __u32 on) {
     if (on == vs_on_flow) first += VS_FLOW_CONTEXT_OFFSET;
@@ -35,12 +26,15 @@ __noinline __u32 device_of(__u64 first, __u32 on) {
 }
 
 __noinline int user_errno(__u32 pid) {
-#if defined(__TARGET_ARCH_x86)
-    const __s64* offset = bpf_map_lookup_elem(&errno_offsets, &pid);
+    const struct vs_probed_process* process = bpf_map_lookup_elem(&probed_processes, &pid);
+    if (!process || !process->errno_offset) return 0;
     struct task_struct* task = current_task();
-    if (offset) return READ_USER(int, BPF_CORE_READ(task, thread.fsbase) + *offset);
+#if defined(__TARGET_ARCH_x86)
+    const __u64 thread_pointer = BPF_CORE_READ(task, thread.fsbase);
+#else
+    const __u64 thread_pointer = BPF_CORE_READ(task, thread.uw.tp_value);
 #endif
-    return 0;
+    return READ_USER(int, thread_pointer + process->errno_offset);
 }
 
 // Threads' stacks, and the same address in two processes, must not meet.
@@ -64,8 +58,32 @@ static __always_inline __u64 return_address(struct pt_regs* ctx) {
 
 static __always_inline bool is_about_qp(union vs_site site) {
     const __u32 verb = site.verb & ~VS_EXTENDED;
-    return site.role == vs_role_build || verb == vs_verb_post_send || verb == vs_verb_post_recv ||
-           verb == vs_verb_modify_qp;
+    if (site.role == vs_role_bypass) return false;
+    return site.role == vs_role_build || site.role == vs_role_vendor_build || verb == vs_verb_post_send ||
+           verb == vs_verb_post_recv || verb == vs_verb_modify_qp;
+}
+
+// Whether the calls that it makes itself are to be passed over. A signal handler that runs during a long wait
+// makes calls of its own.
+static __always_inline bool hides_inner_calls(union vs_site site) {
+    return site.role == vs_role_vendor_build ||
+           (site.role == vs_role_control && site.returns != vs_returns_event);
+}
+
+// What the call is about, as `site.on` describes it. 0 for a bypass that hides nothing.
+static __always_inline __u64 subject_of(union vs_site site, const struct call* call) {
+    if (site.role == vs_role_vendor_build) return call->args[0] - (site.verb >> 8) * sizeof(__u64);
+    if (site.role == vs_role_bypass) return subject_of_bypass(site.verb, call->args[0], call->args[1]);
+    return call->args[0];
+}
+
+// Neither a QP that is destroyed nor one that is reset will complete what was posted on it.
+__noinline int forget_requests(__u32 verb, __u64 qp, __u64 attributes, __u32 mask, __u32 device) {
+    const bool resets =
+        verb == vs_verb_modify_qp && mask & VS_QP_STATE && READ_USER(__u32, attributes) == VS_QPS_RESET;
+    if (!resets && verb != vs_verb_destroy_qp) return 0;
+    forget_flight(user_queue(device, READ_USER(__u32, qp + VS_QP_NUMBER_OFFSET)));
+    return resets ? 0 : drop_batch(qp);
 }
 
 // The start of every kind of queue, as far as a QP's number.
@@ -84,7 +102,7 @@ static __always_inline bool size_request(struct pt_regs* ctx, union vs_site site
         case vs_role_set_list:
             set_request_bytes(qp, user_list_bytes(PT_REGS_PARM3(ctx), PT_REGS_PARM2(ctx)));
             return true;
-        case vs_role_start: end_batch(qp, 0, false); return true;
+        case vs_role_abort: abort_batch(qp); return true;
         default: return false;
     }
 }
@@ -105,12 +123,14 @@ int on_user_entry(struct pt_regs* ctx) {
         __sync_fetch_and_add(&state.context_changes, 1);
     if (is_nested(thread, stack) || size_request(ctx, site)) return 0;
 
+    const __u64 subject = subject_of(site, &call);
+    if (site.role == vs_role_bypass && !subject) return 0;
     struct user_queue_head head;
     head.qp_number = 0;
     __u32 device;
     int row;
     if (site.on == vs_on_object) {
-        bpf_copy_from_user(&head, is_about_qp(site) ? sizeof head : sizeof head.context, (void*)call.args[0]);
+        bpf_copy_from_user(&head, is_about_qp(site) ? sizeof head : sizeof head.context, (void*)subject);
         if (!is_kept(&thread->of_verbs, head.context)) {
             device = device_of(head.context, vs_on_context);
             keep_row(&thread->of_verbs, device != VS_UNKNOWN_DEVICE ? head.context : 0, device);
@@ -119,14 +139,19 @@ int on_user_entry(struct pt_regs* ctx) {
         row = thread->of_verbs.row;
     } else {
         // An event need not name its device, but it is acknowledged by the thread that got it.
-        device = site.on == vs_on_event ? thread->event_device : device_of(call.args[0], site.on);
+        device = site.on == vs_on_event ? thread->event_device : device_of(subject, site.on);
         if (site.verb == vs_verb_get_async_event) thread->event_device = device;
         row = user_row((__u64)current_task(), device, 0);
     }
     if (row == NOT_OBSERVED) return 0;
     const __u32 qp_number = head.qp_number;
     const __u64 whose = vs_whose(row, is_about_qp(site) ? vs_qp(qp_number) : VS_QP_NONE);
-    if (site.role == vs_role_build) return build_request(call.args[0], site.verb, whose) & 0;
+    const __u64 queue = user_queue(device, qp_number);
+    if (site.role == vs_role_build)
+        return build_request(subject, site.verb | signaled_flag(subject), whose, queue) & 0;
+    // Where its return cannot be probed, it is taken to succeed.
+    if (site.role == vs_role_bypass && site.returns == vs_returns_nothing)
+        return declare_bypass(site.verb, call.args[1], row) & 0;
     if (site.role == vs_role_instant) {
         add(vs_what(vs_kind_calls, site.verb, 0) | row, 1, 0);
         return add_time(row, site.verb, bpf_ktime_get_ns()) & 0;
@@ -138,16 +163,19 @@ int on_user_entry(struct pt_regs* ctx) {
     frame->state = vs_frame_user;
     frame->site = site.cookie;
     frame->whose = whose;
-    frame->queue = user_queue(device, qp_number);
+    frame->queue = queue;
     if (site.role == vs_role_post)
         frame->requests = WALK_CHAIN(step_user_chain, frame, frame->queue, site.verb, call.args[1], 1);
-    if (site.role == vs_role_complete) note_batch(call.args[0], frame->queue, 1);
-    // A signal handler that runs during a long wait makes calls of its own.
-    if (site.role == vs_role_control && site.returns != vs_returns_event) {
+    if (site.role == vs_role_complete) hand_over_batch(subject, queue);
+    if (site.role == vs_role_vendor_build) build_vendor_request(ctx, subject, site.verb & 0xff, whose, queue);
+    if (site.role == vs_role_control) forget_requests(site.verb, subject, call.args[1], call.args[2], device);
+    if (hides_inner_calls(site)) {
         thread->verb_stack = stack;
+        thread->verb = site.verb;
         thread->caller = return_address(ctx);
     }
-    if (site.role == vs_role_control || is_sampled(&open)) frame->start_ns = bpf_ktime_get_ns();
+    // Beside the traps, timing every call costs little, and no one call then stands for others.
+    frame->start_ns = bpf_ktime_get_ns();
     return 0;
 }
 
@@ -166,7 +194,10 @@ static __always_inline void announce_object(const struct vs_frame* frame, __u64 
         case vs_verb_create_qp | VS_EXTENDED:
             send_notice(task, vs_news_queue, result, vs_cause_library, 0);
             break;
-        case vs_verb_create_wq: send_notice(task, vs_news_wq, result, vs_cause_library, 0); break;
+        case vs_verb_create_wq:
+        case vs_verb_create_wq | VS_EXTENDED:
+            send_notice(task, vs_news_wq, result, vs_cause_library, 0);
+            break;
         case vs_verb_modify_qp:
             send_notice(task, vs_news_extended_qp, frame->args[0], vs_cause_change, 0);
             break;
@@ -195,8 +226,10 @@ static __always_inline void finish_user_call(const struct vs_frame* frame, __u64
     const int error = failed ? vs_error_of(site.returns, result, user_errno(site.pid)) : VS_SUCCEEDED;
 
     if (site.role != vs_role_next_poll) {
-        if (frame->start_ns) add_time(row, site.verb, frame->start_ns);
-        add(vs_what(vs_kind_calls, site.verb, 0) | (site.role == vs_role_control ? row : frame->whose), 1,
+        add_time(row, site.verb, frame->start_ns);
+        const bool on_cq = extended_poll || site.role == vs_role_poll || site.verb == vs_verb_req_notify_cq;
+        const __u32 cq = on_cq ? vs_cq_tag(READ_USER(__u32, frame->args[0] + VS_CQ_HANDLE_OFFSET)) : 0;
+        add(vs_what(vs_kind_calls, site.verb, cq) | (site.role == vs_role_control ? row : frame->whose), 1,
             empty);
     }
     __u32 refused = 0;
@@ -213,8 +246,7 @@ static __always_inline void finish_user_call(const struct vs_frame* frame, __u64
             lose(vs_loss_cut_chains);
         }
     } else if (site.role == vs_role_complete) {
-        if (failed) note_batch(frame->args[0], frame->queue, -1);
-        end_batch(frame->args[0], frame->whose, !failed);
+        end_batch(frame->args[0], frame->whose, frame->queue, !failed);
     } else if (extended_poll && status == 0) {
         count_extended_completion(frame);
     }
@@ -229,14 +261,17 @@ int on_user_return(struct pt_regs* ctx) {
     struct open_frame open;
     if (!find_frame(&call, &open)) return 0;
     const union vs_site entry = {.cookie = open.frame->site};
-    if (entry.role != vs_role_to_extended) {
+    if (entry.role < vs_role_to_extended) {
         finish_user_call(open.frame, PT_REGS_RC(ctx));
-    } else if (PT_REGS_RC(ctx)) {
+    } else if (entry.role == vs_role_bypass) {
+        if (vs_error_of(entry.returns, PT_REGS_RC(ctx), 0) == VS_SUCCEEDED)
+            declare_bypass(entry.verb, open.frame->args[1], vs_key_row(open.frame->whose));
+    } else if (entry.role == vs_role_to_extended && PT_REGS_RC(ctx)) {
         send_notice((__u64)current_task(), vs_news_extended_qp, PT_REGS_RC(ctx), vs_cause_library,
                     READ_USER(__u64, PT_REGS_RC(ctx) + user_layout.qp_set_sge));
     }
     end_frame(&open);
-    struct thread* thread = entry.role == vs_role_control ? this_thread(0) : NULL;
+    struct thread* thread = hides_inner_calls(entry) ? this_thread(0) : NULL;
     if (thread && thread->verb_stack == stack) thread->verb_stack = 0;
     return 0;
 }

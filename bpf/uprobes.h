@@ -12,13 +12,26 @@ enum vs_role {
     vs_role_start_poll,
     vs_role_next_poll,
     vs_role_to_extended,  // ibv_qp_to_qp_ex
+    vs_role_bypass,       // `verb` holds a vs_bypass
+    // A builder of an mlx5dv_qp_ex, which may call others. `verb` holds the opcode, and above it how many
+    // words that structure lies after its ibv_qp_ex.
+    vs_role_vendor_build,
     // The rest need no probe at their return.
     vs_role_build,  // `verb` holds the opcode
     vs_role_set_sge,
     vs_role_set_inline_data,
     vs_role_set_list,
-    vs_role_start,    // wr_start, which also drops a batch that was aborted
+    vs_role_abort,
     vs_role_instant,  // a control verb that consists of its return
+};
+
+// The vendors' calls after which something is out of sight; loader/preload/vendor_table.h has their
+// arguments.
+enum vs_bypass {
+    vs_bypass_mlx5_queue_memory,
+    vs_bypass_efa_queue_memory,
+    vs_bypass_devx_command,
+    vs_bypass_devx_mkey
 };
 
 // A uprobe's cookie.
@@ -26,7 +39,7 @@ union vs_site {
     struct {
         __u32 pid;  // older kernels run a return probe's program in any process that has one there
         __u16 verb;
-        __u8 role : 4;
+        __u8 role : 7;
         __u8 after_return : 1;  // a uretprobe, rather than a probe on a return instruction
         __u8 on : 4;
         __u8 returns : 4;
@@ -43,10 +56,20 @@ struct vs_user_layout {
     __u32 cq_start_poll;
 };
 
+// An entry of the table of batches.
+struct vs_batch_key {
+    __u32 pid;
+    __u32 completing_thread;  // 0 while the batch is being built
+    __u64 qp;
+};
+
 // The rest of libibverbs' layout. The loader checks these against verbs.h.
 enum {
     VS_DEVICE_NAME_OFFSET = 24,
     VS_QP_NUMBER_OFFSET = 52,
+    VS_QP_TYPE_OFFSET = 60,
+    VS_CQ_HANDLE_OFFSET = 24,
+    VS_MLX5_QUEUE_KINDS = 4,
     VS_FLOW_CONTEXT_OFFSET = 8,
     VS_COMPLETION_BYTES = 48
 };

@@ -5,6 +5,7 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 
 #include "bpf/control.bpf.h"
+#include "bpf/pinning.bpf.h"
 #include "bpf/user_objects.bpf.h"
 
 // The start of the user ABI's ib_uverbs_ioctl_hdr, and its ib_uverbs_attr.
@@ -27,18 +28,26 @@ static __always_inline __u32 write_verb(__u32 command) {
     return verb != vs_verb_none ? verb : DOORBELL;
 }
 
+// For an ioctl that wraps a write() command: the data of one of its attributes, or -1.
+__noinline __u64 wrapped_attribute(__u64 address, __u32 id) {
+    enum { max_attributes = 5 };  // the command, and input and output for the core and the driver
+    struct ioctl_header header;
+    bpf_probe_read_user(&header, sizeof header, (void*)address);
+    for (__u32 i = 0; i < max_attributes && i < header.attributes; i++) {
+        struct ioctl_attribute attribute;
+        bpf_probe_read_user(&attribute, sizeof attribute,
+                            (void*)(address + sizeof header + i * sizeof attribute));
+        if (attribute.id == id) return attribute.data;
+    }
+    return -1;
+}
+
 __noinline __u32 ioctl_verb(__u64 address) {
     struct ioctl_header header;
     if (bpf_probe_read_user(&header, sizeof header, (void*)address)) return vs_verb_none;
     if (header.object == UVERBS_OBJECT_DEVICE && header.method == UVERBS_METHOD_INVOKE_WRITE) {
-        enum { most_attributes = 5 };  // the command, and input and output for the core and the driver
-        for (__u32 i = 0; i < most_attributes && i < header.attributes; i++) {
-            struct ioctl_attribute attribute;
-            bpf_probe_read_user(&attribute, sizeof attribute,
-                                (void*)(address + sizeof header + i * sizeof attribute));
-            if (attribute.id == UVERBS_ATTR_WRITE_CMD) return write_verb(attribute.data);
-        }
-        return vs_verb_none;
+        const __u64 command = wrapped_attribute(address, UVERBS_ATTR_WRITE_CMD);
+        return command != -1 ? write_verb(command) : vs_verb_none;
     }
     __u64 index = (__u64)header.object * VS_IOCTL_METHODS + header.method;
     asm volatile("" : "+r"(index));
@@ -58,32 +67,64 @@ static __always_inline int command_row(struct file* file, bool doorbell) {
     return thread->of_doorbells.row;
 }
 
-static __always_inline void begin_command(const struct call* call, __u32 verb) {
-    if (!state.counting_calls) return;
-    const int row = command_row((struct file*)as_number(call->args[0]), verb == DOORBELL);
-    if (row == NOT_OBSERVED) return;
-    add(vs_what(vs_kind_command, 0, 0) | row, 1, 0);
-    // A verb that a uprobe counts is not counted again by the commands that it sends.
-    if (verb != vs_verb_none && verb != DOORBELL && !is_inside_probed_verb()) begin_control(call, verb, row);
+// The request of a rereg_mr begins with the address for its response, and then has the region's handle.
+static __always_inline void note_region(struct vs_frame* frame, struct file* file, __u64 request) {
+    __u32 handle;
+    bpf_probe_read_user(&handle, sizeof handle, (void*)request + sizeof(__u64));
+    frame->file = (__u64)BPF_CORE_READ(file, private_data);
+    frame->handle = handle;
+    frame->region = find_uobject(frame->file, handle);
 }
 
-static __noinline void on_ioctl(const struct call* call) { begin_command(call, ioctl_verb(call->args[2])); }
+// `request` matters only for rereg_mr.
+static __always_inline void begin_command(const struct call* call, __u32 verb, __u64 request) {
+    struct file* file = (struct file*)as_number(call->args[0]);
+    const int row = state.counting ? command_row(file, verb == DOORBELL) : NOT_OBSERVED;
+    if (row == NOT_OBSERVED) return;
+    if (state.counting_calls) add(vs_what(vs_kind_command, 0, 0) | row, 1, 0);
+    if (verb == DOORBELL) return;
+    // A verb that a uprobe counts is not counted again by the commands that it sends.
+    const bool counted = state.counting_calls && verb != vs_verb_none && !is_inside_probed_verb();
+    struct vs_frame* frame = counted                    ? begin_control(call, verb, row)
+                             : verb == vs_verb_rereg_mr ? begin_frame(call, vs_verb_none)
+                                                        : NULL;
+    if (frame && verb == vs_verb_rereg_mr) note_region(frame, file, request);
+    struct thread* thread = this_thread(BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!thread) return;
+    thread->command = verb;
+    thread->refused_pin.asked = 0;
+}
+
+static __noinline void on_ioctl(const struct call* call) {
+    const __u32 verb = ioctl_verb(call->args[2]);
+    begin_command(call, verb,
+                  verb == vs_verb_rereg_mr ? wrapped_attribute(call->args[2], UVERBS_ATTR_CORE_IN) : 0);
+}
 
 static __noinline void on_write(const struct call* call) {
+    enum { header_bytes = 8 };
     __u32 command;
     if (!bpf_probe_read_user(&command, sizeof command, (void*)call->args[1]))
-        begin_command(call, write_verb(command));
+        begin_command(call, write_verb(command), call->args[1] + header_bytes);
+}
+
+static __always_inline void finish_rereg(const struct vs_frame* frame) {
+    struct thread* thread = this_thread(0);
+    if (thread) thread->command = vs_verb_none;
+    resize_region(frame->region, find_uobject(frame->file, frame->handle));
 }
 
 static __noinline void on_command_return(const struct call* call) {
+    const __u32 error = (int)call->result < 0 ? -(int)call->result : 0;
+    if (error) record_refused_pin(error);
     struct open_frame open;
     if (!find_frame(call, &open)) return;
-    const __u32 error = (int)call->result < 0 ? -(int)call->result : 0;
+    const struct vs_frame* frame = open.frame;
+    if (frame->file) finish_rereg(frame);
     // libibverbs learns what the kernel supports by trying: a method it will repeat as a write(), and a
     // device query with no room for the answer. Neither is a call of the program's.
-    const bool trial =
-        error == EPROTONOSUPPORT || (error == ENOSPC && open.frame->verb == vs_verb_query_device);
-    if (!trial) count_control(open.frame, error);
+    const bool trial = error == EPROTONOSUPPORT || (error == ENOSPC && frame->verb == vs_verb_query_device);
+    if (!trial && frame->verb != vs_verb_none) count_control(frame, error);
     end_frame(&open);
 }
 

@@ -2,8 +2,9 @@
 // contexts and connection ids, which the kernel's resource tracker sees.
 #pragma once
 
+#include "bpf/calls.h"
 #include "bpf/devices.bpf.h"
-#include "bpf/objects.bpf.h"
+#include "bpf/regions.bpf.h"
 #include "bpf/stubs.bpf.h"
 
 const volatile struct vs_uverbs_tables uverbs;
@@ -11,16 +12,24 @@ const volatile struct vs_uverbs_tables uverbs;
 static __always_inline __u32 uobject_type(struct ib_uobject* uobject) {
     __u64 id = BPF_CORE_READ(uobject, uapi_object, id);
     asm volatile("" : "+r"(id));
-    return id < VS_IOCTL_OBJECTS ? uverbs.objects[id] : vs_object_none;
+    const __u32 type = id < VS_IOCTL_OBJECTS ? uverbs.objects[id] : vs_object_none;
+    return type == vs_object_mr && is_queue_buffer(BPF_CORE_READ(uobject, object)) ? vs_object_none : type;
+}
+
+// It is no verbs object. If it is a queue, no verb can post on it or poll it either.
+static __always_inline void declare_devx_object(struct ib_uobject* uobject, __u32 row) {
+    declare_blind(vs_blind_devx, row);
+    if (vs_devx_makes_queue(devx_command(uobject))) declare_blind(vs_blind_mlx5_direct, row);
 }
 
 // Returns whether it went into the table.
 static __always_inline int add_uobject(__u64 address, __u32 row, __u64 owner, __u32 inherited) {
     struct ib_uobject* uobject = (struct ib_uobject*)address;
     struct vs_live_object object = {.row = row, .type = uobject_type(uobject), .inherited = inherited};
-    if (object.type == vs_object_none) return 0;
+    if (object.type == vs_object_none && is_devx_object(uobject)) declare_devx_object(uobject, row);
+    if (object.type == vs_object_none || (!inherited && is_replacing_region(object.type))) return 0;
     void* inner = BPF_CORE_READ(uobject, object);
-    if (object.type == vs_object_mr) object.bytes = BPF_CORE_READ((struct ib_mr*)inner, length);
+    if (object.type == vs_object_mr) object.bytes = region_bytes(inner);
     if (object.type == vs_object_qp) object.tag = qp_tag(inner);
     if (object.type == vs_object_ah && !inherited) {
         const struct thread* thread = this_thread(0);
@@ -65,7 +74,7 @@ static __noinline void on_destroy_entry(const struct call* call) {
     const __u32 type = uobject_type(uobject);
     // An abort undoes a creation that failed, and so was never committed.
     if (type == vs_object_none || reason == bpf_core_enum_value(enum rdma_remove_reason, RDMA_REMOVE_ABORT) ||
-        !state.counting)
+        !state.counting || is_replacing_region(type))
         return;
     struct vs_frame* frame = begin_frame(call, vs_verb_none);
     if (!frame) return;

@@ -9,6 +9,7 @@
 
 #include "loader/host/machine.h"
 #include "loader/model/names.h"
+#include "loader/sources/cells/tabulate.h"
 #include "loader/sources/kernel/uverbs_tables.h"
 #include "loader/sources/netlink/rdma_netlink.h"
 
@@ -18,6 +19,11 @@ namespace verbstat {
 namespace {
 
 constexpr uint32_t kQpsPerRow = 8;
+
+// The asynchronous events of a CQ, QP, SRQ or WQ. The rest are a device's or a port's.
+constexpr auto kQueueEvents = std::to_array<const char*>(
+    {"cq_err", "qp_fatal", "qp_req_err", "qp_access_err", "comm_est", "sq_drained", "path_mig",
+     "path_mig_err", "srq_err", "srq_limit_reached", "qp_last_wqe_reached", "wq_fatal"});
 
 KernelTypes checked_types(const KernelOptions& options) {
     if (const auto obstacle = rdma_obstacle(!options.machine_wide); obstacle && !options.uprobes)
@@ -90,10 +96,10 @@ void KernelSource::load_programs(const Plan& plan, Mechanism mechanism, const Up
     size_maps(config);
 
     auto probes = std::make_unique<Probes>(skeleton_->obj, plan, mechanism, types);
-    if (options_.follow_children || options_.follow_running) {
-        probes->add_tracepoint(skeleton_->progs.on_fork, "sched_process_fork");
-        probes->add_tracepoint(skeleton_->progs.on_free, "sched_process_free");
-    }
+    const bool follows = options_.follow_children || options_.follow_running;
+    if (follows || options_.uprobes) probes->add_tracepoint(skeleton_->progs.on_fork, "sched_process_fork");
+    if (follows) probes->add_tracepoint(skeleton_->progs.on_free, "sched_process_free");
+    if (options_.uprobes) probes->add_tracepoint(skeleton_->progs.on_program_start, "sched_process_exec");
     bpf_program__set_autoload(skeleton_->progs.follow_task, options_.follow_running);
     bpf_program__set_autoload(skeleton_->progs.count_user_objects,
                               !obstacle_ && user_space_ && options_.has_older_targets());
@@ -118,7 +124,7 @@ void KernelSource::size_maps(const vs_store_config& config) {
     bpf_map__set_max_entries(maps.qp_index, qps);
     bpf_map__set_max_entries(maps.free_qps, options_.recycles ? qps : 1);
     Notices::size_map(maps.notices, options_.notices);
-    for (bpf_map* map : {maps.batches, maps.errno_offsets, maps.device_indexes, maps.followed_threads}) {
+    for (bpf_map* map : {maps.batches, maps.probed_processes, maps.device_indexes, maps.followed_threads}) {
         if (!options_.uprobes && !options_.follow_running) bpf_map__set_max_entries(map, 1);
     }
 }
@@ -149,7 +155,9 @@ void KernelSource::take_census() {
     for (int pass = 0; pass < kMostPasses && !settled; ++pass) {
         const auto before = progress();
         for (const auto& [index, device] : devices_.present()) {
-            if (is_wanted(device)) netlink.visit_resources(index);
+            const int error = is_wanted(device) ? netlink.visit_resources(index) : 0;
+            cut_censuses_.erase(index);
+            if (error != 0) cut_censuses_[index] = error;
         }
         std::error_code absent;
         for (const auto& entry : std::filesystem::directory_iterator("/sys/class/infiniband_verbs", absent)) {
@@ -227,18 +235,77 @@ Reading KernelSource::read() {
     reading.lost[vs_loss_missed_probes] += skipped - std::min(skipped, missed_before_start_);
     reading.lost[vs_loss_unprobed_devices] += unprobed_.size();
     reading.lost[vs_loss_late_modules] += late_modules_.size();
+    note_processes(reading);
     return reading;
+}
+
+void KernelSource::note_processes(const Reading& reading) {
+    ++readings_;
+    if (!options_.uprobes) return;
+    const auto is_data_path_call = [](const auto& cell) {
+        return vs_key_kind(cell.first) == vs_kind_calls &&
+               vs_is_data_path(vs_key_a(cell.first) & ~VS_EXTENDED) != 0;
+    };
+    counted_.clear();
+    using_data_path_.clear();
+    for (const auto& [owner, sheet] : reading.sheets) {
+        counted_.insert(owner.pid);
+        if (std::any_of(sheet.begin(), sheet.end(), is_data_path_call)) using_data_path_.insert(owner.pid);
+    }
+}
+
+void KernelSource::describe_objects(Health& health) const {
+    const vs_store_state& state = skeleton_->bss->state;
+    const auto declare = [&](std::initializer_list<const char*> all, const Labels& labels,
+                             const std::string& reason) {
+        for (const char* series : all) health.unobserved.push_back({series, labels, reason});
+    };
+    if (load(state.qps_used) > bpf_map__max_entries(skeleton_->maps.qps))
+        declare({"qps", "outstanding", "idle_ns"}, {},
+                "there were more QPs than records for them; raise --max-rows");
+    if (load(state.unnumbered_qps) != 0)
+        declare({"qps"}, {{"type", names::qp_type(VS_QPT_DRIVER)}},
+                "a DC target is among them only if it entered RTR during the run, which is when it gets its "
+                "number");
+    if (load(state.has_unsized_region) != 0)
+        declare({"registered_bytes"}, {{"origin", "user"}},
+                "a driver does not tell the length of a dma-buf region");
+    health.lose("cut_listings", cut_censuses_.size());
+    for (const auto& [index, error] : cut_censuses_) {
+        const std::string device = devices_.label_of(index);
+        const std::string reason =
+            describe_errno("list the older objects of " + device + " over netlink", error);
+        declare({"qps", "outstanding", "idle_ns"}, {{"device", device}}, reason);
+        if (options_.machine_wide) declare({"live"}, {{"device", device}, {"origin", "kernel"}}, reason);
+    }
+}
+
+void KernelSource::describe_traffic(Health& health) const {
+    const vs_store_state& state = skeleton_->bss->state;
+    for (const bool kernel : {false, true}) {
+        if (load(state.has_unmatched_completion[kernel ? 1 : 0]) != 0)
+            health.unobserved.push_back({"completion_ns",
+                                         {{"origin", kernel ? "kernel" : "user"}},
+                                         "a QP that was already busy could not be timed"});
+    }
+    if (options_.machine_wide && !obstacle_) {
+        for (const char* event : kQueueEvents)
+            health.unobserved.push_back(
+                {"async_events",
+                 {{"event", event}, {"origin", "kernel"}},
+                 "drivers give the events of a kernel consumer's queues straight to it"});
+    }
+    for (const uint32_t pid : options_.recycles ? store_->reused_pids(state) : std::set<uint32_t>{})
+        declare_data_path_unobserved(health, {{"pid", std::to_string(pid)}},
+                                     "two processes have had this PID, and are taken for one");
 }
 
 void KernelSource::describe(Health& health) const {
     const vs_store_state& state = skeleton_->bss->state;
     if (hooks_->has_used_kprobes()) health.notes.emplace_back(kKprobeNote);
     if (load(state.overflow) != 0) health.notes.emplace_back(kOverflowNote);
-    if (load(state.qps_used) > bpf_map__max_entries(skeleton_->maps.qps)) {
-        for (const char* series : {"qps", "outstanding", "idle_ns"})
-            health.unobserved.push_back(
-                {series, {}, "there were more QPs than records for them; raise --max-rows"});
-    }
+    describe_objects(health);
+    describe_traffic(health);
     std::set<std::string> unprobed;
     for (const uint32_t index : unprobed_) unprobed.insert(devices_.label_of(index));
     for (const std::string& name : unprobed)
@@ -268,8 +335,14 @@ void KernelSource::learn_device(const std::string& name) {
     bpf_map_update_elem(bpf_map__fd(skeleton_->maps.device_indexes), &key, &index, BPF_ANY);
 }
 
-void KernelSource::set_errno_offset(uint32_t pid, int64_t offset) {
-    bpf_map_update_elem(bpf_map__fd(skeleton_->maps.errno_offsets), &pid, &offset, BPF_ANY);
+void KernelSource::add_probed_process(uint32_t pid, const vs_probed_process& process) {
+    bpf_map_update_elem(bpf_map__fd(skeleton_->maps.probed_processes), &pid, &process, BPF_ANY);
+}
+
+vs_probed_process KernelSource::remove_probed_process(uint32_t pid) {
+    vs_probed_process process{};
+    bpf_map_lookup_and_delete_elem(bpf_map__fd(skeleton_->maps.probed_processes), &pid, &process);
+    return process;
 }
 
 }  // namespace verbstat

@@ -47,7 +47,14 @@ public:
     std::vector<vs_notice> take_notices() { return notices_->take(); }
     [[nodiscard]] UprobePrograms uprobe_programs() const;
     void learn_device(const std::string& name);
-    void set_errno_offset(uint32_t pid, int64_t offset);
+    void add_probed_process(uint32_t pid, const vs_probed_process& process);
+    // Returns what was known of it, or zeros.
+    vs_probed_process remove_probed_process(uint32_t pid);
+
+    // How many there have been. The two questions are about the last, and have answers only with uprobes.
+    [[nodiscard]] uint64_t readings() const { return readings_; }
+    [[nodiscard]] bool has_counts_of(uint32_t pid) const { return counted_.contains(pid); }
+    [[nodiscard]] bool has_seen_data_path_of(uint32_t pid) const { return using_data_path_.contains(pid); }
 
 private:
     KernelSource(KernelOptions options, const UprobeSetup& uprobes, const Devices& devices, Namer& namer,
@@ -61,6 +68,9 @@ private:
     void learn_devices();
     [[nodiscard]] uint64_t missed() const;
     void take_census();
+    void note_processes(const Reading& reading);
+    void describe_objects(Health& health) const;
+    void describe_traffic(Health& health) const;
     [[nodiscard]] bool is_wanted(const KernelDevice& device) const;
 
     KernelOptions options_;
@@ -81,6 +91,9 @@ private:
     uint64_t missed_before_start_ = 0;
     std::optional<uint64_t> missed_at_stop_;
     Losses own_losses_{};
+    std::map<uint32_t, int> cut_censuses_;  // the errno, by the device's index
+    uint64_t readings_ = 0;
+    std::set<uint32_t> counted_, using_data_path_;
 };
 
 }  // namespace verbstat

@@ -2,11 +2,22 @@
 
 #include <bpf/bpf.h>
 
+#include "bpf/uprobes.h"
+
 namespace verbstat {
 namespace {
 
 // A consumer that keeps making QPs would otherwise have cells for each for ever.
 constexpr size_t kMostCellsOfARow = 1 << 16;
+
+template <class Key>
+std::vector<Key> keys_of(int map) {
+    std::vector<Key> keys;
+    Key key{};
+    for (const Key* after = nullptr; bpf_map_get_next_key(map, after, &key) == 0; after = &key)
+        keys.push_back(key);
+    return keys;
+}
 
 }  // namespace
 
@@ -17,7 +28,8 @@ Recycler::Recycler(const bpf_object* object, const vs_store_config& config, vs_s
       cells_(map_array(object, "cells", true)),
       rows_(map_array(object, "rows", true)),
       free_rows_(map_array(object, "free_rows", true)),
-      records_(map_array(object, "evidence", true)) {}
+      records_(map_array(object, "evidence", true)),
+      frames_(map_array(object, "frames", true)) {}
 
 std::span<vs_cell> Recycler::half(uint32_t which) const {
     const size_t first = size_t{config_.banks} * config_.bank_cells + size_t{which} * config_.shared_cells;
@@ -40,6 +52,7 @@ std::set<uint32_t> Recycler::turn() {
         cell = {};
     }
     take_evidence();
+    prune_destinations();
     __atomic_store_n(&state_.half, 1 - current, __ATOMIC_SEQ_CST);
 
     std::set<uint32_t> busy;
@@ -64,6 +77,8 @@ void Recycler::take_evidence() {
 }
 
 void Recycler::forget(const std::set<uint32_t>& pids) {
+    if (pids.empty()) return;
+    forget_unfinished_calls(pids);
     const int index = bpf_object__find_map_fd_by_name(object_, "row_index");
     const std::span rows(rows_.writable<vs_row>(), std::min(load(state_.rows_used), config_.max_rows));
     std::set<uint32_t> freed;
@@ -71,28 +86,51 @@ void Recycler::forget(const std::set<uint32_t>& pids) {
         if (!pids.contains(rows[i].pid)) continue;
         bpf_map_delete_elem(index, &rows[i]);
         rows[i].pid = 0;
+        rows[i].start_time = 0;
         freed.insert(i | VS_ROW_LISTED);
         sheets_.erase(i | VS_ROW_LISTED);
     }
     std::erase_if(evidence_, [&](const auto& record) { return freed.contains(vs_key_row(record.first)); });
-    if (config_.by_process != 0 && !freed.empty()) forget_destinations(freed);
     for (const uint32_t row : freed) {
         free_rows_.writable<uint64_t>()[state_.rows_freed % config_.max_rows] = row & ~VS_ROW_LISTED;
         __atomic_add_fetch(&state_.rows_freed, 1, __ATOMIC_RELEASE);
     }
 }
 
-// Only where each process has destinations of its own is it certain that no handle will come to one again.
-void Recycler::forget_destinations(const std::set<uint32_t>& rows) const {
-    const int map = bpf_object__find_map_fd_by_name(object_, "destinations");
-    std::vector<uint64_t> unused;
-    uint64_t tag = 0;
-    for (const uint64_t* after = nullptr; bpf_map_get_next_key(map, after, &tag) == 0; after = &tag) {
-        vs_live_destination destination{};
-        if (bpf_map_lookup_elem(map, &tag, &destination) == 0 && rows.contains(destination.row))
-            unused.push_back(tag);
+// A process that is killed inside a probed verb, or in the middle of a batch, leaves these behind.
+void Recycler::forget_unfinished_calls(const std::set<uint32_t>& pids) const {
+    for (vs_frame_set& set : std::span(frames_.writable<vs_frame_set>(), VS_FRAME_SETS)) {
+        for (size_t way = 0; way < VS_FRAME_WAYS; ++way) {
+            __u64 key = load(set.keys[way]);
+            const vs_frame& frame = set.frames[way];
+            if (key != 0 && load(frame.state) == vs_frame_user &&
+                pids.contains(vs_site{.cookie = load(frame.site)}.pid))
+                __atomic_compare_exchange_n(&set.keys[way], &key, 0, false, __ATOMIC_SEQ_CST,
+                                            __ATOMIC_SEQ_CST);
+        }
     }
-    for (const uint64_t key : unused) bpf_map_delete_elem(map, &key);
+    const int batches = bpf_object__find_map_fd_by_name(object_, "batches");
+    for (const vs_batch_key& key : keys_of<vs_batch_key>(batches)) {
+        if (pids.contains(key.pid)) bpf_map_delete_elem(batches, &key);
+    }
+}
+
+// Removes the destinations that have no handle, once half of the room that the last pruning left is used up.
+void Recycler::prune_destinations() {
+    const bpf_map* table = bpf_object__find_map_by_name(object_, "destinations");
+    const auto entries = [&] { return load(state_.destinations_added) - destinations_removed_; };
+    if (2 * entries() < bpf_map__max_entries(table) + destinations_left_) return;
+    const int map = bpf_map__fd(table);
+    for (const uint64_t tag : keys_of<uint64_t>(map)) {
+        vs_live_destination destination{};
+        if (bpf_map_lookup_elem(map, &tag, &destination) != 0 || destination.handles != 0 ||
+            bpf_map_lookup_and_delete_elem(map, &tag, &destination) != 0)
+            continue;
+        // A handle may have come to it between the two calls.
+        if (destination.handles == 0 || bpf_map_update_elem(map, &tag, &destination, BPF_NOEXIST) != 0)
+            ++destinations_removed_;
+    }
+    destinations_left_ = entries();
 }
 
 }  // namespace verbstat

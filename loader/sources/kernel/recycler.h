@@ -28,12 +28,15 @@ private:
     [[nodiscard]] std::span<vs_cell> half(uint32_t which) const;
     [[nodiscard]] uint32_t pid_of(uint32_t row) const;
     void take_evidence();
-    void forget_destinations(const std::set<uint32_t>& rows) const;
+    void prune_destinations();
+    void forget_unfinished_calls(const std::set<uint32_t>& pids) const;
 
     const bpf_object* object_;
     vs_store_config config_;
     vs_store_state& state_;
-    Mapping cells_, rows_, free_rows_, records_;
+    Mapping cells_, rows_, free_rows_, records_, frames_;
+    uint64_t destinations_removed_ = 0;
+    uint64_t destinations_left_ = 0;  // by the last pruning
     std::map<uint32_t, Tally> sheets_;
     std::map<uint64_t, vs_evidence> evidence_;
 };

@@ -42,6 +42,8 @@ Reading StoreReader::read(DeviceTable& devices, const vs_store_state& state, con
     for (vs_evidence& evidence : records) {
         const uint32_t row = vs_key_row(evidence.key);
         evidence.key -= row;
+        // The command that pins need not be the verb that fails, so diagnosis matches these by their time.
+        if (evidence.known == vs_known_pinning) evidence.key = vs_what(vs_kind_clue, vs_verb_reg_mr, 0);
         if (evidence.key != 0) reading.evidence.push_back({owner_of(cells_.row(row), devices), evidence});
     }
     for (const vs_qp_facts& record : elements<vs_qp_facts>(qps_, load(state.qps_used))) {
@@ -52,6 +54,18 @@ Reading StoreReader::read(DeviceTable& devices, const vs_store_state& state, con
             reading.add_qp(owner_of(cells_.row(facts.row), devices), facts);
     }
     return reading;
+}
+
+std::set<uint32_t> StoreReader::reused_pids(const vs_store_state& state) const {
+    std::map<uint32_t, uint64_t> start_times;
+    std::set<uint32_t> reused;
+    for (const vs_row& listed : cells_.listed_rows(state)) {
+        const vs_row row = load_words(listed);
+        if (row.pid == 0 || row.start_time == 0) continue;
+        if (start_times.try_emplace(row.pid, row.start_time).first->second != row.start_time)
+            reused.insert(row.pid);
+    }
+    return reused;
 }
 
 uint64_t StoreReader::open_data_path_frames() const {

@@ -15,6 +15,8 @@ public:
                                const Recycler* recycler) const;
 
     [[nodiscard]] std::span<const vs_device_facts> sightings() const;
+    // Those that the rows give to more than one process. Only a run with no end tells.
+    [[nodiscard]] std::set<uint32_t> reused_pids(const vs_store_state& state) const;
     // Data-path calls that have begun and whose return has not been seen.
     [[nodiscard]] uint64_t open_data_path_frames() const;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <fstream>
 
+#include "loader/model/error.h"
+
 namespace verbstat {
 namespace {
 
@@ -138,10 +140,11 @@ QpStates::QpStates(const Namer& namer, bool sparing) : namer_(namer) {
 
 QpStates::Kept QpStates::list(RdmaNetlink& netlink, uint32_t device, Recorded recorded) {
     const Clock::time_point begin = Clock::now();
-    std::vector<ListedQp> qps = netlink.qps(device);
+    auto [qps, error] = netlink.qps(device);
     std::ranges::stable_sort(qps, {}, [](const ListedQp& qp) { return vs_qp(qp.number); });
     std::sort(recorded.begin(), recorded.end());
-    return {{std::move(qps), true, std::move(recorded)}, begin + kRestPerListing * (Clock::now() - begin)};
+    return {
+        {std::move(qps), true, std::move(recorded)}, begin + kRestPerListing * (Clock::now() - begin), error};
 }
 
 // If no thread can be had, the next update does the asking.
@@ -160,6 +163,7 @@ void QpStates::update(Reading& reading, const Devices& devices, bool everyones, 
     Listings earlier = std::exchange(listings_, {});
     std::map<std::string, size_t> open = open_qps_by_device(reading);
     std::map<uint32_t, Recorded> crowded;
+    errors_.clear();
     for (const Device& known : devices.all()) {
         const std::string& name = known.label;
         if (!known.present || !known.index || (!device.empty() && name != device) ||
@@ -179,8 +183,18 @@ void QpStates::update(Reading& reading, const Devices& devices, bool everyones, 
             }
         }
         kept.listing.apply(name, everyones, namer_, reading);
+        if (kept.error == 0) continue;
+        errors_[name] = kept.error;
+        ever_cut_.insert(name);
     }
     if (!crowded.empty()) ask_in_background(std::move(crowded));
+}
+
+void QpStates::describe(Health& health) const {
+    health.lose("cut_listings", ever_cut_.size());
+    for (const auto& [device, error] : errors_)
+        health.unobserved.push_back(
+            {"qps", {{"device", device}}, describe_errno("ask " + device + " for its QPs' states", error)});
 }
 
 }  // namespace verbstat

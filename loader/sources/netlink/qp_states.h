@@ -4,6 +4,7 @@
 #include <chrono>
 #include <future>
 
+#include "loader/model/report.h"
 #include "loader/sources/cells/namer.h"
 #include "loader/sources/netlink/devices.h"
 #include "loader/sources/netlink/rdma_netlink.h"
@@ -40,12 +41,15 @@ public:
 
     // `device` is empty for all.
     void update(Reading& reading, const Devices& devices, bool everyones, const std::string& device);
+    // Declares the lists that the kernel cut short, as of the last update.
+    void describe(Health& health) const;
 
 private:
     using Clock = std::chrono::steady_clock;
     struct Kept {
         QpListing listing;
         Clock::time_point good_until;
+        int error = 0;
     };
     using Listings = std::map<uint32_t, Kept>;  // by the device's index
 
@@ -58,6 +62,8 @@ private:
     RdmaNetlink netlink_;
     std::optional<RdmaNetlink> background_;  // if sparing
     Listings listings_;
+    std::map<std::string, int> errors_;  // by device
+    std::set<std::string> ever_cut_;
     std::future<Listings> awaited_;  // last, since its thread uses the socket
 };
 

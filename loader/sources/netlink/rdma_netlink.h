@@ -16,17 +16,32 @@ struct ListedQp {
     std::optional<uint32_t> peer_qp;
 };
 
+struct ListedQps {
+    std::vector<ListedQp> qps;
+    int error = 0;  // the errno with which the kernel cut the list short
+};
+
+// From Linux 6.10, QPs of a driver's own type, such as EFA's SRD and mlx5's DC initiators, must be asked for.
+netlink::Request dump_request(uint16_t command, uint32_t device);
+// That also brings the QPs that a driver makes for itself, which this tells.
+bool is_drivers_own(const netlink::Attributes& entry);
+
+bool is_registered(netlink::Transport& transport, uint32_t device);
+// As enum rdma_driver_id numbers them. Asking loads ib_uverbs.
+std::optional<uint32_t> driver_of(netlink::Transport& transport, uint32_t device);
+
 class RdmaNetlink {
 public:
     // Indexes by name.
     std::map<std::string, uint32_t> devices();
     // The driver is asked for each QP's state, which on some devices is a firmware command.
-    std::vector<ListedQp> qps(uint32_t device);
-    // Has the kernel go through every resource of the device, for a probe to see.
-    void visit_resources(uint32_t device);
+    ListedQps qps(uint32_t device);
+    // Has the kernel go through every resource of the device, for a probe to see. Returns the first errno, or
+    // 0.
+    int visit_resources(uint32_t device);
 
 private:
-    void dump(uint16_t command, uint32_t device, const netlink::Take& take);
+    int dump(const netlink::Request& request, uint32_t device, const netlink::Take& take);
 
     netlink::Socket socket_;
 };

@@ -3,6 +3,7 @@
 #include <rdma/rdma_netlink.h>
 
 #include "loader/model/error.h"
+#include "loader/sources/netlink/rdma_netlink.h"
 
 namespace verbstat::resources {
 namespace {
@@ -19,6 +20,7 @@ Listing dump_once(netlink::Transport& transport, uint32_t device, const ObjectTy
     Listing listing;
     const auto take = [&](const netlink::Attributes& reply) {
         for (const netlink::Attributes& entry : reply.entries(type.table)) {
+            if (is_drivers_own(entry)) continue;
             Fields fields = decode(type, entry);
             if (const auto key = key_of(type, fields)) {
                 listing.objects.insert_or_assign(*key, std::move(fields));
@@ -27,7 +29,7 @@ Listing dump_once(netlink::Transport& transport, uint32_t device, const ObjectTy
             }
         }
     };
-    if (const int error = transport.ask({type.command, true, {{RDMA_NLDEV_ATTR_DEV_INDEX, device}}}, take))
+    if (const int error = transport.ask(dump_request(type.command, device), take))
         listing.failure = error == EMSGSIZE
                               ? "one is too large for a netlink message, and hides those after it"
                               : describe_errno("list them over netlink", error);
@@ -40,10 +42,6 @@ Listing dump_once(netlink::Transport& transport, uint32_t device, const ObjectTy
 Listing dump(const Connect& connect, uint32_t device, const ObjectType& type) {
     const auto transport = connect();
     return settle([&] { return dump_once(*transport, device, type); });
-}
-
-bool is_registered(const Connect& connect, uint32_t device) {
-    return connect()->ask({RDMA_NLDEV_CMD_GET, false, {{RDMA_NLDEV_ATTR_DEV_INDEX, device}}}, {}) != EINVAL;
 }
 
 }  // namespace verbstat::resources

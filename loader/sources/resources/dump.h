@@ -9,6 +9,4 @@ using Connect = std::function<std::unique_ptr<netlink::Transport>()>;
 
 Listing dump(const Connect& connect, uint32_t device, const ObjectType& type);
 
-bool is_registered(const Connect& connect, uint32_t device);
-
 }  // namespace verbstat::resources

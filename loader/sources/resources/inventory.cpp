@@ -1,6 +1,7 @@
 #include "loader/sources/resources/inventory.h"
 
 #include <fmt/format.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 
 #include "loader/host/machine.h"
 #include "loader/model/error.h"
@@ -41,6 +42,9 @@ struct Inventory::Tally {
 
     void declare(const Labels& labels, const std::string& reason) {
         snapshot.health.unobserved.push_back({"live", labels, reason});
+        Labels of_qps = labels;
+        if (of_qps.erase("object") == 0 || labels.at("object") == "qp")
+            snapshot.health.unobserved.push_back({"qps", of_qps, reason});
     }
 };
 
@@ -113,15 +117,34 @@ void Inventory::read_device(const Device& device, uint32_t index, Tally& tally) 
             listings.emplace_back(type,
                                   type->command != 0 ? list(*type) : list_address_handles(device, gaps));
     }
+    for (auto& [type, listing] : listings) {
+        if (type->name == "mr") drop_queue_buffers(device, listing, gaps);
+    }
     tally.census = gaps.census;
     // Its objects have gone with it.
-    if (!is_registered(machine_.connect, index)) {
+    if (!is_registered(*machine_.connect(), index)) {
         tally.snapshot.health.notes.push_back(device.name + " was removed while it was being read");
         return;
     }
     for (const Unobserved& gap : gaps.snapshot.health.unobserved) tally.declare(gap.labels, gap.reason);
     Owners owners(machine_.find_holder, list);
     for (auto& [type, listing] : listings) count(device, *type, std::move(listing), owners, tally);
+}
+
+// irdma's library hands each queue's buffer to the kernel as a region, to which the driver gives no key.
+void Inventory::drop_queue_buffers(const Device& device, Listing& regions, Tally& tally) const {
+    const auto may_be_buffer = [](const auto& region) {
+        return text_of(region.second, "origin") == "user" &&
+               number_of(region.second, "lkey").value_or(0) == 0;
+    };
+    if (std::ranges::none_of(regions.objects, may_be_buffer) ||
+        driver_of(*machine_.connect(), device.index.value_or(0)) != RDMA_DRIVER_IRDMA)
+        return;
+    const auto has_key = [](const auto& region) { return number_of(region.second, "lkey").has_value(); };
+    if (std::ranges::any_of(regions.objects, has_key))
+        return void(std::erase_if(regions.objects, may_be_buffer));
+    tally.declare({{"device", device.name}, {"object", "mr"}, {"origin", "user"}},
+                  "without CAP_NET_ADMIN, irdma's queue buffers cannot be told from regions");
 }
 
 Listing Inventory::list_address_handles(const Device& device, Tally& tally) const {
@@ -165,7 +188,7 @@ void Inventory::count(const Device& device, const ObjectType& type, Listing&& li
     // A zero shows that the device was read, so there is none for what was not seen.
     const bool has_gap = std::ranges::any_of(health.unobserved, [&](const Unobserved& gap) {
         const Labels labels{{"device", device.name}, {"object", type.name}, {"origin", "user"}};
-        return std::ranges::includes(labels, gap.labels);
+        return gap.series == "live" && std::ranges::includes(labels, gap.labels);
     });
     if (!has_gap && !query_.grouping.process && filter_.may_pass_user()) live({device.name, false});
 
@@ -182,6 +205,12 @@ void Inventory::count(const Device& device, const ObjectType& type, Listing&& li
         if (!owner.kernel && owner.pid == 0) ++tally.ownerless;
         if (!is_on_chosen_port(resource) || !filter_.passes(resource)) continue;
         ++live(owner);
+        if (type.name == "qp") {
+            Labels labels = query_.grouping.labels(owner);
+            labels.insert(
+                {{"state", text_of(resource.fields, "state")}, {"type", text_of(resource.fields, "type")}});
+            tally.snapshot.series[{"qps", std::move(labels)}] += {Kind::gauge, 1};
+        }
         if (query_.keep_objects) tally.objects.push_back(std::move(resource));
     }
 }

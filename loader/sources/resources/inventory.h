@@ -39,12 +39,13 @@ public:
 
     [[nodiscard]] Run describe_run() const;
     [[nodiscard]] std::vector<std::string> fields() const { return field_names(types_); }
-    // A total, with the `live` series of the objects that the query selects.
+    // A total, with the `live` and `qps` series of the objects that the query selects.
     [[nodiscard]] Report take() const;
 
 private:
     struct Tally;
     void read_device(const Device& device, uint32_t index, Tally& tally) const;
+    void drop_queue_buffers(const Device& device, Listing& regions, Tally& tally) const;
     Listing list_address_handles(const Device& device, Tally& tally) const;
     void count(const Device& device, const ObjectType& type, Listing&& listing, Owners& owners,
                Tally& tally) const;

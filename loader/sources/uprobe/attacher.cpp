@@ -13,6 +13,10 @@ namespace {
 // Time for a new child to run another program, and for a library to finish an object that the kernel has.
 constexpr std::chrono::milliseconds kSettling{10};
 constexpr int kMostWaitsForLibc = 8;
+// A library's functions are probed sooner in a process if they are known from an earlier one.
+constexpr size_t kMaxIdleFiles = 64;
+
+Labels of_pid(uint32_t pid) { return {{"pid", std::to_string(pid)}}; }
 
 bool maps(const AddressSpace& space, const std::string& prefix) {
     return std::any_of(space.regions().begin(), space.regions().end(),
@@ -45,6 +49,7 @@ void Attacher::start(const std::vector<uint32_t>& pids) {
     for (const vs_notice& notice : kernel_.take_notices()) news[notice.pid].push_back(notice);
     for (const auto& [pid, notices] : news) look(pid, notices);
     started_ = true;
+    bypass_search_ = {};
 }
 
 bool Attacher::attend() {
@@ -67,6 +72,7 @@ bool Attacher::attend() {
         }
     }
     for (const uint32_t pid : ended) retire(pid);
+    if (kernel_.options().recycles) forget_ended();
     return !deferred_.empty();
 }
 
@@ -83,6 +89,10 @@ Attacher::Target* Attacher::target_of(uint32_t pid) {
     // Should the number be another process's by now, the programs will not take that one for a target.
     auto process = Process::find(pid);
     if (!process || !process->is_running()) return nullptr;
+    if (const auto earlier = records_.find(pid); earlier != records_.end()) {
+        earlier->second.functions.clear();
+        earlier->second.ended.reset();
+    }
     const bool safe = !process->has_seccomp_filter() || !seccomp_kills_uretprobes(kernel_release());
     return &targets_
                 .try_emplace(pid,
@@ -98,6 +108,33 @@ void Attacher::claim_segments(uint32_t pid) {
 void Attacher::retire(uint32_t pid) {
     claim_segments(pid);
     detacher_.detach(std::move(targets_.extract(pid).mapped().attachments));
+    note_end(pid);
+}
+
+void Attacher::note_end(uint32_t pid) {
+    if (!use_uprobes_) return;
+    if (kernel_.remove_probed_process(pid).has_context != 0 && !probed_.contains(pid))
+        declare_gap(pid, "it inherited its parent's queues, and ended before it could be probed");
+    if (const auto record = records_.find(pid); record != records_.end())
+        record->second.ended = kernel_.readings();
+}
+
+// A process is of no more interest once a whole reading has been without it.
+void Attacher::forget_ended() {
+    std::erase_if(records_, [&](const auto& entry) {
+        const auto& [pid, record] = entry;
+        if (!record.ended || kernel_.readings() <= *record.ended + 1 || kernel_.has_counts_of(pid))
+            return false;
+        probed_.erase(pid);
+        probed_in_full_.erase(pid);
+        return true;
+    });
+    if (files_.size() <= kMaxIdleFiles) return;
+    std::set<const ElfFile*> in_use;
+    for (const auto& [pid, target] : targets_) in_use.insert(target.files.begin(), target.files.end());
+    if (files_.size() <= in_use.size() + kMaxIdleFiles) return;
+    std::erase_if(known_functions_, [&](const auto& file) { return !in_use.contains(file.first); });
+    std::erase_if(files_, [&](const auto& file) { return !in_use.contains(&file.second); });
 }
 
 void Attacher::look(uint32_t pid, const std::vector<vs_notice>& notices) {
@@ -108,7 +145,7 @@ void Attacher::look(uint32_t pid, const std::vector<vs_notice>& notices) {
             notices.begin(), notices.end(), [&](const vs_notice& notice) { return may_have_missed(notice); });
         if (unknown_functions && use_uprobes_ && !preload_.processes().contains(pid))
             declare_gap(pid, "it ended before its last objects could be looked at");
-        return;
+        return note_end(pid);
     }
     AddressSpace space(target->process, files_);
     if (read_segments(*target, space) || !use_uprobes_ || !maps(space, "libibverbs")) return;
@@ -124,7 +161,7 @@ void Attacher::look(uint32_t pid, const std::vector<vs_notice>& notices) {
 bool Attacher::may_have_missed(const vs_notice& notice) const {
     if (!probed_.contains(notice.pid)) return notice.news != vs_news_forked;
     return (notice.news == vs_news_cq || notice.news == vs_news_extended_qp) &&
-           notice.cause != vs_cause_change && !probed_functions_.contains({notice.pid, notice.function});
+           notice.cause != vs_cause_change && !records_.at(notice.pid).functions.contains(notice.function);
 }
 
 bool Attacher::read_segments(Target& target, const AddressSpace& space) {
@@ -153,9 +190,8 @@ void Attacher::probe(Target& target, AddressSpace& space, const std::vector<vs_n
     const uint32_t pid = target.process.pid();
     Discovery discovery(space);
     // A program that is still being loaded has no errno yet. One with another C library never will.
-    if (const auto offset = discovery.errno_offset()) {
-        kernel_.set_errno_offset(pid, *offset);
-    } else if (started_ && !finished_ && target.waits_for_libc++ < kMostWaitsForLibc) {
+    const std::optional<int64_t> errno_offset = discovery.errno_offset();
+    if (!errno_offset && started_ && !finished_ && target.waits_for_libc++ < kMostWaitsForLibc) {
         for (const vs_notice& notice : notices) deferred_.push_back({Clock::now() + kSettling, notice});
         return;
     }
@@ -165,26 +201,17 @@ void Attacher::probe(Target& target, AddressSpace& space, const std::vector<vs_n
     target.knows_context = target.knows_context || !discovery.contexts.empty();
     for (const auto& [address, device] : discovery.contexts) kernel_.learn_device(device);
 
+    kernel_.add_probed_process(pid, {errno_offset.value_or(0), target.knows_context ? 1U : 0U});
+    const bool may_have_older_qps =
+        !started_ &&
+        (kernel_.obstacle() || std::ranges::count(notices, vs_news_extended_qp, &vs_notice::news) != 0);
+    if (may_have_older_qps)
+        records_[pid].bypass = bypass_search_.find(target.process, space, discovery.providers).value_or("");
+
     share_functions(discovery.functions, space);
     const std::vector<Uprobe> probes = target.placement.add(discovery.functions, space);
-    for (const auto& [verb, reason] : target.placement.refused()) {
-        for (const char* series : {"calls", "call_ns", "failures"})
-            unobserved_.insert({series,
-                                {{"pid", std::to_string(pid)}, {"verb", names::verb(verb)}},
-                                names::verb(verb) + " is not probed: " + reason});
-    }
-    for (const auto& [place, site] : discovery.functions) {
-        if (place) probed_functions_.emplace(pid, place->bias + place->address);
-    }
-    const auto& refused = target.placement.refused();
-    const auto hides_traffic = [](const auto& verb) {
-        return verb.first >= vs_verb_post_send && verb.first <= vs_verb_poll_cq;
-    };
-    if (target.knows_context && std::none_of(refused.begin(), refused.end(), hides_traffic)) {
-        probed_in_full_.insert(pid);
-    } else {
-        probed_in_full_.erase(pid);
-    }
+    for (const CodePlace& library : space.known_libraries()) target.files.insert(library.file);
+    record_coverage(target, discovery, errno_offset.has_value());
     if (probes.empty()) return;
 
     const bool first = target.attachments.empty();
@@ -196,6 +223,32 @@ void Attacher::probe(Target& target, AddressSpace& space, const std::vector<vs_n
                          : "a provider's function was probed only once an object that uses it had been made");
 }
 
+void Attacher::record_coverage(const Target& target, const Discovery& discovery, bool knows_errno) {
+    const uint32_t pid = target.process.pid();
+    Record& record = records_[pid];
+    const auto& refused = target.placement.refused();
+    for (const auto& [verb, reason] : refused) {
+        for (const char* series : {"calls", "call_ns", "failures"})
+            record.unobserved.insert({series,
+                                      {{"pid", std::to_string(pid)}, {"verb", names::verb(verb)}},
+                                      names::verb(verb) + " is not probed: " + reason});
+    }
+    if (!knows_errno && target.knows_context && target.process.is_running())
+        record.unobserved.insert(
+            {"failures", of_pid(pid), "its C library's errno was not found, so some have errno=0"});
+    for (const auto& [place, site] : discovery.functions) {
+        if (place) record.functions.insert(place->bias + place->address);
+    }
+    const auto hides_traffic = [](const auto& verb) {
+        return verb.first >= vs_verb_post_send && verb.first <= vs_verb_poll_cq;
+    };
+    if (target.knows_context && std::ranges::none_of(refused, hides_traffic)) {
+        probed_in_full_.insert(pid);
+    } else {
+        probed_in_full_.erase(pid);
+    }
+}
+
 // Of an instruction's probes the newest runs first, and this order keeps ours out of what the inner ones
 // measure.
 void Attacher::attach(const std::vector<Uprobe>& probes, Target& target) {
@@ -205,14 +258,26 @@ void Attacher::attach(const std::vector<Uprobe>& probes, Target& target) {
     if (inner_probes_) inner_probes_(probes, false, pid, target.attachments);
 }
 
-void Attacher::declare_gap(uint32_t pid, const std::string& reason) { gaps_.try_emplace(pid, reason); }
+void Attacher::declare_gap(uint32_t pid, const std::string& reason) {
+    std::string& gap = records_[pid].gap;
+    if (!gap.empty()) return;
+    gap = reason;
+    ++gaps_;
+}
 
 void Attacher::describe(Health& health) const {
-    health.unobserved.insert(health.unobserved.end(), unobserved_.begin(), unobserved_.end());
-    health.lose(names::loss(vs_loss_probe_gaps), gaps_.size());
-    for (const auto& [pid, reason] : gaps_)
-        health.unobserved.push_back(
-            {"calls", {{"pid", std::to_string(pid)}}, "some may be missing: " + reason});
+    health.lose(names::loss(vs_loss_probe_gaps), gaps_);
+    for (const auto& [pid, record] : records_) {
+        health.unobserved.insert(health.unobserved.end(), record.unobserved.begin(), record.unobserved.end());
+        if (!record.gap.empty())
+            health.unobserved.push_back({"calls", of_pid(pid), "some may be missing: " + record.gap});
+        if (record.bypass.empty() || kernel_.has_seen_data_path_of(pid)) continue;
+        declare_data_path_unobserved(
+            health, of_pid(pid),
+            "it has made no post or poll, and may be driving older queues itself, through " + record.bypass);
+        // Other evidence may have had the same queues counted.
+        health.lost.try_emplace("direct_queues", 1);
+    }
 }
 
 }  // namespace verbstat

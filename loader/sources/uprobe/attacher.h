@@ -7,6 +7,7 @@
 
 #include "loader/sources/kernel/kernel_source.h"
 #include "loader/sources/preload/preload_source.h"
+#include "loader/sources/uprobe/bypass_search.h"
 #include "loader/sources/uprobe/uprobe_links.h"
 
 namespace verbstat {
@@ -49,6 +50,15 @@ private:
         bool preloaded = false;
         bool knows_context = false;
         int waits_for_libc = 0;
+        std::set<ElfFile*> files{};  // that its placement may refer to
+    };
+    // What the report needs to know of a process, which outlasts it.
+    struct Record {
+        std::set<uint64_t> functions;  // the addresses of those that are probed
+        std::string gap;               // why some of its calls may be missing
+        std::string bypass;            // a call by which it may have taken its queues' memory before the run
+        std::set<Unobserved> unobserved;
+        std::optional<uint64_t> ended;  // after this many readings
     };
     using Clock = std::chrono::steady_clock;
     struct Deferred {
@@ -65,6 +75,9 @@ private:
     void attach(const std::vector<Uprobe>& probes, Target& target);
     void claim_segments(uint32_t pid);
     void retire(uint32_t pid);
+    void note_end(uint32_t pid);
+    void forget_ended();
+    void record_coverage(const Target& target, const Discovery& discovery, bool knows_errno);
     void declare_gap(uint32_t pid, const std::string& reason);
 
     KernelSource& kernel_;
@@ -80,9 +93,9 @@ private:
     std::list<Deferred> deferred_;
     std::set<uint32_t> probed_;
     std::set<uint32_t> probed_in_full_;
-    std::set<std::pair<uint32_t, uint64_t>> probed_functions_;  // by process and address there
-    std::map<uint32_t, std::string> gaps_;
-    std::set<Unobserved> unobserved_;
+    std::map<uint32_t, Record> records_;
+    uint64_t gaps_ = 0;
+    BypassSearch bypass_search_;
     Detacher detacher_;
 };
 

@@ -1,10 +1,10 @@
 #include "loader/sources/uprobe/discovery.h"
 
 #include <algorithm>
-#include <array>
 
-#include "loader/preload/verb_table.h"
+#include "loader/preload/vendor_table.h"
 #include "loader/sources/cells/sheet.h"
+#include "loader/sources/uprobe/instructions.h"
 
 namespace verbstat {
 namespace {
@@ -15,6 +15,10 @@ static_assert(offsetof(ibv_device, name) == VS_DEVICE_NAME_OFFSET &&
               sizeof(ibv_device::name) == sizeof(vs_device_name));
 static_assert(offsetof(ibv_qp, qp_num) == VS_QP_NUMBER_OFFSET &&
               offsetof(ibv_flow, context) == VS_FLOW_CONTEXT_OFFSET);
+static_assert(offsetof(ibv_qp, qp_type) == VS_QP_TYPE_OFFSET && offsetof(ibv_qp_attr, qp_state) == 0);
+static_assert(offsetof(ibv_cq, handle) == VS_CQ_HANDLE_OFFSET &&
+              offsetof(ibv_cq_ex, handle) == VS_CQ_HANDLE_OFFSET);
+static_assert(kMlx5QueueKinds == VS_MLX5_QUEUE_KINDS);
 static_assert(sizeof(ibv_wc) == VS_COMPLETION_BYTES &&
               offsetof(ibv_wc, qp_num) == offsetof(vs_user_completion, qp_num));
 static_assert(offsetof(ibv_send_wr, send_flags) == offsetof(vs_user_request, send_flags));
@@ -22,6 +26,7 @@ static_assert(offsetof(ibv_recv_wr, num_sge) == offsetof(vs_user_request, num_sg
 static_assert(offsetof(ibv_qp_ex, wr_flags) == offsetof(ibv_qp_ex, wr_id) + sizeof(uint64_t));
 
 constexpr uint64_t kExtendedMark = ~0ULL;  // in abi_compat
+constexpr int64_t kMaxThreadData = 1 << 30;
 
 vs_site site_of(vs_role role, uint16_t verb, vs_on on, vs_returns returns) {
     vs_site site{};
@@ -33,6 +38,21 @@ vs_site site_of(vs_role role, uint16_t verb, vs_on on, vs_returns returns) {
     return site;
 }
 
+vs_site site_of(const Verb& verb) { return site_of(vs_role_control, verb.id, verb.on, verb.returns); }
+
+vs_site site_of(Bypass bypass) {
+    switch (bypass) {
+        case Bypass::mlx5_queue_memory:
+            return site_of(vs_role_bypass, vs_bypass_mlx5_queue_memory, vs_on_object, vs_returns_status);
+        case Bypass::efa_queue_memory:
+            return site_of(vs_role_bypass, vs_bypass_efa_queue_memory, vs_on_object, vs_returns_status);
+        case Bypass::devx_command:
+            return site_of(vs_role_bypass, vs_bypass_devx_command, vs_on_context, vs_returns_pointer);
+        case Bypass::devx_mkey: break;
+    }
+    return site_of(vs_role_bypass, vs_bypass_devx_mkey, vs_on_object, vs_returns_pointer);
+}
+
 }  // namespace
 
 vs_user_layout user_layout() {
@@ -40,18 +60,29 @@ vs_user_layout user_layout() {
             offsetof(ibv_cq_ex, start_poll)};
 }
 
+void Discovery::add_export(const CodePlace& library, const char* name, vs_site site) {
+    if (const auto address = library.file->exported(name))
+        functions.push_back({CodePlace{library.file, *address, library.bias}, site});
+}
+
+#define ADD_VERB(name, version, verb) add_export(library, #name, site_of(verb));
+
 void Discovery::add_exports() {
     for (const CodePlace& library : space_.libraries("libibverbs")) {
-        const auto add = [&](const char* name, vs_role role, const Verb& verb) {
-            if (const auto address = library.file->exported(name))
-                functions.push_back({CodePlace{library.file, *address, library.bias},
-                                     site_of(role, verb.id, verb.on, verb.returns)});
-        };
-#define ADD(name, version, verb) add(#name, vs_role_control, verb);
-        VS_EXPORTED_VERBS(ADD)
-        add("verbs_open_device", vs_role_control, kVerbsOpenDevice);
-        add("ibv_qp_to_qp_ex", vs_role_to_extended, VS_ACTS(vs_verb_none, object, nothing));
+        VS_EXPORTED_VERBS(ADD_VERB)
+        add_export(library, "verbs_open_device", site_of(kVerbsOpenDevice));
+        add_export(library, "ibv_qp_to_qp_ex",
+                   site_of(vs_role_to_extended, vs_verb_none, vs_on_object, vs_returns_nothing));
     }
+    for (const char* name : {"libmlx5", "libefa"}) {
+        for (const CodePlace& library : space_.libraries(name)) add_vendor_exports(library);
+    }
+}
+
+void Discovery::add_vendor_exports(const CodePlace& library) {
+    VS_VENDOR_VERBS(ADD_VERB)
+#define ADD_BYPASS(name, version, bypass) add_export(library, #name, site_of(bypass));
+    VS_VENDOR_BYPASSES(ADD_BYPASS)
 }
 
 void Discovery::add_slot(uint64_t slot, vs_role role, uint16_t verb, vs_on on, vs_returns returns) {
@@ -77,6 +108,8 @@ void Discovery::add_context(uint64_t address) {
     if (contexts.contains(address) || !is_context(address)) return;
     const auto device = space_.read<uint64_t>(address + offsetof(ibv_context, device));
     contexts[address] = bounded_text(space_.read<vs_device_name>(device + offsetof(ibv_device, name)).text);
+    if (const auto post = space_.function_at(space_.read<uint64_t>(address + VS_CLASSIC_SLOT(post_send))))
+        providers.insert(post->file);
 
     const bool is_extended =
         space_.read<uint64_t>(address + offsetof(ibv_context, abi_compat)) == kExtendedMark;
@@ -123,8 +156,29 @@ void Discovery::add_qp(uint64_t address) {
     add_slot(slot(VS_WR_SLOT(wr_set_sge_list)), vs_role_set_list, verb);
     add_slot(slot(VS_WR_SLOT(wr_set_inline_data)), vs_role_set_inline_data, verb);
     add_slot(slot(VS_WR_SLOT(wr_set_inline_data_list)), vs_role_set_list, verb);
-    add_slot(slot(VS_WR_SLOT(wr_start)), vs_role_start, verb);
+    add_slot(slot(VS_WR_SLOT(wr_abort)), vs_role_abort, verb);
     add_slot(slot(VS_WR_SLOT(wr_complete)), vs_role_complete, verb);
+    add_mlx5_builders(address);
+}
+
+// Their structure follows the QP's at a distance that depends on the library's version.
+void Discovery::add_mlx5_builders(uint64_t qp) {
+    constexpr uint64_t kMaxWords = 0xff;
+    const auto start = space_.function_at(space_.read<uint64_t>(qp + offsetof(ibv_qp_ex, wr_start)));
+    const auto converter = start ? start->file->exported("mlx5dv_qp_ex_from_ibv_qp_ex") : std::nullopt;
+    if (!converter) return;
+    const auto distance = this_machine::added_constant(start->file->bytes(*converter, kShortFunctionBytes));
+    if (!distance || *distance % sizeof(void*) != 0 || *distance / sizeof(void*) > kMaxWords) {
+        functions.push_back(
+            {std::nullopt, site_of(vs_role_vendor_build, 0, vs_on_object, vs_returns_nothing)});
+        return;
+    }
+    for (const Builder& builder : kMlx5Builders) {
+        const uint64_t slot = qp + *distance + builder.slot * sizeof(void*);
+        if (are_functions(slot, 1))
+            add_slot(slot, vs_role_vendor_build, *distance / sizeof(void*) << 8 | builder.opcode,
+                     vs_on_object, vs_returns_nothing);
+    }
 }
 
 void Discovery::add_wq(uint64_t address) {
@@ -160,20 +214,14 @@ void Discovery::search_for_contexts() {
 
 // glibc's __errno_location loads the offset from a slot that the dynamic loader has filled in.
 std::optional<int64_t> Discovery::errno_offset() {
-    constexpr std::array<uint8_t, 3> kLoadRelative{0x48, 0x8b, 0x05};
     for (const char* name : {"libc.so", "libc-2."}) {
         for (const CodePlace& libc : space_.libraries(name)) {
-            const uint64_t function = libc.file->exported("__errno_location").value_or(0);
-            const std::vector<uint8_t> code = libc.file->bytes(function, 24);
-            const size_t at =
-                std::search(code.begin(), code.end(), kLoadRelative.begin(), kLoadRelative.end()) -
-                code.begin();
-            int32_t distance = 0;
-            const size_t end = at + kLoadRelative.size() + sizeof distance;
-            if (function == 0 || end > code.size()) continue;
-            std::memcpy(&distance, &code[end - sizeof distance], sizeof distance);
-            if (const auto offset = space_.read<int64_t>(libc.bias + function + end + distance); offset < 0)
-                return offset;
+            const auto function = libc.file->exported("__errno_location");
+            if (!function) continue;
+            const auto slot =
+                this_machine::loaded_slot(libc.file->bytes(*function, kShortFunctionBytes), *function);
+            const int64_t offset = slot ? space_.read<int64_t>(libc.bias + *slot) : 0;
+            if (offset != 0 && offset > -kMaxThreadData && offset < kMaxThreadData) return offset;
         }
     }
     return std::nullopt;

@@ -1,6 +1,8 @@
 // Finding a process's verbs: the exported ones by name, and the rest through its live tables.
 #pragma once
 
+#include <set>
+
 #include "bpf/uprobes.h"
 #include "loader/host/address_space.h"
 
@@ -33,8 +35,12 @@ public:
 
     std::vector<VerbFunction> functions;
     std::map<uint64_t, std::string> contexts;  // with their devices' names
+    std::set<ElfFile*> providers;              // of those contexts
 
 private:
+    void add_export(const CodePlace& library, const char* name, vs_site site);
+    void add_vendor_exports(const CodePlace& library);
+    void add_mlx5_builders(uint64_t qp);
     bool is_context(uint64_t address);
     bool are_functions(uint64_t first_slot, size_t count);
     void add_slot(uint64_t slot, vs_role role, uint16_t verb, vs_on on = vs_on_object,

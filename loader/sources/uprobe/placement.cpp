@@ -52,6 +52,8 @@ void Placement::place(const CodePlace& function, vs_site site, AddressSpace& spa
             // It was asked for, or the function ends in a jump that cannot be followed and does not wait.
             exit.after_return = 1;
             probes.insert({Uprobe::uretprobe, function.file, function.address, exit.cookie});
+        } else if (site.role == vs_role_bypass) {
+            site.returns = vs_returns_nothing;
         } else {
             return refuse(site,
                           "seeing it return would mean replacing a return address, which is not safe here");
@@ -61,8 +63,10 @@ void Placement::place(const CodePlace& function, vs_site site, AddressSpace& spa
 }
 
 void Placement::refuse(vs_site site, const char* reason) {
-    if (site.role != vs_role_to_extended)
-        refused_[site.role == vs_role_build ? +vs_verb_post_send : site.verb & ~VS_EXTENDED] = reason;
+    if (site.role == vs_role_to_extended) return;
+    const bool hides_posts =
+        site.role == vs_role_build || site.role == vs_role_vendor_build || site.role == vs_role_bypass;
+    refused_[hides_posts ? +vs_verb_post_send : site.verb & ~VS_EXTENDED] = reason;
 }
 
 bool seccomp_kills_uretprobes(const std::string& kernel_release) {

@@ -1,0 +1,23 @@
+// Finds out whether a process that was already running can have taken its queues' memory. The call that hands
+// it out leaves no trace in the kernel, so the only sign is a file of the process's that imports it.
+#pragma once
+
+#include <set>
+
+#include "loader/host/address_space.h"
+
+namespace verbstat {
+
+class BypassSearch {
+public:
+    // The name of such a call. `providers` are the files that serve the process's open devices.
+    std::optional<std::string> find(const Process& process, const AddressSpace& space,
+                                    const std::set<ElfFile*>& providers);
+
+private:
+    const std::set<std::string>& imports_of(const Process& process, const Region& region);
+
+    std::map<ElfFiles::key_type, std::set<std::string>> imports_;
+};
+
+}  // namespace verbstat
