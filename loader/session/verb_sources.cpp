@@ -228,6 +228,7 @@ void VerbSources::correct_qp_states(Reading& reading) {
 void VerbSources::describe(const Reading& reading, Clock::duration elapsed, Health& health) {
     if (kernel_) kernel_->describe(health);
     if (attacher_) attacher_->describe(health);
+    if (netlink_) netlink_->describe(health);
     coverage_.describe(targets_.kernel, reading, elapsed, health);
 }
 

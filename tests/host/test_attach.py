@@ -89,9 +89,11 @@ class TestCounts:
 
     def test_a_new_name_and_a_new_device_get_their_own_rows(self, launch):
         target = gated(launch, "write_loop")
-        observer = attach(launch, "-p", target.pid, "--by", "process")
+        observer = attach(launch, "-p", target.pid, "--by", "process", "-I", 20)
         for number, count in enumerate((100, -1, 20, -2, 3), 1):
             write(target, number, count)
+            # The second device has functions of its own.
+            await_probes(observer)
         assert observer.finish().total().by("send_wrs", "comm", "device") == {
             ("write_loop", "fake0"): 100, ("renamed", "fake0"): 20, ("renamed", "fake1"): 3}
 
