@@ -84,6 +84,7 @@ struct Object {
     // A CQ's completion channel, as a descriptor of process `pid`, or -1.
     int channel;
     uint64_t user_handle;
+    uint32_t events;
     Counts counts;
 };
 

@@ -252,7 +252,7 @@ bool flush_receives(Fabric& fabric, Object& qp) {
 }
 
 // An armed CQ has an event due once it holds a CQE beyond the index that the program gave.
-bool notify(const Fabric& fabric, const Object& cq) {
+bool notify(const Fabric& fabric, Object& cq) {
     const uint64_t word = cq.completions.doorbell + mlx5::kArmWord;
     const uint32_t armed = be32toh(cq.memory.load<__be32>(fabric, word).value_or(mlx5::kNotArmed));
     if (armed == mlx5::kNotArmed || ((cq.completions.index - armed) & mlx5::kNumberMask) == 0) return false;
@@ -260,7 +260,7 @@ bool notify(const Fabric& fabric, const Object& cq) {
     const std::string path = "/proc/" + std::to_string(cq.pid) + "/fd/" + std::to_string(cq.channel);
     const int channel = open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
     const ib_uverbs_comp_event_desc event{cq.user_handle};
-    if (write(channel, &event, sizeof event) < 0) warn("%s", path.c_str());
+    if (write(channel, &event, sizeof event) == sizeof event) ++cq.events;
     close(channel);
     return true;
 }

@@ -77,9 +77,7 @@ bool run_core_method(Command& command, uint32_t id) {
             break;
         case method(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR): reg_dmabuf_mr(command); break;
         case method(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE): create_cq(command); break;
-        case method(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY):
-            destroy_with_reply(command, Kind::cq, UVERBS_ATTR_DESTROY_CQ_RESP);
-            break;
+        case method(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY): destroy_cq(command); break;
         case method(UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE): create_qp(command); break;
         case method(UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY):
             destroy_with_reply(command, Kind::qp, UVERBS_ATTR_DESTROY_QP_RESP);

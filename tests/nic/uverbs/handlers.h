@@ -35,6 +35,7 @@ void reg_dm_mr(Command& command);
 
 // queues.cpp
 void create_cq(Command& command);
+void destroy_cq(Command& command);
 void create_qp(Command& command);
 void modify_qp(Command& command);
 void query_qp(Command& command);

@@ -1,5 +1,8 @@
 // What CQs and QPs have in common on both drivers.
+#include <sys/ioctl.h>
 #include <unistd.h>
+
+#include <vector>
 
 #include "nic/pending.h"
 #include "nic/uverbs/handlers.h"
@@ -23,6 +26,18 @@ uint32_t optional_handle(const Command& command, uint16_t id, Kind kind) {
     return command.has(id) ? command.object_at(id, kind).handle : 0;
 }
 
+// Takes the CQ's unread events out of its channel, and returns how many there were.
+uint32_t withdraw_events(const Object& cq) {
+    int bytes = 0;
+    if (cq.events == 0 || ioctl(cq.channel, FIONREAD, &bytes) != 0 || bytes == 0) return 0;
+    std::vector<ib_uverbs_comp_event_desc> events(bytes / sizeof(ib_uverbs_comp_event_desc));
+    refuse_unless(read(cq.channel, events.data(), bytes) == bytes, EIO);
+    const size_t own =
+        std::erase_if(events, [&](const auto& event) { return event.cq_handle == cq.user_handle; });
+    refuse_unless(write(cq.channel, events.data(), std::span(events).size_bytes()) >= 0, EIO);
+    return own;
+}
+
 }  // namespace
 
 void create_cq(Command& command) {
@@ -31,6 +46,14 @@ void create_cq(Command& command) {
     cq.user_handle = command.get<uint64_t>(UVERBS_ATTR_CREATE_CQ_USER_HANDLE);
     if (command.has(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL))
         cq.channel = static_cast<int>(command.handle(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL));
+}
+
+// libibverbs waits until the program has acknowledged as many events as the reply gives.
+void destroy_cq(Command& command) {
+    Object& cq = command.object_at(UVERBS_ATTR_DESTROY_CQ_HANDLE, Kind::cq);
+    refuse_unless(cq.users == 0, EBUSY);
+    command.put(UVERBS_ATTR_DESTROY_CQ_RESP, ib_uverbs_destroy_cq_resp{cq.events - withdraw_events(cq)});
+    command.destroy(cq);
 }
 
 void create_qp(Command& command) {
