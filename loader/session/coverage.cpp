@@ -113,8 +113,18 @@ void Coverage::describe_without_kernel(const KernelOptions& options, Health& hea
     if (unreached_programs.count() != 0) {
         declare_all(health, {{"origin", "user"}},
                     "the preload library could not get into " + unreached_programs.names());
-        health.lose(unreached_loss, unreached_programs.count());
     }
+    size_t stray_count = 0;
+    for (const auto& [pid, comm] : strays) {
+        if (preloaded.contains(pid)) continue;
+        declare_all(
+            health, of_pid(pid),
+            comm + " uses libibverbs, but lacks the preload library or cannot reach verbstat's sockets");
+        ++stray_count;
+    }
+    // A stray may be the command itself, or one of those programs.
+    const size_t known = unreached_programs.count() + (preload_obstacle ? 1 : 0);
+    health.lose(unreached_loss, unreached_programs.count() + stray_count - std::min(stray_count, known));
     for (const uint32_t pid : unread_targets) {
         if (preloaded.contains(pid)) continue;
         declare_all(health, of_pid(pid), "it lacks the preload library, or only root could read its counts");

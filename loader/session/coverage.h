@@ -28,6 +28,7 @@ struct Coverage {
     bool has_devices = false;
     // These stand in for what the kernel source would tell.
     UnreachedPrograms unreached_programs;
+    std::map<uint32_t, std::string> strays;
     std::set<uint32_t> unread_targets;  // whose segments, if they have any, cannot be had
     size_t untraced_processes = 0;      // that may have been the targets' children
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "loader/host/machine.h"
+#include "loader/host/process_stat.h"
 #include "loader/host/program.h"
 #include "loader/sources/preload/run_folder.h"
 
@@ -83,17 +84,14 @@ void VerbSources::start_without_kernel() {
     start_collecting();
     if (!targets_.find_segments || descendants_) return;
     descendants_.emplace(targets_.pids());
+    strays_.emplace(targets_.pids());
     for (const Process& process : targets_.processes) {
         const std::vector<Region> regions = process.regions();
         std::vector<Announcement> found = find_segments(process, regions);
         // One that has the library and no segment yet is going to announce it.
-        const auto maps = [&](std::string_view name) {
-            return std::ranges::any_of(
-                regions, [&](const Region& region) { return region.file_name().starts_with(name); });
-        };
-        if (found.empty() &&
-            (!maps("libverbstat.so") || maps("memfd:verbstat ") || coverage_.folder_obstacle))
-            coverage_.unread_targets.insert(process.pid());
+        const bool will_announce = has_preload_library(regions) &&
+                                   std::ranges::none_of(regions, is_segment) && !coverage_.folder_obstacle;
+        if (found.empty() && !will_announce) coverage_.unread_targets.insert(process.pid());
         preload_.adopt(std::move(found), true);
     }
 }
@@ -129,6 +127,8 @@ void VerbSources::prepare(Launch& launch) {
     launch.library = find_preload_library();
     launch.variables =
         preload_variables(present_environment(), launch.library, preload_.listener()->addresses());
+    if (const auto self = ProcessStat::read("self"); self && coverage_.kernel.state != SourceState::on)
+        strays_.emplace(std::vector{self->pid});
     if (const auto program = find_program(launch.command[0])) {
         coverage_.preload_obstacle =
             preload_obstacle(*program, launch.account ? launch.account->uid : getuid(),
@@ -145,6 +145,7 @@ std::vector<int> VerbSources::descriptors() const {
 void VerbSources::attend() {
     preload_.collect();
     claim_descendants();
+    if (strays_ && coverage_.kernel.state != SourceState::on) strays_->update(preload_);
     if (attacher_) next_look_ = attacher_->attend() ? Clock::now() + kLookPeriod : Clock::time_point::max();
 }
 
@@ -189,6 +190,7 @@ Reading VerbSources::read(const PreloadSource::WantsCells& wants_cells) {
     label_devices(preload);
     coverage_.preloaded = preload_.processes();
     coverage_.unreached_programs = preload_.unreached_programs();
+    if (strays_) coverage_.strays = strays_->found();
     coverage_.has_devices = !devices_.all().empty();
     coverage_.unreached = unreached_processes(kernel.sheets, coverage_.preloaded);
     if (attacher_)

@@ -4,6 +4,7 @@
 #include "loader/session/child.h"
 #include "loader/session/coverage.h"
 #include "loader/session/descendants.h"
+#include "loader/session/strays.h"
 #include "loader/session/targets.h"
 #include "loader/sources/netlink/qp_states.h"
 #include "loader/sources/uprobe/attacher.h"
@@ -65,6 +66,7 @@ private:
     std::map<std::pair<uint32_t, std::string>, std::string> labels_;  // by PID and its name for a device
     bool collecting_ = false;
     std::optional<Descendants> descendants_;  // of the targets, where the kernel source cannot follow them
+    std::optional<Strays> strays_;
     Coverage coverage_;
     std::map<uint32_t, uint64_t> searched_;     // each process's opens when its segments were last looked for
     std::optional<std::string> rdma_obstacle_;  // as of the last try

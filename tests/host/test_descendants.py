@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from support.paths import FAKE_PROVIDER, workload
+from support.process import wait_until
 
 FUNCTIONS = ["execve", "execvpe", "execle", "fexecve", "posix_spawn", "posix_spawnp", "vfork", "execv",
              "execvp", "execl", "execlp"]
@@ -62,6 +63,17 @@ def assert_unreached(total, name):
 
 def test_a_program_that_is_denied_the_library_is_declared(launch):
     assert_unreached(total_of(launch, f"env -u LD_PRELOAD {WRITE_LOOP} 1", 4), "write_loop")
+
+
+@pytest.mark.parametrize("way", ["syscall", "namespaces"])
+def test_a_program_that_the_library_cannot_tell_of_is_declared(launch, folder, way):
+    script = folder / "script"
+    script.write_text(f"BOOKS=/dev/null LD_LIBRARY_PATH={FAKE_PROVIDER} exec {WRITE_LOOP}\n")
+    command = {"syscall": workload("offspring", "syscall", "/bin/sh", script),
+               "namespaces": ["unshare", "--map-root-user", "--net", WRITE_LOOP]}[way]
+    run = launch.stat("-I", 50, command=command)
+    wait_until(lambda: any(report.lost for report in run.reports()), "the loss", 20)
+    assert_unreached(run.finish().total(), "write_loop")
 
 
 def test_a_shell_that_libc_starts_without_the_library_is_declared(launch):

@@ -13,6 +13,7 @@
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -85,6 +86,7 @@ void run_through(const std::string& function, char** words) {
     const char* program = words[0];
     pid_t child = 0;
     if (function == "execve") execve(program, words, only.data());
+    if (function == "syscall") syscall(SYS_execve, program, words, only.data());
     if (function == "execvpe") execvpe(program, words, only.data());
     if (function == "execle") execle(program, program, words[1], nullptr, only.data());
     if (function == "fexecve") fexecve(open(program, O_RDONLY | O_CLOEXEC), words, only.data());

@@ -38,6 +38,7 @@ public:
     Reading read(const WantsCells& wants_cells);
     PreloadedProcesses processes();
     [[nodiscard]] const UnreachedPrograms& unreached_programs() const { return unreached_programs_; }
+    [[nodiscard]] bool knows(ino_t segment) const { return known_.contains(segment); }
     // Processes that we did not launch.
     [[nodiscard]] bool has_had_strangers() const { return has_had_strangers_; }
     // Lets go of all that these processes counted, but for their losses.

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <algorithm>
+
 #include "loader/host/machine.h"
 #include "loader/preload/layout.h"
 
@@ -41,11 +43,20 @@ std::filesystem::path prepare_run_folder() {
     return folder;
 }
 
+bool has_preload_library(const std::vector<Region>& regions) {
+    return std::ranges::any_of(
+        regions, [](const Region& region) { return region.file_name().starts_with("libverbstat.so"); });
+}
+
+// A collector maps the same file, but only to read it.
+bool is_segment(const Region& region) {
+    return region.path.starts_with("/memfd:verbstat ") && region.offset == 0 && region.writable;
+}
+
 std::vector<Announcement> find_segments(const Process& process, const std::vector<Region>& regions) {
     std::vector<Announcement> found;
     for (const Region& region : regions) {
-        // Another collector maps the same file, but only to read it.
-        if (!region.path.starts_with("/memfd:verbstat ") || region.offset != 0 || !region.writable) continue;
+        if (!is_segment(region)) continue;
         if (Fd segment = process.open_mapped(region, O_RDWR))
             found.push_back({process.pid(), process.user(), std::move(segment)});
     }

@@ -13,6 +13,10 @@ namespace verbstat {
 // collectors that were killed. Throws if we cannot listen there.
 std::filesystem::path prepare_run_folder();
 
+bool has_preload_library(const std::vector<Region>& regions);
+// Whether it is the start of a segment in which the process counts.
+bool is_segment(const Region& region);
+
 // The segments of a process that had the library before anyone listened, or that cannot reach the folder.
 std::vector<Announcement> find_segments(const Process& process, const std::vector<Region>& regions);
 
