@@ -30,7 +30,7 @@ def assert_requests(report, nic):
         counts.send_wrs, counts.send_bytes, counts.recv_wrs, counts.completions)
 
 
-@pytest.mark.parametrize("words", ["dvqp,raw", "dci,raw,memcpy", "mrlist,interleaved,configure,memcpy"])
+@pytest.mark.parametrize("words", ["dvqp,raw", "dci,memcpy", "mrlist,interleaved,configure,memcpy"])
 def test_builders_of_mlx5(launch, mlx5, words):
     report = observed(launch, words)
     mlx5.assert_counted(report)
