@@ -5,14 +5,13 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from support import books
 from support.attach import BOUND, gated, pids
-from support.hoard import ERR, GATE, INIT, RESET, RTR, RTS, destinations, order
+from support.hoard import ERR, GATE, INIT, RESET, RTR, RTS, destinations, order, take_over
 from support.incidents import STUCK_SECONDS
 from support.paths import WORKLOADS
 from support.series import Report, Series
@@ -28,19 +27,6 @@ class Outcome(NamedTuple):
     killed: str
     qps: list
     patched: set
-
-
-def take_over(launch, pid):
-    """Starts a hoarder that has the PID of a process that is gone."""
-    for _ in range(20):
-        Path("/proc/sys/kernel/ns_last_pid").write_text(str(pid - 1))
-        successor = launch.command(WORKLOADS / "hoarder")
-        if successor.pid == pid:
-            return successor
-        # A kernel thread came first.
-        successor.finish()
-        time.sleep(0.5)
-    pytest.fail(f"could not get PID {pid} again")
 
 
 @pytest.fixture(scope="module")
