@@ -172,6 +172,8 @@ static __always_inline void switch_contexts(struct task_struct* previous, struct
     struct context* arriving = bpf_task_storage_get(&contexts, next, NULL, 0);
     if (leaving && leaving->away) lose(vs_loss_missed_probes);
     if (leaving && (leaving->away || !(leaving->open | leaving->busy))) leaving = NULL;
+    // Its departure was not reported, so its open calls include what other threads did meanwhile.
+    if (arriving && !arriving->away && arriving->open) lose(vs_loss_missed_probes);
     if (arriving && !arriving->away) arriving = NULL;
     if (leaving) {
         leaving->away = true;

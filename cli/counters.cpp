@@ -123,7 +123,7 @@ void CountersRequest::set_words(std::vector<std::string> given) {
     const MetricOptions& metrics = presentation.metrics;
     refuse(interval || duration, "-I or --duration");
     refuse(!metrics.wanted.empty() || !metrics.files.empty() || !metrics.gates.empty(), "metrics or gates");
-    refuse(presentation.strict || !presentation.series.empty(), "--strict or --series");
+    refuse(presentation.strict || !presentation.metrics.series.empty(), "--strict or --series");
     const bool lists = action == "supported" || action == "enabled";
     refuse(lists && !words.empty(), "names");
     refuse(!lists && (!presentation.format->is_for_people || !presentation.output.empty()), "format or -o");

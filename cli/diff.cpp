@@ -36,6 +36,19 @@ std::vector<MetricDefinition> metrics_of_both(const Replay& before, const Replay
     return all;
 }
 
+// A name is right if either run has it.
+Report names_of_both(const Run& run, const Report& before, const Report& after) {
+    Report both = after;
+    both.run = run;
+    both.series.insert(before.series.begin(), before.series.end());
+    for (const Report* side : {&before, &after}) {
+        both.members.insert(recording::identity_of(side->host, side->rank));
+        if (side->run.names.contains("device"))
+            std::ranges::copy(side->run.names.at("device"), std::back_inserter(both.run.names["device"]));
+    }
+    return both;
+}
+
 }  // namespace
 
 int run_diff(const DiffRequest& request) {
@@ -51,20 +64,22 @@ int run_diff(const DiffRequest& request) {
     if (first.run().subject != second.run().subject)
         throw UsageError("one recording has functions and the other has verbs", "compare two of a kind");
     const Metrics metrics(presentation.metrics, metrics_of_both(first, second));
-    metrics.check(recording::merge_runs(second.run(), first.run()));
+    const Run both = recording::merge_runs(second.run(), first.run());
+    check_replayed_names(metrics, both);
     Output output = open_output(presentation);
 
     const auto split = request.replay.by ? second.run().split : comparable_split(first.run(), second.run());
     const Report before = total_of(first, split);
     const Report after = total_of(second, split);
+    metrics.check_total(names_of_both(both, before, after));
     const auto shown = [&](Report total) {
         metrics.apply(total);
-        keep_series(presentation.series, total);
+        keep_series(presentation.metrics.series, total);
         return total;
     };
     const Comparison comparison = compare(shown(before), shown(after));
     output.write(format.comparison(comparison, {output.wants_colour()}));
-    const int status = judge(presentation, metrics, after);
+    const int status = judge_counts(presentation, metrics, after);
     return status == 0 && presentation.strict && !before.health.complete() ? exit_status::kIncomplete
                                                                            : status;
 }

@@ -24,7 +24,23 @@ Output open_output(const Presentation& presentation, int standard) {
     return Output(path);
 }
 
+void check_replayed_names(const Metrics& metrics, Run run) {
+    run.names.erase("device");
+    metrics.check(run);
+}
+
 int judge(const Presentation& presentation, const Metrics& metrics, const Report& total) {
+    // The report has been written by now, so that a slip does not cost the run.
+    try {
+        metrics.check_total(total);
+    } catch (const UsageError& error) {
+        tell_user(error.what());
+        return exit_status::kBadUsage;
+    }
+    return judge_counts(presentation, metrics, total);
+}
+
+int judge_counts(const Presentation& presentation, const Metrics& metrics, const Report& total) {
     const std::vector<std::string> failures = metrics.failed_gates(total);
     for (const std::string& failure : failures) tell_user(failure);
     if (!failures.empty()) return exit_status::kGateFailed;
@@ -54,8 +70,11 @@ Presenter::Presenter(Presentation presentation, Metrics metrics, int standard)
 bool Presenter::show(Report report) {
     // A gate may use what is not shown.
     std::optional<Report> total;
-    if (report.type == Report::total)
-        total = presentation_.metrics.gates.empty() ? Report{{.health = report.health}} : report;
+    if (const MetricOptions& given = presentation_.metrics; report.type == Report::total) {
+        const bool has_names =
+            !given.gates.empty() || !given.wanted.empty() || !given.files.empty() || !given.series.empty();
+        total = has_names ? report : Report{{.health = report.health}, Report::total, report.run};
+    }
     const bool read =
         presentation_.format->is_page ? write_page(std::move(report)) : write_report(std::move(report));
     begun_ = true;
@@ -65,7 +84,7 @@ bool Presenter::show(Report report) {
 
 bool Presenter::write_report(Report report) {
     metrics_.apply(report);
-    keep_series(presentation_.series, report);
+    keep_series(presentation_.metrics.series, report);
     return output_.write(presentation_.format->report(report, {output_.wants_colour(), !begun_}));
 }
 
@@ -88,7 +107,7 @@ bool Presenter::write_page(Report report) {
     }
     metrics_.apply(report);
     floor_.raise(report);
-    const PageOptions page{presentation_.series, {}, metrics_.definitions()};
+    const PageOptions page{presentation_.metrics.series, {}, metrics_.definitions()};
     return output_.write(presentation_.format->report(report, {.page = page}));
 }
 

@@ -20,8 +20,13 @@ struct Presentation {
 // `standard` is the stream to use without -o.
 Output open_output(const Presentation& presentation, int standard = STDOUT_FILENO);
 
-// Says why a gate failed, and returns the exit status that the total calls for.
+// Before a replay. Its devices are checked against the total, since one may have come during the run.
+void check_replayed_names(const Metrics& metrics, Run run);
+
+// Says why a gate failed or which name is misspelt, and returns the exit status that the total calls for.
 int judge(const Presentation& presentation, const Metrics& metrics, const Report& total);
+// The same, once the names have been checked.
+int judge_counts(const Presentation& presentation, const Metrics& metrics, const Report& total);
 
 // Keeps those whose name matches a glob, or all if there is none.
 void keep_series(const std::vector<std::string>& globs, Report& report);

@@ -13,7 +13,7 @@ void choose_device(ReplayOptions& replay, const std::string& device) {
 int run_report(const ReportRequest& request) {
     Replay replay(request.replay);
     const Metrics metrics(request.presentation.metrics, replay.metrics());
-    metrics.check(replay.run());
+    check_replayed_names(metrics, replay.run());
     Presenter presenter(request.presentation, metrics);
     // Narrowed to one device, a machine-wide recording has that device's summary.
     // Narrowed by anything else, it would show zeros for what was left out.
@@ -25,6 +25,7 @@ int run_report(const ReportRequest& request) {
     }
     const bool names_one = devices.size() == 1 && !is_glob(devices[0]);
     replay.play([&](Report report) {
+        if (report.type == Report::total) metrics.check_total(report);
         if (names_one && report.run.device.empty()) report.run.device = devices[0];
         if (!is_whole || (!devices.empty() && report.series.empty())) report.run.device.clear();
         return presenter.show(std::move(report));

@@ -1,6 +1,6 @@
 # The Python side of `verbstat script` is part of the binary. Each module imports only those before it.
 set(script_modules "")
-foreach(module script_names script_dispatch script_generate script_main)
+foreach(module script_names script_spelling script_dispatch script_generate script_main)
   set(file ${CMAKE_CURRENT_LIST_DIR}/${module}.py)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} source)

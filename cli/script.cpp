@@ -1,13 +1,17 @@
 #include "cli/script.h"
 
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "cli/output.h"
+#include "cli/presenter.h"
 #include "cli/render/json.h"
 #include "cli/script_python.h"
+#include "loader/formula/event_names.h"
+#include "loader/formula/vocabulary.h"
 #include "loader/model/catalogue.h"
 
 namespace verbstat {
@@ -42,9 +46,28 @@ void describe_run(PythonProcess& python, const Run& run, const Metrics& metrics)
         python.send(known.kind == Kind::metric ? "metric" : "series", known.name);
 }
 
+// What tells a misspelt handler from one whose series counted nothing.
+void describe_vocabulary(PythonProcess& python, const Run& run) {
+    for (const KnownSeries& known : kKnownSeries) {
+        const std::string series(known.name);
+        for (const std::string& label : formula::labels_of(series, run)) {
+            for (const std::string& value : formula::values_of(series, label, run))
+                python.send("value", fmt::format("{} {} {}", series, label, value));
+        }
+    }
+    for (const std::string& event : formula::hyphenated_events()) python.send("generic", event);
+    for (const std::string& map :
+         run.names.contains("map") ? run.names.at("map") : std::vector<std::string>{})
+        python.send("map", map);
+    if ((run.has_custom_series && !run.names.contains("map")) ||
+        (run.subject == Subject::functions && !run.names.contains("function")))
+        python.send("unlisted", "");
+}
+
 void feed_python(PythonProcess& python, Replay& replay, const Metrics& metrics) {
     std::optional<Report::Time> origin;
     replay.play([&](Report report) {
+        if (report.type == Report::total) metrics.check_total(report);
         metrics.apply(report);
         const Report::Time start = origin.value_or(report.start);
         origin = start;
@@ -61,7 +84,7 @@ int run_script(const ScriptRequest& request) {
     const bool from_pipe = std::ranges::count(request.replay.inputs, "-") != 0;
     Replay replay(request.replay);
     const Metrics metrics(request.metrics, replay.metrics());
-    metrics.check(replay.run());
+    check_replayed_names(metrics, replay.run());
 
     std::optional<Output> output;
     if (request.output.empty() || request.output == "-") {
@@ -77,6 +100,7 @@ int run_script(const ScriptRequest& request) {
 
     PythonProcess python(request.generate ? std::vector<std::string>{} : arguments, !from_pipe);
     describe_run(python, replay.run(), metrics);
+    describe_vocabulary(python, replay.run());
     python.send("begin", from_pipe && outlast_one_interrupt() ? "patient" : "");
     if (python.await_ready()) feed_python(python, replay, metrics);
     if (!request.generate) return python.wait();

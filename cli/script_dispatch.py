@@ -7,6 +7,7 @@ import itertools
 from typing import Any, Callable
 
 from script_names import INTERVAL, PREFIX, Json, Names, handler_name, identifier
+from script_spelling import Spelling
 
 ANYWHERE = -1
 EXTRAS = ("labels", "series")
@@ -63,6 +64,18 @@ class Dispatcher:
         self._cpus: set[int] = set() if names.splits_places else {ANYWHERE}
         self._threads = set(self._cpus)
         self._offered: set[str] = set()
+        self._reached: set[str] = set()
+
+    def mistakes(self, spelling: Spelling) -> list[str]:
+        """Misspelt handlers beside a right one, which would hide that they are never called."""
+        unreached = [name for name in self._handlers if name not in self._reached]
+        if all(name in unreached and not spelling.is_right(name) for name in self._handlers):
+            return []
+        return list(filter(None, (spelling.mistake(name, self._offered) for name in unreached)))
+
+    def unknown(self, spelling: Spelling) -> list[str]:
+        """The handlers that nothing has reached, and whose names mean nothing here."""
+        return [name for name in self._handlers if name not in self._reached and not spelling.is_right(name)]
 
     def unheard(self) -> list[str] | None:
         """The handlers that the script could define, if no series has reached one of its own."""
@@ -78,6 +91,7 @@ class Dispatcher:
             self._offered.add(names[0])
             for handler in filter(None, map(self._handlers.get, names)):
                 handler.matched = True
+                self._reached.add(handler.name)
                 reading = _reading(series, elapsed)
                 if handler.takes_each(series):
                     handler.series = None

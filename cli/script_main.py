@@ -15,9 +15,11 @@ from typing import Any, BinaryIO, Iterator
 from script_dispatch import Dispatcher
 from script_generate import generate
 from script_names import Json, Names
+from script_spelling import Spelling
 
 OUR_FILE_NAME = "<verbstat>"
 MOST_SUGGESTIONS = 40
+BAD_USAGE = 2
 
 
 def main(channel: BinaryIO, arguments: list[str]) -> None:
@@ -39,7 +41,7 @@ def main(channel: BinaryIO, arguments: list[str]) -> None:
         return
     try:
         try:
-            _run(_load(arguments), channel, Names(facts))
+            _run(_load(arguments), channel, Names(facts), Spelling(facts))
         finally:
             _flush()
     except Exception as error:
@@ -90,13 +92,16 @@ def _load(arguments: list[str]) -> dict[str, Any]:
     return vars(script)
 
 
-def _run(script: dict[str, Any], channel: BinaryIO, names: Names) -> None:
+def _run(script: dict[str, Any], channel: BinaryIO, names: Names, spelling: Spelling) -> None:
     def call(name: str, *arguments: object) -> None:
         if callable(handler := script.get(name)):
             handler(*arguments)
 
+    if spelling.knows_every_name:
+        _refuse(Dispatcher(script, names).mistakes(spelling))
     call("trace_begin")
     _flush()
+    # trace_begin may have defined more handlers.
     dispatcher = Dispatcher(script, names)
     has_intervals = False
     for time, report in _reports(channel):
@@ -109,7 +114,17 @@ def _run(script: dict[str, Any], channel: BinaryIO, names: Names) -> None:
             call("trace_end")
             _flush()
             _warn_of_gaps(lost, None if "verbstat_report" in script else dispatcher.unheard())
+            _refuse(dispatcher.mistakes(spelling))
+            if dispatcher.unheard() is None and (unknown := dispatcher.unknown(spelling)):
+                print(f"verbstat: nothing in the recording reached {', '.join(unknown)}", file=sys.stderr)
         _flush()
+
+
+def _refuse(mistakes: list[str]) -> None:
+    for mistake in mistakes:
+        print(f"verbstat: {mistake}", file=sys.stderr)
+    if mistakes:
+        sys.exit(BAD_USAGE)
 
 
 def _warn_of_gaps(lost: dict[str, int], unheard: list[str] | None) -> None:

@@ -11,7 +11,7 @@ PREFIX = "stat__"
 INTERVAL = "stat__interval"
 # Labels that say what was counted, as a modifier does in perf; the others say where.
 MODIFIERS = ("verb", "function", "opcode", "status", "errno", "object", "queue", "state", "counter",
-             "direction", "result", "event", "field")
+             "direction", "result", "event", "field", "what")
 # All that `func` counts, but for events; and what `stat` counts only if asked to.
 OF_FUNCTIONS = ("calls", "call_ns", "call_cpu_ns", "call_probe_ns")
 OPTIONAL = ("events", "call_events", "call_cpu_ns", "call_probe_ns", "idle_ns")

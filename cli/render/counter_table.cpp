@@ -11,11 +11,12 @@ namespace {
 
 // A report of no length has values, and any other has gains.
 Grid counter_grid(const Report& report, const Labels& common, std::initializer_list<const char*> names) {
-    const double seconds = std::chrono::duration<double>(report.elapsed).count();
+    const bool has_span = report.elapsed.count() > 0;
     const std::vector<std::string> owners{"host", "rank", "device", "port", "set"};
     std::multimap<std::pair<NaturalOrder, std::string>, std::vector<std::string>> rows;
     for (const std::string name : names) {
         for (const auto& [id, value] : series_named(report.series, name)) {
+            const double seconds = std::chrono::duration<double>(report.durations(id.labels).elapsed).count();
             if (value.number == 0 && seconds > 0 && !report.filtered) continue;
             NaturalOrder order;
             std::vector<std::string> cells;
@@ -39,8 +40,7 @@ Grid counter_grid(const Report& report, const Labels& common, std::initializer_l
         }
     }
     Grid grid{.header = owners, .left_columns = owners.size() + 1};
-    grid.header.insert(grid.header.end(),
-                       {"counter", seconds > 0 ? "count" : "value", seconds > 0 ? "rate" : ""});
+    grid.header.insert(grid.header.end(), {"counter", has_span ? "count" : "value", has_span ? "rate" : ""});
     for (auto& [order, cells] : rows) grid.rows.push_back(std::move(cells));
     return grid;
 }

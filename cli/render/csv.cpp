@@ -7,6 +7,7 @@
 
 #include "cli/render/text.h"
 #include "loader/model/catalogue.h"
+#include "loader/model/gap_index.h"
 
 namespace verbstat {
 namespace {
@@ -59,14 +60,6 @@ std::string object_field(const std::map<std::string, T>& members) {
     return object.empty() ? "" : csv_field(object + '}');
 }
 
-// A row that lacks one of the gap's labels is a sum over it.
-bool is_touched_by(const SeriesId& id, const Unobserved& gap) {
-    return gap.series == id.name && std::all_of(gap.labels.begin(), gap.labels.end(), [&](const auto& label) {
-               const auto own = id.labels.find(label.first);
-               return own == id.labels.end() || own->second == label.second;
-           });
-}
-
 void add_histogram_fields(CsvRow& row, const Histogram& histogram) {
     std::string buckets;
     for (const auto& [edge, count] : histogram.buckets)
@@ -75,13 +68,18 @@ void add_histogram_fields(CsvRow& row, const Histogram& histogram) {
     row["count"] = std::to_string(histogram.count());
     row["sum"] = std::to_string(histogram.sum);
     if (histogram.sampled) row["estimate"] = "sampled";
-    if (histogram.buckets.empty()) return;
+    if (!histogram.has_figures()) return;
     for (const auto& [column, fraction] : {std::pair{"p50", 0.5}, {"p99", 0.99}, {"max", 1.0}})
         row[column] = std::to_string(histogram.quantile(fraction));
 }
 
-void add_event_fields(CsvRow& row, const EventCount& count, bool in_calls) {
-    row["value"] = csv_number(count.net());
+void add_event_fields(CsvRow& row, const EventCount& count, const EventUnit* unit, bool in_calls) {
+    const auto in_unit = [&](const auto& number) {
+        return number && unit != nullptr ? fmt::format("{}", static_cast<double>(*number) * unit->scale)
+                                         : csv_number(number);
+    };
+    row["value"] = in_unit(count.net());
+    if (unit != nullptr) row["unit"] = csv_field(unit->name);
     row["raw"] = std::to_string(count.raw);
     row["enabled_ns"] = std::to_string(count.enabled_ns);
     row["running_ns"] = std::to_string(count.running_ns);
@@ -92,13 +90,14 @@ void add_event_fields(CsvRow& row, const EventCount& count, bool in_calls) {
     }
     if (!in_calls) return;
     row["probe_cost"] = std::to_string(count.probe_cost);
-    row["per_call"] = csv_number(count.per_call());
+    row["per_call"] = in_unit(count.per_call());
 }
 
 class CsvTable {
 public:
     explicit CsvTable(const Report& report)
         : report_(report),
+          gaps_(report.health.unobserved),
           columns_(kCsvLeadingColumns.begin(), kCsvLeadingColumns.end()),
           common_{{"type", report.type == Report::total ? "total" : "interval"},
                   {"host", csv_field(report.host)},
@@ -143,10 +142,7 @@ public:
 
     void add_series(const SeriesId& id, const Value& value) {
         CsvRow row = begin(name_of(value.kind), id.name, id.labels);
-        const auto& gaps = report_.health.unobserved;
-        if (std::any_of(gaps.begin(), gaps.end(),
-                        [&](const Unobserved& gap) { return is_touched_by(id, gap); }))
-            row["complete"] = "false";
+        if (gaps_.touches(id)) row["complete"] = "false";
         if (value.kind == Kind::histogram) {
             add_histogram_fields(row, value.histogram);
         } else if (value.kind == Kind::metric) {
@@ -155,7 +151,7 @@ public:
             row["past_threshold"] = csv_number(value.past_threshold);
             row["text"] = csv_field(value.caveat);
         } else if (value.event) {
-            add_event_fields(row, *value.event, id.name != "events");
+            add_event_fields(row, *value.event, report_.run.unit_of(id.labels), id.name != "events");
         } else {
             row["value"] = std::to_string(value.number);
         }
@@ -259,24 +255,60 @@ private:
     }
 
     const Report& report_;
+    GapIndex gaps_;
     std::vector<std::string> columns_;
     std::map<std::string, std::string> column_of_;  // by label
     CsvRow common_;
     std::string text_;
 };
 
-bool looks_like_formula(std::string_view field) {
-    field.remove_prefix(std::min(field.find_first_not_of(' '), field.size()));
-    const bool is_negative_number =
-        field.size() > 1 && field[0] == '-' && field.find_first_not_of("0123456789", 1) == std::string::npos;
-    return field.find_first_of("=+-@") == 0 && !is_negative_number;
+// What spreadsheets split on. One that is not told of the comma also misses the quotes round a field, so a
+// cell may begin after any of these. A tab is a control character, and never appears.
+constexpr std::string_view kSeparators = ",;| ";
+
+// `cell` begins with =, +, - or @.
+bool is_formula(std::string_view cell) {
+    return cell[0] != '-' || cell.size() == 1 || cell.find_first_not_of("0123456789", 1) != std::string::npos;
+}
+
+// Commands and hints are full of words such as --size, -d and a lone +, which can call nothing.
+bool is_option_or_sign(std::string_view word) {
+    return word.size() == 1 ||
+           (word[0] == '-' && std::ranges::all_of(word, [](unsigned char letter) {
+                return std::isalnum(letter) != 0 ||
+                       std::string_view("-_.=,;`\")").find(letter) != std::string_view::npos;
+            }));
+}
+
+// Puts a ' before each formula. Spaces and quotes in front of one may be dropped, so they do not hide it.
+std::string without_formulas(std::string_view text) {
+    const auto is_sign = [](char letter) {
+        return std::string_view("=+-@").find(letter) != std::string_view::npos;
+    };
+    const size_t first = std::min(text.find_first_not_of(" \""), text.size());
+    std::string safe =
+        first < text.size() && is_sign(text[first]) && is_formula(text.substr(first)) ? "'" : "";
+    safe += text.substr(0, first);
+    bool after_space = false;
+    bool after_mark = false;
+    for (size_t at = first; at < text.size(); ++at) {
+        const char next = text[at];
+        if (is_sign(next) && (after_mark || after_space)) {
+            const std::string_view rest = text.substr(at);
+            if (after_mark || !is_option_or_sign(rest.substr(0, rest.find(' ')))) safe += '\'';
+        }
+        safe += next;
+        if (next == '"') continue;
+        after_space = next == ' ';
+        after_mark = after_space ? after_mark : kSeparators.find(next) != std::string_view::npos;
+    }
+    return safe;
 }
 
 }  // namespace
 
 std::string csv_field(std::string_view raw) {
-    std::string field = text::printable(raw);
-    if (looks_like_formula(field)) field.insert(0, 1, '\'');
+    const std::string field = without_formulas(text::printable(raw));
     // Where the comma is the decimal mark, spreadsheets split at semicolons.
     if (field.find_first_of("\",;") == std::string::npos) return field;
     std::string quoted = "\"";

@@ -23,7 +23,7 @@ std::vector<std::string> label_names(const SeriesRange& series) {
     return names;
 }
 
-Grid custom_grid(const SeriesRange& series, double seconds) {
+Grid custom_grid(const SeriesRange& series, const Report& report) {
     const std::vector<std::string> names = label_names(series);
     std::map<NaturalOrder, std::vector<std::string>> rows;
     for (const auto& [id, value] : series) {
@@ -36,6 +36,7 @@ Grid custom_grid(const SeriesRange& series, double seconds) {
             cells.push_back(text::printable(word));
         }
         cells.push_back(text::count(value.number));
+        const double seconds = std::chrono::duration<double>(report.durations(id.labels).elapsed).count();
         cells.push_back(seconds > 0 ? text::rate(static_cast<double>(value.number) / seconds) : "");
         rows.emplace(std::move(order), std::move(cells));
     }
@@ -49,13 +50,12 @@ Grid custom_grid(const SeriesRange& series, double seconds) {
 }  // namespace
 
 std::string render_custom_series(const Report& report, const Painter& paint) {
-    const double seconds = std::chrono::duration<double>(report.elapsed).count();
     std::string result;
     for (auto next = report.series.begin(); next != report.series.end();) {
         const std::string& name = next->first.name;
         const SeriesRange series = series_named(report.series, name);
         if (!is_built_in(name) && next->second.kind != Kind::metric)
-            result += heading(text::printable(name), paint) + custom_grid(series, seconds).render(paint);
+            result += heading(text::printable(name), paint) + custom_grid(series, report).render(paint);
         next = series.end();
     }
     return result;

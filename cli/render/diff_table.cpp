@@ -12,14 +12,16 @@ namespace verbstat {
 namespace {
 
 std::string shown_amount(const Change& change, long double amount) {
+    if (change.has_scale) return text::amount(static_cast<double>(amount), change.unit);
     if (change.kind != "metric") return amount_of(change.id, amount);
     return fmt::format("{:.4g}{}{}", static_cast<double>(amount), change.unit.empty() ? "" : " ",
                        text::printable(change.unit));
 }
 
-std::string shown_side(const Change& change, std::optional<long double> amount) {
-    if (amount) return shown_amount(change, *amount);
-    return change.state != Change::unknown ? "-" : change.kind == "metric" ? "no value" : "not observed";
+std::string shown_side(const Change& change, std::optional<long double> amount, bool is_bound) {
+    if (amount) return (is_bound ? text::kAtMost : "") + shown_amount(change, *amount);
+    if (change.state != Change::unknown) return "-";
+    return change.kind == "metric" || change.kind == "histogram" ? "no value" : "not observed";
 }
 
 std::string shown_share(const Change& change) {
@@ -45,8 +47,9 @@ std::string change_grid(const char* title, const std::vector<Change>& changes, c
         const auto delta = change.delta();
         grid.rows.push_back(
             {text::printable(change.id.name + (change.measure == "value" ? "" : " " + change.measure)),
-             text::printable(fmt::format("{}", fmt::join(labels, " "))), shown_side(change, change.before),
-             shown_side(change, change.after),
+             text::printable(fmt::format("{}", fmt::join(labels, " "))),
+             shown_side(change, change.before, change.before_is_bound),
+             shown_side(change, change.after, change.after_is_bound),
              delta ? (*delta < 0 ? "-" : "+") + shown_amount(change, std::abs(*delta)) : "",
              shown_share(change)});
     }

@@ -11,7 +11,8 @@ namespace {
 
 class EventGrid {
 public:
-    EventGrid(const Labels& common, const char* average_header) : common_(common), grid_(labelled_grid()) {
+    EventGrid(const Labels& common, const Run& run, const char* average_header)
+        : common_(common), run_(run), grid_(labelled_grid()) {
         grid_.header.insert(grid_.header.end(), {"total", average_header, "probes", "ran", ""});
     }
 
@@ -22,14 +23,18 @@ public:
         if (!total) return add_row(labels, false, {"not counted", "", "", "", ""});
         const bool is_time = is_of_clock(labels);
         const std::string mark = count.is_scaled() ? "~" : "";
-        const std::string sum = is_time ? text::duration(static_cast<double>(*total)) : text::count(*total);
+        const EventUnit* unit = run_.unit_of(labels);
+        const std::string sum = unit != nullptr
+                                    ? text::amount(static_cast<double>(*total) * unit->scale, unit->name)
+                                : is_time ? text::duration(static_cast<double>(*total))
+                                          : text::count(*total);
         constexpr double kNotableShare = 0.05;
         const bool costly = count.probe_share() >= kNotableShare;
         any_costly_ = any_costly_ || costly;
         any_scaled_ = any_scaled_ || count.is_scaled();
         const double running = static_cast<double>(count.running_ns) /
                                static_cast<double>(std::max<uint64_t>(count.enabled_ns, 1));
-        const std::string mean = average(static_cast<double>(*total), is_time);
+        const std::string mean = average(static_cast<double>(*total), is_time, unit);
         add_row(
             labels, false,
             {mark + sum, mean.empty() ? "" : mark + mean, costly ? text::percent(count.probe_share()) : "",
@@ -62,6 +67,7 @@ private:
     }
 
     const Labels& common_;
+    const Run& run_;
     Grid grid_;
     std::multimap<std::tuple<NaturalOrder, std::vector<std::string>, bool>, std::vector<std::string>> rows_;
     Caveats caveats_;
@@ -72,23 +78,26 @@ private:
 }  // namespace
 
 std::string render_call_events(const Report& report, const Labels& common, const Painter& paint) {
-    EventGrid grid(common, "per call");
+    EventGrid grid(common, report.run, "per call");
     for (const auto& [id, value] : series_named(report.series, "call_events")) {
         if (!value.event || value.is_zero()) continue;
-        grid.add(id.labels, *value.event, [mean = value.event->per_call()](double, bool is_time) {
-            return !mean ? "" : is_time ? text::duration(*mean) : text::average(*mean);
-        });
+        grid.add(id.labels, *value.event,
+                 [mean = value.event->per_call()](double, bool is_time, const EventUnit* unit) {
+                     if (mean && unit != nullptr) return text::amount(*mean * unit->scale, unit->name);
+                     return !mean ? "" : is_time ? text::duration(*mean) : text::average(*mean);
+                 });
     }
     return grid.render("Events inside calls", paint);
 }
 
 std::string render_event_totals(const Report& report, const Labels& common, const Painter& paint) {
-    EventGrid grid(common, "rate");
-    const double seconds = std::chrono::duration<double>(report.elapsed).count();
+    EventGrid grid(common, report.run, "rate");
     for (const auto& [id, value] : series_named(report.series, "events")) {
         if (!value.event) continue;
-        grid.add(id.labels, *value.event, [seconds](double total, bool is_time) {
+        const double seconds = std::chrono::duration<double>(report.durations(id.labels).elapsed).count();
+        grid.add(id.labels, *value.event, [seconds](double total, bool is_time, const EventUnit* unit) {
             if (seconds <= 0) return std::string();
+            if (unit != nullptr) return text::amount(total * unit->scale / seconds, unit->name) + "/s";
             return is_time ? fmt::format("{:.2f} CPUs", total / seconds / 1e9) : text::rate(total / seconds);
         });
     }

@@ -77,9 +77,23 @@ std::string render_losses(const Health& health, Subject subject, const Painter& 
 
 std::string render_remarks(const Report& report, const Painter& paint) {
     std::vector<std::string> lines;
-    if (std::any_of(report.series.begin(), report.series.end(),
-                    [](const auto& series) { return series.second.histogram.sampled; }))
+    const auto any_histogram = [&](auto test) {
+        return std::ranges::any_of(report.series,
+                                   [&](const auto& series) { return test(series.second.histogram); });
+    };
+    if (const Durations whole = report.durations(); whole.traffic != whole.elapsed)
+        lines.push_back(fmt::format(
+            "Rates and throughput of requests, receives and completions are over the {} that had traffic.",
+            text::duration(static_cast<double>(whole.traffic.count()))));
+    if (!report.member_durations.empty() &&
+        std::ranges::any_of(report.run.split,
+                            [](const std::string& name) { return name == "host" || name == "rank"; }))
+        lines.emplace_back("A rank's or a host's rates are over its own span.");
+    if (any_histogram([](const Histogram& times) { return times.sampled && times.has_figures(); }))
         lines.emplace_back("~ marks times from a sample of the calls. Counts are not sampled.");
+    if (any_histogram([](const Histogram& times) { return times.sampled && !times.has_figures(); }))
+        lines.push_back(
+            fmt::format("- stands for a time that has fewer than {} samples.", Histogram::kMinSamples));
     for (const SourceState& source : report.health.sources) {
         if (source.state == SourceState::unavailable)
             lines.push_back(fmt::format("The {} source is unavailable: {}.", source.name, source.reason));

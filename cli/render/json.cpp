@@ -32,7 +32,7 @@ Json or_null(const std::optional<T>& number) {
     return number ? Json(*number) : Json();
 }
 
-void add_event(Json& series, const EventCount& count, bool in_calls) {
+void add_event(Json& series, const EventCount& count, const EventUnit* unit, bool in_calls) {
     series["value"] = or_null(count.net());
     series["raw"] = count.raw;
     if (in_calls) series["probe_cost"] = count.probe_cost;
@@ -40,9 +40,16 @@ void add_event(Json& series, const EventCount& count, bool in_calls) {
     series["running_ns"] = count.running_ns;
     series["scaled"] = count.is_scaled();
     if (in_calls) series["per_call"] = or_null(count.per_call());
+    if (unit == nullptr) return;
+    for (const char* key : {"value", "per_call"}) {
+        if (series.contains(key) && !series[key].is_null())
+            series[key] = series[key].get<double>() * unit->scale;
+    }
+    series["scale"] = unit->scale;
+    if (!unit->name.empty()) series["unit"] = text::valid_utf8(unit->name);
 }
 
-Json series_of(const SeriesId& id, const Value& value) {
+Json series_of(const SeriesId& id, const Value& value, const Run& run) {
     Json series{{"name", text::valid_utf8(id.name)}, {"kind", name_of(value.kind)}};
     if (value.kind == Kind::histogram) {
         series["count"] = value.histogram.count();
@@ -55,7 +62,7 @@ Json series_of(const SeriesId& id, const Value& value) {
         if (value.past_threshold) series["past_threshold"] = *value.past_threshold;
         if (!value.caveat.empty()) series["caveat"] = text::valid_utf8(value.caveat);
     } else if (value.event) {
-        add_event(series, *value.event, id.name != "events");
+        add_event(series, *value.event, run.unit_of(id.labels), id.name != "events");
     } else {
         series["value"] = value.number;
     }
@@ -173,9 +180,16 @@ Json changes_of(const std::vector<Change>& changes) {
 
 std::string render_json(const Report& report) {
     Json series = Json::array();
-    for (const auto& [id, value] : report.series) series.push_back(series_of(id, value));
+    for (const auto& [id, value] : report.series) series.push_back(series_of(id, value, report.run));
     Json line{{"schema", kSchema}, {"type", report.type == Report::total ? "total" : "interval"}};
     line.update(span_of(report));
+    if (report.traffic) {
+        const auto& [first, last] = *report.traffic;
+        line["traffic"] = {{"first", timestamp(first)},
+                           {"last", timestamp(last)},
+                           {"elapsed_ns", std::chrono::nanoseconds(last - first).count()}};
+    }
+    if (report.unfinished_bytes != 0) line["unfinished_bytes"] = report.unfinished_bytes;
     line["series"] = std::move(series);
     line["errors"] = errors_of(report.errors);
     line["health"] = health_of(report.health);

@@ -37,6 +37,7 @@ struct Section {
     std::vector<Column> columns;               // rows are sorted by the first
     bool (*takes)(const SeriesId&) = nullptr;  // null for every series that a column names
     Tone tone = Tone::plain;
+    bool of_traffic = false;  // its rates are over the span that had traffic
 };
 
 // In the order of the page.

@@ -25,17 +25,22 @@ std::string amount_of(const SeriesId& id, long double amount) {
                                                                 : text::average(number);
 }
 
-std::string render_spread(const Spread& spread, const Painter& paint) {
+std::string render_spread(const Spread& spread, const Run& run, const Painter& paint) {
     Grid grid{{"series", "min", "", "median", "max", "", "of"}, {}, 1};
     bool has_ranks = false;
     for (const Spread::Row& row : spread.rows) {
         const bool even = row.least.value == row.most.value;
         has_ranks = has_ranks || row.least.rank || row.most.rank;
+        const auto amount = [&](long double count) {
+            const EventUnit* unit = run.unit_of(row.id.labels);
+            return unit != nullptr ? text::amount(static_cast<double>(count) * unit->scale, unit->name)
+                                   : amount_of(row.id, count);
+        };
         grid.rows.push_back(
             {text::printable(row.id.labels.contains("event") ? row.id.labels.at("event") : row.id.name),
-             amount_of(row.id, row.least.value), even ? "" : holder_of(row.least),
-             amount_of(row.id, row.median), amount_of(row.id, row.most.value),
-             even ? "" : holder_of(row.most), row.members != spread.members ? text::count(row.members) : ""});
+             amount(row.least.value), even ? "" : holder_of(row.least), amount(row.median),
+             amount(row.most.value), even ? "" : holder_of(row.most),
+             row.members != spread.members ? text::count(row.members) : ""});
     }
     std::string page = heading(
         fmt::format("Across {} {}", text::count(spread.members), has_ranks ? "ranks" : "hosts"), paint);

@@ -6,7 +6,7 @@
 
 namespace verbstat {
 
-std::string render_spread(const Spread& spread, const Painter& paint);
+std::string render_spread(const Spread& spread, const Run& run, const Painter& paint);
 
 // A time, a size or a count, as the series' name says. It is not negative.
 std::string amount_of(const SeriesId& id, long double amount);

@@ -49,7 +49,7 @@ std::string render_table(const Report& report, bool colour) {
     std::string page = heading(title_of(report, common), paint);
     page += render_findings(report.errors, paint);
     page += render_losses(report.health, subject, paint);
-    if (report.spread) page += render_spread(*report.spread, paint);
+    if (report.spread) page += render_spread(*report.spread, report.run, paint);
     page += render_device_summary(report, paint);
     std::string counted;
     for (const Section& section : sections()) counted += render_section(section, report, common, paint);

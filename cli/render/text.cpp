@@ -92,6 +92,14 @@ std::string average(double number) {
     return number < 0.01 ? "<0.01" : scaled(number, 1, std::array{""}, false);
 }
 
+std::string amount(double number, const std::string& unit) {
+    const bool is_usual = number == 0 || (number >= 0.01 && number < 1e15);
+    const auto hundredths = is_usual ? static_cast<uint64_t>(std::round(100 * number)) : 0;
+    const std::string figure = is_usual ? fmt::format("{}.{:02}", count(hundredths / 100), hundredths % 100)
+                                        : fmt::format("{:.3g}", number);
+    return unit.empty() ? figure : figure + " " + printable(unit);
+}
+
 // Rounded down, so that 100% is the whole.
 std::string percent(double share) {
     return share > 0 && share < 0.01 ? "<1%" : fmt::format("{:.0f}%", std::floor(100 * std::min(share, 1.0)));

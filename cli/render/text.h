@@ -14,6 +14,11 @@ std::string bytes(double number);          // 1.18 MiB
 std::string duration(double nanoseconds);  // 1.23 ms
 std::string average(double number);        // 0.25, 12.5 or 1,234
 std::string percent(double share);         // 75%
+std::string amount(double number,
+                   const std::string& unit);  // 1,234.57 MiB, as perf shows an event that has a scale
+
+// Marks an upper bound.
+constexpr const char* kAtMost = "≤";
 
 std::string timestamp(std::chrono::system_clock::time_point time);  // 2026-01-01T00:00:01.200Z
 

@@ -8,6 +8,7 @@
 #include "loader/formula/program.h"
 #include "loader/formula/vocabulary.h"
 #include "loader/model/catalogue.h"
+#include "loader/model/error.h"
 #include "loader/model/suggest.h"
 
 namespace verbstat::formula {
@@ -15,9 +16,9 @@ namespace {
 
 class Checker {
 public:
-    Checker(const Program& program, const Run& run,
+    Checker(const Program& program, const Run& run, const Report* total,
             const std::function<std::vector<std::string>()>& other_events)
-        : program_(program), run_(run), other_events_(other_events) {}
+        : program_(program), run_(run), total_(total), other_events_(other_events) {}
 
     void check(const Node& node) const {
         const Place& place = node.formula.place;
@@ -32,6 +33,27 @@ public:
                 check_event(input, node);
             }
         }
+    }
+
+    void check_shown_series(const std::string& glob) const {
+        std::vector<std::string> known = maps();
+        for (const KnownSeries& series : kKnownSeries) known.emplace_back(series.name);
+        for (const Node& node : program_.nodes) {
+            if (node.definition.shown) known.push_back(node.definition.name);
+        }
+        if (std::ranges::any_of(known, [&](const std::string& name) { return matches_glob(glob, name); }) ||
+            may_be_unlisted_map(glob, known))
+            return;
+        const std::string cause = "--series: there is no series '" + glob + "'";
+        if (std::ranges::count(program_.names, glob) != 0)
+            throw UsageError(cause, "add -M " + glob + " to show that metric");
+        if (std::ranges::count(run_.events, glob) != 0)
+            throw UsageError(cause, "events are in the series events and call_events");
+        if (run_.counters.contains(glob))
+            throw UsageError(cause, "hardware counters are in the series hw and hw_gauge");
+        std::string stem = glob;
+        std::erase(stem, '*');
+        throw UsageError(cause, suggestion(stem, known, "`verbstat list series` shows them"));
     }
 
 private:
@@ -59,7 +81,12 @@ private:
         const auto guards = [&](const Input& other) {
             return other.form == Input::has_event && other.name == input.name;
         };
-        if (run_.has_custom_series || std::ranges::any_of(node.formula.inputs, guards)) return;
+        std::vector<std::string> known = maps();
+        if (std::ranges::count(known, input.name) != 0 || std::ranges::any_of(node.formula.inputs, guards))
+            return;
+        for (const KnownSeries& series : kKnownSeries) known.emplace_back(series.name);
+        known.insert(known.end(), program_.names.begin(), program_.names.end());
+        if (may_be_unlisted_map(input.name, known)) return;
 
         std::vector<std::string> generic = hyphenated_events();
         generic.insert(generic.end(), {"cycles", "instructions", "branches"});
@@ -68,10 +95,9 @@ private:
                        run_.events.empty() ? "`verbstat list events` shows what this machine can count"
                                            : fmt::format("it counts {}", fmt::join(run_.events, ", ")),
                        input.position);
-        std::vector<std::string> known = other_events_ ? other_events_() : std::vector<std::string>{};
-        for (const auto* names : {&std::as_const(generic), &program_.names, &run_.events})
+        const std::vector<std::string> others = other_events_ ? other_events_() : std::vector<std::string>{};
+        for (const auto* names : {&std::as_const(generic), &others, &run_.events})
             known.insert(known.end(), names->begin(), names->end());
-        for (const KnownSeries& series : kKnownSeries) known.emplace_back(series.name);
         for (const auto& counter : run_.counters) known.push_back(counter.first);
         known.emplace_back("elapsed");
 
@@ -107,37 +133,60 @@ private:
                            selector.position);
             if (selector.label == "counter" && !selector.negated)
                 check_not_off(selector.pattern, place, selector.pattern_position);
-            const std::vector<std::string> values = values_of(series, selector.label, run_);
-            const auto matches = [&](const std::string& value) {
-                return selector.accepts(value) != selector.negated;
-            };
-            const bool is_number = selector.pattern.find_first_not_of("0123456789") == std::string::npos;
-            if (!values.empty() && !is_number && selector.pattern != "other" &&
-                std::ranges::none_of(values, matches))
-                place.fail(fmt::format("no {} is '{}'", selector.label, selector.pattern),
-                           suggestion(selector.pattern, values,
-                                      selector.label == "verb"      ? "`verbstat list verbs` shows them"
-                                      : selector.label == "counter" ? "`verbstat counters` shows them"
-                                      : selector.label == "errno"
-                                          ? "write it as in ENOMEM"
-                                          : fmt::format("there are {}", fmt::join(values, ", "))),
-                           selector.pattern_position);
+            std::set<std::string> seen;
+            if (total_ != nullptr) seen = values_in_total(selector.label);
+            if (const auto mistake =
+                    misspelt_value(series, selector, run_, total_ != nullptr ? &seen : nullptr))
+                place.fail(mistake->cause, mistake->remedy, selector.pattern_position);
         }
+    }
+
+    [[nodiscard]] std::set<std::string> values_in_total(const std::string& label) const {
+        std::set<std::string> values;
+        const auto add = [&](const Labels& labels) {
+            if (const auto found = labels.find(label); found != labels.end()) values.insert(found->second);
+        };
+        for (const auto& [id, value] : total_->series) add(id.labels);
+        for (const Unobserved& gap : total_->health.unobserved) add(gap.labels);
+        for (const Labels& member : total_->members) add(member);
+        if (total_->members.empty())
+            add({{"host", total_->host}, {"rank", total_->rank ? std::to_string(*total_->rank) : "unknown"}});
+        return values;
+    }
+
+    // The maps of --bpf. Where the run does not list them, those that counted anything.
+    [[nodiscard]] std::vector<std::string> maps() const {
+        if (run_.names.contains("map")) return run_.names.at("map");
+        std::set<std::string> names;
+        if (total_ == nullptr) return {};
+        for (const auto& [id, value] : total_->series) {
+            if (!is_built_in(id.name) && value.kind != Kind::metric) names.insert(id.name);
+        }
+        return {names.begin(), names.end()};
+    }
+
+    // Whether it may be a map that counted nothing, in a run that does not list its maps.
+    [[nodiscard]] bool may_be_unlisted_map(const std::string& name,
+                                           const std::vector<std::string>& known) const {
+        if (!run_.has_custom_series || run_.names.contains("map")) return false;
+        return total_ == nullptr || suggestion(name, known, "").empty();
     }
 
     const Program& program_;
     const Run& run_;
+    const Report* total_;  // null until there is one
     const std::function<std::vector<std::string>()>& other_events_;
 };
 
 }  // namespace
 
-void check_names(const Program& program, const Run& run,
+void check_names(const Program& program, const Run& run, const Report* total,
                  const std::function<std::vector<std::string>()>& other_events) {
-    const Checker checker(program, run, other_events);
+    const Checker checker(program, run, total, other_events);
     for (const Node& node : std::span(program.nodes).first(program.in_use)) {
         if (!node.definition.tolerant && !node.is_recorded) checker.check(node);
     }
+    for (const std::string& glob : program.shown_series) checker.check_shown_series(glob);
 }
 
 }  // namespace verbstat::formula

@@ -64,9 +64,9 @@ struct Inputs::Tally {
     EventCount event;
     Histogram histogram;
 
-    void add(const EventCount& count) {
+    void add(const EventCount& count, const EventUnit* unit) {
         const auto net = count.net();
-        number += net ? static_cast<double>(*net) : NAN;
+        number += net ? static_cast<double>(*net) * (unit != nullptr ? unit->scale : 1) : NAN;
         event += count;
     }
 };
@@ -82,7 +82,7 @@ Result Column::at(Row row, Rows& rows) const {
     for (const auto& [mask, reasons] : gaps) {
         if (const auto gap = reasons.find(rows.coarser(row, mask)); gap != reasons.end()) return gap->second;
     }
-    const Result* cell = cells.find(row);
+    const Result* cell = member_mask != 0 ? of_member.find(rows.coarser(row, member_mask)) : cells.find(row);
     return cell != nullptr ? *cell : otherwise;
 }
 
@@ -159,7 +159,6 @@ Mask Inputs::carried(const Input& given) {
 Result Inputs::constant(const Input& input, const Node& node) {
     const Run& run = report_.run;
     const auto missing = [&](const std::string& name) { return Result{NAN, Result::missing, keep(name)}; };
-    if (input.meaning == Input::elapsed) return {std::chrono::duration<double>(report_.elapsed).count()};
     if (input.meaning == Input::series) return {NAN, Result::unseen, keep(why_absent(input.name, run))};
     if (input.form == Input::cpuid)
         return run.cpuid.empty() ? missing("the CPU's id") : Result{is_cpu(input.name, run.cpuid) ? 1. : 0.};
@@ -179,6 +178,21 @@ Result Inputs::constant(const Input& input, const Node& node) {
     return missing(input.name);
 }
 
+// In a rank's or a host's row, it is that one's own.
+std::shared_ptr<const Column> Inputs::elapsed_column(Mask mask) {
+    const auto seconds = [](std::chrono::nanoseconds span) {
+        return Result{std::chrono::duration<double>(span).count()};
+    };
+    auto column = std::make_shared<Column>(Column{.otherwise = seconds(report_.elapsed)});
+    column->member_mask = mask & (rows_.bit("host") | rows_.bit("rank"));
+    for (const auto& [member, durations] : report_.member_durations) {
+        if (std::ranges::all_of(member,
+                                [&](const auto& label) { return (rows_.bit(label.first) & mask) != 0; }))
+            column->of_member[rows_.row_of(member, mask)] = seconds(durations.elapsed);
+    }
+    return column;
+}
+
 Inputs::Columns Inputs::read(const Node& node, Mask mask) {
     const std::vector<Input>& inputs = node.formula.inputs;
     Columns columns;
@@ -188,7 +202,9 @@ Inputs::Columns Inputs::read(const Node& node, Mask mask) {
         const Input& input = resolved(inputs[i]);
         if (input.meaning == Input::metric) continue;
         const std::string series = series_of(input);
-        if (series.empty()) {
+        if (input.meaning == Input::elapsed) {
+            columns.of_input[i] = elapsed_column(mask);
+        } else if (series.empty()) {
             columns.of_input[i] = std::make_shared<Column>(Column{.otherwise = constant(input, node)});
         } else if (is_event(input) && events_of(input).size() > 1 && !node.is_usual_ipc) {
             columns.of_input[i] = std::make_shared<Column>(Column{
@@ -211,7 +227,7 @@ std::shared_ptr<const Column> Inputs::read_series(const Input& input, Mask mask)
     for (const auto& [id, value] : series_named(report_.series, series_of(input))) {
         if (!input.selects(id.labels) || (!event.empty() && value_of(id.labels, "event") != event)) continue;
         Tally& tally = tallies[rows_.row_of(id.labels, mask)];
-        if (value.event) tally.add(*value.event);
+        if (value.event) tally.add(*value.event, report_.run.unit_of(id.labels));
         tally.number += static_cast<double>(value.number);
         if (value.kind == Kind::histogram) tally.histogram += value.histogram;
     }
@@ -242,7 +258,7 @@ void Inputs::read_events(const Node& node, const std::vector<size_t>& wanted, Ma
         const Row row = rows_.row_of(labels, mask);
         for (size_t i = 0; i < wanted.size(); ++i) {
             if (!chosen[i]) continue;
-            tallies[i][row].add(chosen[i]->count);
+            tallies[i][row].add(chosen[i]->count, report_.run.unit_of(*chosen[i]->labels));
             if (paired && chosen[0] && chosen[0]->mode != chosen[i]->mode)
                 columns.caveats[row] = keep(
                     fmt::format("{} and {} were counted in different modes", input(0).name, input(i).name));
@@ -264,7 +280,10 @@ std::shared_ptr<const Column> Inputs::column_of(const Input& input, const RowMap
         if (input.form == Input::count) return {.number = count, .caveat = sampled};
         if (input.form == Input::sum) return {.number = sum, .caveat = sampled};
         if (count == 0) return {.reason = keep(input.name + " is empty")};
-        return {input.form == Input::mean ? sum / count
+        if (!tally.histogram.has_figures())
+            return {NAN, Result::unseen,
+                    keep(fmt::format("{} has fewer than {} samples", input.name, Histogram::kMinSamples))};
+        return {input.form == Input::mean ? tally.histogram.mean()
                                           : static_cast<double>(tally.histogram.quantile(input.fraction))};
     };
     auto column = std::make_shared<Column>(Column{.otherwise = result_of({})});

@@ -27,6 +27,8 @@ struct Column {
     RowMap<Result> cells;
     Result otherwise;
     std::map<Mask, std::unordered_map<Row, Result>> gaps;  // by the labels that each one names
+    Mask member_mask = 0;  // `host` and `rank`, if it has a value for each of those in place of `cells`
+    RowMap<Result> of_member;
 
     [[nodiscard]] Result at(Row row, Rows& rows) const;
 };
@@ -66,6 +68,7 @@ private:
     const Input& resolved(const Input& input);
     std::string series_of(const Input& input);
     Result constant(const Input& input, const Node& node);
+    std::shared_ptr<const Column> elapsed_column(Mask mask);
     std::shared_ptr<const Column> read_series(const Input& input, Mask mask);
     void read_events(const Node& node, const std::vector<size_t>& wanted, Mask mask, Columns& columns);
     std::shared_ptr<const Column> column_of(const Input& input, const RowMap<Tally>& tallies, Mask mask);

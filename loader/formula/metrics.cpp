@@ -193,7 +193,11 @@ std::vector<std::string> Metrics::events() const {
 }
 
 void Metrics::check(const Run& run, const std::function<std::vector<std::string>()>& other_events) const {
-    formula::check_names(*program_, run, other_events);
+    formula::check_names(*program_, run, nullptr, other_events);
+}
+
+void Metrics::check_total(const Report& total) const {
+    formula::check_names(*program_, total.run, &total, {});
 }
 
 void Metrics::apply(Report& report) const {

@@ -29,8 +29,10 @@ public:
 
     // The names in use that are neither series nor metrics, each as -e would take it.
     [[nodiscard]] std::vector<std::string> events() const;
-    // Throws a TextError for a name that the run cannot have. `other_events` gives more names to suggest.
+    // Throws a UsageError for a name that the run cannot have. `other_events` gives more names to suggest.
     void check(const Run& run, const std::function<std::vector<std::string>()>& other_events = {}) const;
+    // The same, for names that only the total can show to be wrong.
+    void check_total(const Report& total) const;
 
     // Adds each metric's series, and notes on what could not be evaluated.
     void apply(Report& report) const;

@@ -210,7 +210,8 @@ private:
 
 }  // namespace
 
-Program::Program(const MetricOptions& options, const std::vector<MetricDefinition>& recorded) {
+Program::Program(const MetricOptions& options, const std::vector<MetricDefinition>& recorded)
+    : shown_series(options.series) {
     const auto is_definition = [](const std::string& text) { return text.find('=') != text.npos; };
     const bool show_files = std::ranges::all_of(options.wanted, is_definition);
     Linker linker(*this);

@@ -30,10 +30,11 @@ struct Program {
     size_t in_use = 0;
     std::vector<std::string> names;  // of every metric, in use or not
     std::vector<std::string> notes;
+    std::vector<std::string> shown_series;  // the globs of --series
 };
 
-// Throws a TextError for a name that the run cannot have.
-void check_names(const Program& program, const Run& run,
+// Throws a UsageError for a name that the run cannot have. `total` is null until there is one.
+void check_names(const Program& program, const Run& run, const Report* total,
                  const std::function<std::vector<std::string>()>& other_events);
 
 }  // namespace verbstat::formula

@@ -28,6 +28,8 @@ inline constexpr auto kKnownLosses = std::to_array<KnownLoss>({
      "on open files"},
     {"devx_objects", "objects were made with mlx5's DEVX, and are missing from the counts of objects"},
     {"direct_queues", "queues were driven without verbs, and their traffic is missing"},
+    {"doubtful_wraps",
+     "hardware counters fell, and were taken to have wrapped; after a reset they are too high"},
     {"frames_full", "calls began while too many others were in progress"},
     {"late_cpus", "CPUs came online, and their events were counted from up to 100 ms later"},
     {"late_modules", "ib_uverbs or rdma_cm was in use before it was probed; load them before the run"},
@@ -36,6 +38,11 @@ inline constexpr auto kKnownLosses = std::to_array<KnownLoss>({
     {"missed_returns", "calls were seen to begin but not to return; --attach fentry loses least"},
     {"missing_sources",
      "sources could not start, so only jobs with the preload library were counted; run as root"},
+    {"missing_ranks",
+     "ranks of the job have no recording here; choose ranks with --where rank=GLOB to leave them out"},
+    {"mixed_runs",
+     "recordings are of another run than the newest, and are added in; remove or leave out those that a note "
+     "names"},
     {"objects_full", "objects did not fit the table, so `live` is short; raise --max-objects"},
     {"outliving_processes",
      "processes outlived the command, and are not counted past its end; have it wait for them"},
@@ -46,6 +53,7 @@ inline constexpr auto kKnownLosses = std::to_array<KnownLoss>({
     {"unreached_processes", "processes were out of the preload library's reach"},
     {"unreadable_memory", "requests or completions could not be read",
      "calls' stacks or arguments could not be read"},
+    {"unreadable_recordings", "recordings could not be read, in whole or in part; a note names each"},
     {"unreadable_segments", "processes' counters could not be read"},
     {"unsettled_census", "the census kept meeting changes, so `live` may be short of older objects"},
 });

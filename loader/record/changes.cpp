@@ -4,6 +4,7 @@
 #include <set>
 
 #include "loader/model/catalogue.h"
+#include "loader/model/gap_index.h"
 #include "loader/record/host_wide.h"
 #include "loader/record/selection.h"
 
@@ -13,7 +14,7 @@ namespace {
 using Amount = std::optional<long double>;
 
 // Whether the run would have shown this series, had it not been zero.
-bool would_show(const Report& report, const SeriesId& id) {
+bool would_show(const Report& report, const GapIndex& gaps, const SeriesId& id) {
     if (!is_built_in(id.name)) return report.run.has_custom_series;
     if (is_of_hardware(id.name) && !recording::reads_counters_of(report.run, id.labels)) return false;
     const auto event = id.labels.find("event");
@@ -24,23 +25,20 @@ bool would_show(const Report& report, const SeriesId& id) {
     if (report.run.subject == Subject::verbs && !report.run.machine_wide && origin != id.labels.end() &&
         origin->second == "kernel")
         return false;
-    const auto agrees = [&](const auto& label) {
-        const auto own = id.labels.find(label.first);
-        return own == id.labels.end() || own->second == label.second;
-    };
-    return std::none_of(
-        report.health.unobserved.begin(), report.health.unobserved.end(), [&](const Unobserved& gap) {
-            return gap.series == id.name && std::all_of(gap.labels.begin(), gap.labels.end(), agrees);
-        });
+    return !gaps.touches(id);
 }
 
-Amount measure_of(const Value& value, const std::string& measure) {
+Amount measure_of(const Value& value, const EventUnit* unit, const std::string& measure) {
     if (value.kind == Kind::metric)
         return value.ratio && std::isfinite(*value.ratio) ? Amount(*value.ratio) : Amount();
-    if (value.event) return value.event->net();
+    if (value.event) {
+        const auto count = value.event->net();
+        return count && unit != nullptr ? Amount(*count * static_cast<long double>(unit->scale))
+                                        : Amount(count);
+    }
     if (measure == "value") return value.number;
     const Histogram& histogram = value.histogram;
-    if (histogram.count() == 0) return std::nullopt;
+    if (!histogram.has_figures()) return std::nullopt;
     return measure == "p99" ? histogram.quantile(0.99)
                             : static_cast<long double>(histogram.sum) / histogram.count();
 }
@@ -49,14 +47,18 @@ struct Side {
     Amount amount;
     bool known = false;
     bool present = false;
+    bool is_bound = false;
 };
 
-Side side_of(const Report& report, const SeriesId& id, Kind kind, const std::string& measure) {
+Side side_of(const Report& report, const GapIndex& gaps, const SeriesId& id, Kind kind,
+             const std::string& measure) {
     if (const auto found = report.series.find(id); found != report.series.end()) {
-        const Amount amount = measure_of(found->second, measure);
-        return {amount, amount.has_value(), true};
+        const Amount amount = measure_of(found->second, report.run.unit_of(id.labels), measure);
+        const Histogram& histogram = found->second.histogram;
+        return {amount, amount.has_value(), true,
+                amount && measure == "p99" && !histogram.exact_quantile(0.99)};
     }
-    if (kind == Kind::metric || !would_show(report, id)) return {};
+    if (kind == Kind::metric || !would_show(report, gaps, id)) return {};
     return {kind == Kind::histogram ? Amount() : Amount(0), true, false};
 }
 
@@ -64,6 +66,8 @@ Side side_of(const Report& report, const SeriesId& id, Kind kind, const std::str
 bool settle(Change& change, const Side& before, const Side& after) {
     change.before = before.amount;
     change.after = after.amount;
+    change.before_is_bound = before.is_bound;
+    change.after_is_bound = after.is_bound;
     change.state = !before.known || !after.known ? Change::unknown
                    : !before.present             ? Change::added
                    : !after.present              ? Change::vanished
@@ -91,15 +95,23 @@ void compare_series(Comparison& result) {
     for (const Report* report : {&result.after, &result.before}) {
         for (const auto& [id, value] : report->series) all.emplace(id, &value);
     }
+    const GapIndex gaps_before(result.before.health.unobserved);
+    const GapIndex gaps_after(result.after.health.unobserved);
     for (const auto& [id, value] : all) {
+        // The errors themselves are compared.
+        if (id.name == "problems") continue;
         for (const std::string measure : {"value", "mean", "p99"}) {
             if ((value->kind == Kind::histogram) == (measure == "value")) continue;
             // The tail of a few calls is their mean over again.
             constexpr uint64_t kFewestForTail = 10;
             if (measure == "p99" && value->histogram.count() < kFewestForTail) continue;
             Change change{id, name_of(value->kind), measure, value->unit};
-            if (settle(change, side_of(result.before, id, value->kind, measure),
-                       side_of(result.after, id, value->kind, measure))) {
+            if (const EventUnit* unit = value->event ? result.after.run.unit_of(id.labels) : nullptr) {
+                change.unit = unit->name;
+                change.has_scale = true;
+            }
+            if (settle(change, side_of(result.before, gaps_before, id, value->kind, measure),
+                       side_of(result.after, gaps_after, id, value->kind, measure))) {
                 result.series.push_back(std::move(change));
             } else if (change.state != Change::unknown) {
                 ++result.unchanged;
@@ -127,17 +139,21 @@ std::map<SeriesId, uint64_t> error_counts(const Report& report) {
 void compare_errors(Comparison& result) {
     const auto before = error_counts(result.before);
     const auto after = error_counts(result.after);
-    const auto side = [](const Report& report, const auto& counts, const SeriesId& id) -> Side {
+    const GapIndex gaps_before(result.before.health.unobserved);
+    const GapIndex gaps_after(result.after.health.unobserved);
+    const auto side = [](const Report& report, const GapIndex& gaps, const auto& counts,
+                         const SeriesId& id) -> Side {
         if (counts.contains(id)) return {counts.at(id), true, true};
         // A failed call is named with its errno, and the rest are seen by way of completions.
         const char* witness = id.name.find(": ") != std::string::npos ? "failures" : "completions";
-        return would_show(report, {witness, id.labels}) ? Side{0, true, false} : Side{};
+        return would_show(report, gaps, {witness, id.labels}) ? Side{0, true, false} : Side{};
     };
     auto all = before;
     all.insert(after.begin(), after.end());
     for (const auto& [id, count] : all) {
         Change change{id, "error", "value"};
-        if (settle(change, side(result.before, before, id), side(result.after, after, id)))
+        if (settle(change, side(result.before, gaps_before, before, id),
+                   side(result.after, gaps_after, after, id)))
             result.errors.push_back(std::move(change));
     }
     sort_largest_first(result.errors);
@@ -151,6 +167,9 @@ std::vector<std::string> comparable_split(const Run& before, const Run& after) {
 }
 
 Comparison compare(Report before, Report after) {
+    // An older recording has the same event as a plain count.
+    before.run.event_units.insert(after.run.event_units.begin(), after.run.event_units.end());
+    after.run.event_units = before.run.event_units;
     Comparison result{std::move(before), std::move(after)};
     compare_series(result);
     compare_errors(result);

@@ -11,10 +11,12 @@ struct Change {
     SeriesId id;
     std::string kind;     // a series' kind, or "error"
     std::string measure;  // "value", or a histogram's "mean" or "p99"
-    std::string unit;     // a metric's
+    std::string unit;     // a metric's or an event's
     State state = changed;
     // Nothing where it was not observed or has no value. The type holds every 64-bit count exactly.
     std::optional<long double> before, after;
+    bool before_is_bound = false, after_is_bound = false;  // a bucket's edge
+    bool has_scale = false;                                // an event's count, times its scale in sysfs
 
     [[nodiscard]] const char* state_name() const {
         return state == changed    ? "changed"
@@ -22,7 +24,7 @@ struct Change {
                : state == vanished ? "vanished"
                                    : "unknown";
     }
-    [[nodiscard]] bool is_whole() const { return kind != "metric" && measure != "mean"; }
+    [[nodiscard]] bool is_whole() const { return kind != "metric" && measure != "mean" && !has_scale; }
     [[nodiscard]] std::optional<long double> delta() const {
         return before && after ? std::optional(*after - *before) : std::nullopt;
     }

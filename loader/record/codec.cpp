@@ -141,8 +141,6 @@ std::string sealed_line(const std::string& opening, const Json& object) {
 }
 
 Json parse_line(std::string_view line) {
-    if (nesting_of(line) > kDeepestNesting)
-        throw Error(fmt::format("it is nested more than {} deep", kDeepestNesting));
     Json object = Json::parse(line, nullptr, false);
     if (!object.is_object()) throw Error("it is not a JSON object");
     return object;

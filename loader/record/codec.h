@@ -30,7 +30,7 @@ std::string encode(const Header& header);
 // Metrics' values are left out.
 std::string encode(const Report& report, uint64_t number);
 
-// These throw an Error that says what is wrong with the line.
+// These throw an Error that says what is wrong with the line. The Reader has checked its size and nesting.
 Header decode_header(std::string_view line);
 Entry decode_entry(std::string_view line);
 

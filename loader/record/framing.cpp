@@ -50,8 +50,8 @@ Seal check_seal(std::string_view line) {
     return end == seal_of(body) ? Seal::intact : Seal::broken;
 }
 
-int nesting_of(std::string_view json) {
-    int deepest = 0;
+JsonShape shape_of(std::string_view json) {
+    JsonShape shape;
     int depth = 0;
     bool quoted = false;
     bool escaped = false;
@@ -63,12 +63,15 @@ int nesting_of(std::string_view json) {
         } else if (quoted) {
             escaped = next == '\\';
         } else if (next == '[' || next == '{') {
-            deepest = std::max(deepest, ++depth);
+            shape.nesting = std::max(shape.nesting, ++depth);
+            ++shape.values;
+        } else if (next == ',') {
+            ++shape.values;
         } else if (next == ']' || next == '}') {
             --depth;
         }
     }
-    return deepest;
+    return shape;
 }
 
 std::string escape_bytes(std::string_view raw) {

@@ -17,7 +17,12 @@ std::string seal(std::string object);
 enum class Seal { intact, broken, missing };
 Seal check_seal(std::string_view line);
 
-int nesting_of(std::string_view json);
+// What parsing would take, found without it.
+struct JsonShape {
+    int nesting = 0;
+    size_t values = 0;
+};
+JsonShape shape_of(std::string_view json);
 
 // Any bytes as UTF-8, and back.
 std::string escape_bytes(std::string_view raw);

@@ -1,5 +1,7 @@
 #include "loader/record/host_wide.h"
 
+#include <fmt/core.h>
+
 #include <set>
 
 #include "loader/model/catalogue.h"
@@ -41,7 +43,7 @@ uint64_t size_of(const Value& value) {
     return value.event ? value.event->gross().value_or(0) : value.number + value.histogram.count();
 }
 
-void share_series(std::span<Report* const> group, SeriesSet& host) {
+SeriesSet share_series(std::span<Report* const> group) {
     SeriesSet largest;
     // Decided before any piece loses a series, since having it is one sign of counting it.
     std::map<SeriesId, std::vector<const Report*>> counted_by;
@@ -65,7 +67,25 @@ void share_series(std::span<Report* const> group, SeriesSet& host) {
             return true;
         });
     }
-    for (const auto& [id, value] : largest) host[id] += value;
+    return largest;
+}
+
+// The largest count is one recording's, so it lacks what the host did while only others were running. Ranks
+// never start at quite the same time, so a small part makes it a lower bound and no more.
+void declare_uncovered_time(std::span<Report* const> group, std::chrono::nanoseconds whole,
+                            const SeriesSet& shared, HostWide& host) {
+    const auto uncovered = whole - (*std::ranges::max_element(group, {}, &Report::elapsed))->elapsed;
+    host.is_lower_bound = host.is_lower_bound || uncovered.count() > 0;
+    if (uncovered < std::chrono::seconds(1) || uncovered < whole / 10) return;
+    const std::string& name = group[0]->host;
+    const std::string reason =
+        fmt::format("the recordings of {} overlap, and the longest lacks {:.1f} s of their span", name,
+                    std::chrono::duration<double>(uncovered).count());
+    std::set<std::string> series;
+    for (const auto& [id, value] : shared) {
+        if (value.kind != Kind::gauge && series.insert(id.name).second)
+            host.health.unobserved.push_back({id.name, {{"host", name}}, reason});
+    }
 }
 
 // An error that one recording alone has stays with its rank.
@@ -106,14 +126,14 @@ bool has_own_data_path(const Health& health) {
     });
 }
 
-std::map<std::string, Snapshot> take_host_wide(std::span<Report> pieces) {
+std::map<std::string, HostWide> take_host_wide(std::span<Report> pieces) {
     std::map<std::string, std::vector<Report*>> by_host;
     for (Report& piece : pieces) {
         if (piece.run.machine_wide || piece.run.has_custom_series || piece.run.has_counters ||
             !piece.run.shared_events.empty())
             by_host[piece.host].push_back(&piece);
     }
-    std::map<std::string, Snapshot> shared;
+    std::map<std::string, HostWide> shared;
     for (auto& [host, all] : by_host) {
         std::stable_sort(all.begin(), all.end(),
                          [](const Report* one, const Report* other) { return one->start < other->start; });
@@ -126,7 +146,10 @@ std::map<std::string, Snapshot> take_host_wide(std::span<Report> pieces) {
             // interval.
             std::vector<Report*> group(first, last);
             std::sort(group.begin(), group.end());
-            share_series(group, shared[host].series);
+            SeriesSet largest = share_series(group);
+            if (group[0]->type == Report::total && !largest.empty())
+                declare_uncovered_time(group, end - (*first)->start, largest, shared[host]);
+            for (const auto& [id, value] : largest) shared[host].series[id] += value;
             share_errors(group, shared[host].errors);
         }
     }

@@ -13,7 +13,11 @@ bool has_own_data_path(const Health& health);
 // Whether the run read the hardware counter that has these labels.
 bool reads_counters_of(const Run& run, const Labels& labels);
 
+struct HostWide : Snapshot {
+    bool is_lower_bound = false;  // no one recording spans the others
+};
+
 // Takes it out of the pieces, and returns it once for each host.
-std::map<std::string, Snapshot> take_host_wide(std::span<Report> pieces);
+std::map<std::string, HostWide> take_host_wide(std::span<Report> pieces);
 
 }  // namespace verbstat::recording

@@ -6,13 +6,14 @@
 
 #include <array>
 
-#include "loader/record/framing.h"
+#include "loader/model/error.h"
 
 namespace verbstat::recording {
 
-Lines::Lines(const std::string& path, bool frugal)
-    : path_(path), name_(path == "-" ? "the standard input" : "'" + path + "'") {
-    reopens_ = open_input() && frugal && path != "-";
+Lines::Lines(const std::string& path, bool frugal, size_t max_length)
+    : path_(path), name_(path == "-" ? "the standard input" : "'" + path + "'"), max_length_(max_length) {
+    is_regular_file_ = open_input();
+    reopens_ = is_regular_file_ && frugal && path != "-";
     if (isatty(file_.get()) != 0)
         throw UsageError(name_ + " is a terminal", "name a recording, or pipe `verbstat record -o -` in");
 }
@@ -62,11 +63,11 @@ std::optional<Lines::Line> Lines::next() {
     size_t length = 0;
     while ((length = peek(0).find('\n', searched)) == std::string_view::npos) {
         searched = peek(0).size();
-        if (searched > kLongestLine || !fill()) break;
+        if (searched > max_length_ || !fill()) break;
     }
     if (peek(0).empty()) return std::nullopt;
     Line line{peek(0).substr(0, length), length != std::string_view::npos};
-    line.too_long = line.text.size() > kLongestLine;
+    line.too_long = line.text.size() > max_length_;
     taken_ += line.text.size() + (line.ended ? 1 : 0);
     if (line.text.ends_with('\r')) line.text.remove_suffix(1);
     return line;

@@ -19,10 +19,14 @@ public:
     };
 
     // "-" is the standard input. If `frugal`, a regular file holds a descriptor only while it is being read.
-    Lines(const std::string& path, bool frugal);
+    // A line is read no further than `max_length`.
+    Lines(const std::string& path, bool frugal, size_t max_length);
 
     // As messages give it.
     [[nodiscard]] const std::string& name() const { return name_; }
+
+    // Else reading on may have to wait for a writer.
+    [[nodiscard]] bool is_regular_file() const { return is_regular_file_; }
 
     // At least this many of the coming bytes, if there are that many.
     std::string_view peek(size_t bytes);
@@ -34,8 +38,10 @@ private:
     bool fill();
 
     std::string path_, name_;
+    size_t max_length_;
     Fd file_;
     std::pair<dev_t, ino_t> identity_;
+    bool is_regular_file_ = false;
     bool reopens_ = false;
     bool exhausted_ = false;
     off_t offset_ = 0;

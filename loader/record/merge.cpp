@@ -6,6 +6,7 @@
 
 #include "loader/model/catalogue.h"
 #include "loader/model/first_few.h"
+#include "loader/model/problems.h"
 #include "loader/record/host_wide.h"
 #include "loader/record/selection.h"
 #include "loader/record/spread.h"
@@ -137,19 +138,64 @@ void add_series(SeriesSet& sum, const SeriesSet& series, Labels identity, const 
     }
 }
 
+// A recording without the span of its traffic may have had some at any time.
+std::optional<TrafficSpan> traffic_of(const Holders& pieces) {
+    if (std::ranges::none_of(pieces, [](const Report* piece) { return piece->traffic.has_value(); }))
+        return std::nullopt;
+    TrafficSpan all{Report::Time::max(), Report::Time::min()};
+    for (const Report* piece : pieces) {
+        const auto has = [&](const char* name) {
+            return series_named(piece->series, name).first != series_named(piece->series, name).last;
+        };
+        if (!piece->traffic && !has("send_wrs") && !has("completions")) continue;
+        const TrafficSpan own = piece->traffic.value_or(TrafficSpan{piece->start, end_of(*piece)});
+        all = {std::min(all.first, own.first), std::max(all.last, own.last)};
+    }
+    return all;
+}
+
+// Gives a report the times that cover all of these.
+void cover(const Holders& pieces, Report& whole) {
+    whole.start = Report::Time::max();
+    Report::Time end = Report::Time::min();
+    for (const Report* piece : pieces) {
+        whole.start = std::min(whole.start, piece->start);
+        end = std::max(end, end_of(*piece));
+    }
+    whole.elapsed = end - whole.start;
+    whole.traffic = traffic_of(pieces);
+}
+
+std::map<Labels, Durations> durations_of_members(const std::vector<Report>& pieces) {
+    std::map<Labels, Holders> members;
+    for (const Report& piece : pieces) {
+        const Labels identity = identity_of(piece.host, piece.rank);
+        members[identity].push_back(&piece);
+        for (const auto& label : identity) members[Labels{label}].push_back(&piece);
+    }
+    std::map<Labels, Durations> durations;
+    for (const auto& [labels, own] : members) {
+        Report member;
+        cover(own, member);
+        durations[labels] = member.durations();
+    }
+    return durations;
+}
+
 Report frame_of(const std::vector<Report>& pieces, const Run& run) {
     const Report& first = pieces.front();
-    Report frame{{}, first.type, run, first.host, first.rank, first.command, first.start};
-    Report::Time end = end_of(first);
+    Report frame{{}, first.type, run, first.host, first.rank, first.command};
+    Holders all;
     for (const Report& piece : pieces) {
         if (piece.host != first.host) frame.host.clear();
         if (piece.rank != first.rank) frame.rank.reset();
         if (piece.command != first.command) frame.command.clear();
         frame.members.insert(identity_of(piece.host, piece.rank));
-        frame.start = std::min(frame.start, piece.start);
-        end = std::max(end, end_of(piece));
+        frame.unfinished_bytes += piece.unfinished_bytes;
+        all.push_back(&piece);
     }
-    frame.elapsed = end - frame.start;
+    cover(all, frame);
+    if (frame.type == Report::total) frame.member_durations = durations_of_members(pieces);
     return frame;
 }
 
@@ -174,6 +220,14 @@ Run merge_runs(Run run, const Run& other) {
         std::string& known = run.counters.emplace(name, series).first->second;
         if (known == Run::kSwitchedOff) known = series;
     }
+    run.event_units.insert(other.event_units.begin(), other.event_units.end());
+    // Names are known only if every recording knows its own.
+    std::erase_if(run.names, [&](const auto& names) { return !other.names.contains(names.first); });
+    for (auto& [kind, names] : run.names) {
+        for (const std::string& name : other.names.at(kind)) {
+            if (!contains(names, name)) names.push_back(name);
+        }
+    }
     std::erase_if(run.literals, [&](const auto& literal) {
         const auto found = other.literals.find(literal.first);
         return found == other.literals.end() || found->second != literal.second;
@@ -184,27 +238,38 @@ Run merge_runs(Run run, const Run& other) {
 
 Report merge(std::vector<Report> pieces, const Run& run) {
     Report sum = frame_of(pieces, run);
-    std::map<std::string, Snapshot> host_wide = take_host_wide(pieces);
-    for (const Report& piece : pieces) {
+    std::map<std::string, HostWide> host_wide = take_host_wide(pieces);
+    for (Report& piece : pieces) {
+        count_problems(piece);
         add_series(sum.series, piece.series, identity_of(piece.host, piece.rank), run);
         for (const Finding& finding : piece.errors)
             sum.errors.emplace_back(finding).labels = with_member(finding.labels, piece);
         for (const auto& [cause, count] : piece.health.lost) sum.health.lose(cause, count);
     }
     bool any_shared = false;
-    for (const auto& [host, shared] : host_wide) {
+    std::vector<std::string> undercounted;
+    for (auto& [host, shared] : host_wide) {
         any_shared = any_shared || !shared.series.empty();
+        if (shared.is_lower_bound) undercounted.push_back(host);
+        count_problems(shared);
         add_series(sum.series, shared.series, {{"host", host}}, run);
         for (const Finding& finding : shared.errors) sum.errors.emplace_back(finding).labels["host"] = host;
     }
     merge_gaps(pieces, run, sum.health);
+    for (const auto& [host, shared] : host_wide)
+        sum.health.unobserved.insert(sum.health.unobserved.end(), shared.health.unobserved.begin(),
+                                     shared.health.unobserved.end());
     merge_sources(pieces, sum.health);
     merge_notes(pieces, sum.health);
     if (sum.type != Report::total) return sum;
 
     if (any_shared)
         sum.health.notes.emplace_back(
-            "what several recordings counted for the same whole host is here once, and belongs to no rank");
+            "series of a whole host, such as hardware counters, are counted once for each host and have no "
+            "rank");
+    if (!undercounted.empty())
+        sum.health.notes.push_back("those of " + first_few(undercounted, kMostNamed) +
+                                   " are lower bounds, since no one recording there spans all the others");
     if (has_nested_targets(pieces))
         sum.health.notes.emplace_back(
             "a machine-wide recording overlaps one of a single target, whose objects, control calls and "

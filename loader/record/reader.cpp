@@ -4,10 +4,23 @@
 
 #include <charconv>
 
+#include "loader/host/memory.h"
 #include "loader/record/framing.h"
 
 namespace verbstat::recording {
 namespace {
+
+// Parsing holds several copies of a line's text, and then a tree of its values. Under a cgroup's limit the
+// kernel would kill the process rather than fail an allocation, so both are bounded beforehand.
+constexpr size_t kMemoryPerByte = 8;
+constexpr size_t kMemoryPerValue = 256;
+
+uint64_t usable_memory() {
+    static const uint64_t limit = memory_limit();
+    return limit;
+}
+
+size_t max_line_length() { return std::min<uint64_t>(kLongestLine, usable_memory() / kMemoryPerByte); }
 
 Error foreign_file(const std::string& name, std::string_view opening) {
     const auto error = [&](const char* what, const char* remedy) {
@@ -26,17 +39,28 @@ Error foreign_file(const std::string& name, std::string_view opening) {
 
 }  // namespace
 
-Reader::Reader(const std::string& path, bool frugal) : lines_(path, frugal) {
+template <class Decoder>
+auto Reader::decode(Decoder decoder, std::string_view line) const {
+    const JsonShape shape = shape_of(line);
+    if (shape.nesting > kDeepestNesting)
+        throw corrupt(fmt::format("it is nested more than {} deep", kDeepestNesting));
+    if (shape.values > usable_memory() / kMemoryPerValue) throw too_large();
+    try {
+        return decoder(line);
+    } catch (const Error& error) {
+        throw corrupt(error.what());
+    } catch (const std::bad_alloc&) {
+        throw too_large();
+    }
+}
+
+Reader::Reader(const std::string& path, bool frugal) : lines_(path, frugal, max_line_length()) {
     check_opening();
     const auto line = whole_line();
     if (!line)
         throw Error(lines_.name() + " is cut short inside its header, so it holds nothing to report",
                     "leave it out, or record again");
-    try {
-        header_ = decode_header(*line);
-    } catch (const Error& error) {
-        throw corrupt(error.what());
-    }
+    header_ = decode(decode_header, *line);
 }
 
 // By the first bytes alone, since a foreign file need have no lines.
@@ -68,9 +92,27 @@ Error Reader::corrupt(const std::string& why) const {
                                    line_number_ - 1));
 }
 
+Error Reader::too_large() const {
+    return Error(
+        fmt::format("line {} of {} is too large to read within this process's memory limit of {} MiB, "
+                    "which allows a line {} MiB and {} values",
+                    line_number_, lines_.name(), usable_memory() >> 20, max_line_length() >> 20,
+                    usable_memory() / kMemoryPerValue),
+        "raise the limit, or record with a coarser --by");
+}
+
+std::optional<Lines::Line> Reader::next_line() {
+    ++line_number_;
+    try {
+        return lines_.next();
+    } catch (const std::bad_alloc&) {
+        throw too_large();
+    }
+}
+
 std::optional<std::string_view> Reader::whole_line() {
-    while (const auto line = lines_.next()) {
-        ++line_number_;
+    while (const auto line = next_line()) {
+        if (line->too_long && max_line_length() < kLongestLine) throw too_large();
         if (line->too_long) throw corrupt(fmt::format("it is longer than {} MiB", kLongestLine >> 20));
         if (line->text.empty()) continue;
         const Seal state = check_seal(line->text);
@@ -84,12 +126,7 @@ std::optional<std::string_view> Reader::whole_line() {
 std::optional<Report> Reader::next() {
     while (const auto line = whole_line()) {
         if (line->starts_with(kMagic)) throw corrupt("another recording begins there");
-        Entry entry;
-        try {
-            entry = decode_entry(*line);
-        } catch (const Error& error) {
-            throw corrupt(error.what());
-        }
+        Entry entry = decode(decode_entry, *line);
         if (entry.number != entries_ + 1)
             throw corrupt(fmt::format("entry {} is there in place of entry {}", entry.number, entries_ + 1));
         if (entry.report && entry.report->type == Report::interval) {
@@ -103,8 +140,7 @@ std::optional<Report> Reader::next() {
 }
 
 void Reader::expect_end() {
-    while (const auto line = lines_.next()) {
-        ++line_number_;
+    while (const auto line = next_line()) {
         if (line->text.starts_with(kMagic))
             throw Error(fmt::format("{} holds another recording from line {}", lines_.name(), line_number_),
                         "keep each in a file of its own, and name them all");

@@ -21,8 +21,12 @@ public:
 
 private:
     void check_opening();
+    std::optional<Lines::Line> next_line();
     std::optional<std::string_view> whole_line();
+    template <class Decoder>
+    auto decode(Decoder decoder, std::string_view line) const;
     [[nodiscard]] Error corrupt(const std::string& why) const;
+    [[nodiscard]] Error too_large() const;
 
     Lines lines_;
     Header header_;

@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <set>
 
+#include "loader/model/catalogue.h"
+#include "loader/model/problems.h"
+#include "loader/record/jobs.h"
 #include "loader/record/merge.h"
 #include "loader/record/selection.h"
 #include "loader/record/sums.h"
@@ -23,7 +27,14 @@ Report::Time later_by(Report::Time time, nanoseconds span) {
     return span > Report::Time::max() - time ? Report::Time::max() : time + span;
 }
 
-std::vector<Track> open_tracks(const std::vector<std::string>& paths) {
+void add_health(Health& health, const Health& more) {
+    for (const auto& [cause, count] : more.lost) health.lose(cause, count);
+    health.notes.insert(health.notes.begin(), more.notes.begin(), more.notes.end());
+}
+
+// One bad file among many is declared in `unread`, unless it does not exist or all are bad.
+std::vector<Track> open_tracks(const std::vector<std::string>& paths, Health& unread) {
+    constexpr size_t kMaxNamedFiles = 16;
     if (paths.empty()) throw UsageError("no recording is named", "give one with -i");
     if (std::count(paths.begin(), paths.end(), "-") > 1)
         throw UsageError("the standard input is named twice");
@@ -35,7 +46,18 @@ std::vector<Track> open_tracks(const std::vector<std::string>& paths) {
         if (all.contains(path + ".old"))
             throw UsageError(fmt::format("'{0}.old' is the run before '{0}'", path),
                              "use a glob that leaves it out, or compare the two with diff");
-        const Track& track = tracks.emplace_back(path, paths.size() > 1);
+        try {
+            tracks.emplace_back(path, paths.size() > 1);
+        } catch (const UsageError&) {
+            throw;
+        } catch (const Error& error) {
+            std::error_code unknown;
+            const bool is_absent = path != "-" && !std::filesystem::exists(path, unknown) && !unknown;
+            if (is_absent || ++unread.lost["unreadable_recordings"] == paths.size()) throw;
+            if (unread.notes.size() < kMaxNamedFiles) unread.notes.emplace_back(error.what());
+            continue;
+        }
+        const Track& track = tracks.back();
         const recording::Header& header = track.header();
         const auto [twin, is_new] = seen.try_emplace({header.host, header.rank, header.created}, &track);
         if (!is_new)
@@ -54,16 +76,25 @@ std::vector<Track> open_tracks(const std::vector<std::string>& paths) {
 
 struct Replay::State {
     explicit State(const ReplayOptions& given)
-        : options(given), filter(given.where), tracks(open_tracks(given.inputs)) {
+        : options(given), filter(given.where), tracks(open_tracks(given.inputs, unread)) {
         if (options.to && *options.to <= options.from.value_or(nanoseconds{}))
             throw UsageError("--to is not later than --from");
         choose_tracks();
         choose_run();
         choose_step();
+        for (const Track& track : tracks) {
+            const recording::Header& header = track.header();
+            if (header.rank) files.push_back({track.name(), *header.rank, header.job, header.created});
+        }
+        of_ranks = recording::check_ranks(files, filter);
     }
 
     void choose_tracks() {
-        merges = tracks.size() > 1;
+        merges = options.inputs.size() > 1;
+        std::vector<Labels> identities;
+        for (const Track& track : tracks)
+            identities.push_back(recording::identity_of(track.header().host, track.header().rank));
+        filter.check_members(identities);
         std::erase_if(tracks, [&](const Track& track) {
             return !filter.admits(recording::identity_of(track.header().host, track.header().rank));
         });
@@ -122,14 +153,28 @@ struct Replay::State {
 
     [[nodiscard]] Report piece_of(const Track& track, Report report, Report::Type type) const {
         Report piece = track.dressed(std::move(report), type);
+        // It is counted anew from the errors that are left, which also serves recordings that lack it.
+        const SeriesRange problems = series_named(piece.series, "problems");
+        piece.series.erase(problems.first, problems.last);
         filter.apply(piece);
         recording::regroup(piece, run.split);
         return piece;
     }
 
     [[nodiscard]] Report combine(std::vector<Report> pieces) const {
-        if (merges) return recording::merge(std::move(pieces), run);
+        if (merges) {
+            Report sum = recording::merge(std::move(pieces), run);
+            add_health(sum.health, unread);
+            add_health(sum.health, of_ranks);
+            if (sum.spread && sum.spread->straggler && (!unread.complete() || !of_ranks.complete()))
+                *sum.spread = {
+                    sum.spread->members, sum.spread->rows, {}, "these are not all the ranks of one run"};
+            return sum;
+        }
         Report report = std::move(pieces.front());
+        count_problems(report);
+        // One rank's recording is whole in itself.
+        if (report.type == Report::total) add_health(report.health, {.notes = of_ranks.notes});
         Labels identity = recording::identity_of(report.host, report.rank);
         std::erase_if(identity,
                       [&](const auto& label) { return !recording::contains(run.split, label.first); });
@@ -144,22 +189,22 @@ struct Replay::State {
 
     // The sum of the track's intervals that belong before `end`.
     std::optional<Report> take_until(Track& track, Report::Time end) const {
-        std::optional<Report> sum;
+        recording::IntervalSum sum;
         for (const Report* next = nullptr;
              (next = track.peek()) != nullptr && recording::middle_of(*next) < end;) {
-            recording::extend(sum, track.take());
+            sum.add(track.take());
             // The next whole interval cannot belong here, so a pipe need not be waited for. A short last one
             // may, and a merged step must not come twice.
-            if (recording::end_of(*sum) + (merges ? nanoseconds{} : track.header().interval / 4) >= end)
-                break;
+            if (sum.end() + (merges ? nanoseconds{} : track.header().interval / 4) >= end) break;
         }
-        return sum;
+        return sum.take();
     }
 
     // A track with no interval in a step still has its losses, and its gauges if it goes on.
-    static Report standing_in(Track& track, const Report& so_far, Report::Time start, Report::Time end) {
-        if (track.peek() == nullptr) return {{.health = so_far.health}, {}, {}, {}, {}, {}, start};
-        return {recording::levels_of(so_far), {}, {}, {}, {}, {}, start, end - start};
+    static Report standing_in(Track& track, Report::Time start, Report::Time end) {
+        const Snapshot& levels = track.so_far().levels();
+        if (track.peek() == nullptr) return {{.health = levels.health}, {}, {}, {}, {}, {}, start};
+        return {levels, {}, {}, {}, {}, {}, start, end - start};
     }
 
     std::optional<Report> next_step() {
@@ -173,8 +218,7 @@ struct Replay::State {
         std::vector<Report> pieces;
         for (Track& track : tracks) {
             std::optional<Report> sum = take_until(track, end);
-            if (const auto& so_far = track.so_far(); !sum && so_far)
-                sum = standing_in(track, *so_far, start, end);
+            if (!sum && !track.so_far().empty()) sum = standing_in(track, start, end);
             if (sum) pieces.push_back(piece_of(track, std::move(*sum), Report::interval));
         }
         Report report = combine(std::move(pieces));
@@ -202,14 +246,37 @@ struct Replay::State {
 
     Report total() {
         std::vector<Report> pieces;
+        recording::LabelValues seen;
+        std::set<std::string> devices;
+        auto file = files.begin();
         for (Track& track : tracks) {
-            if (auto total = track.total())
-                pieces.push_back(piece_of(track, std::move(*total), Report::total));
+            std::optional<Report> total = track.total();
+            if (track.header().rank) (file++)->end = track.end().value_or(Report::Time::max());
+            if (!total) continue;
+            for (const auto& [id, value] : total->series) {
+                filter.collect(id.labels, seen);
+                if (is_built_in(id.name) && id.labels.contains("device"))
+                    devices.insert(id.labels.at("device"));
+            }
+            for (const Finding& finding : total->errors) {
+                filter.collect(finding.labels, seen);
+                filter.collect({{"what", finding.what}}, seen);
+            }
+            pieces.push_back(piece_of(track, std::move(*total), Report::total));
         }
         if (pieces.empty())
             throw UsageError("no interval lies between --from and --to",
                              "widen them, or record with a shorter -I");
-        return combine(std::move(pieces));
+        const std::vector<std::string> misses = filter.check_values(run, seen);
+        of_ranks = recording::check_ranks(files, filter);
+        Report sum = combine(std::move(pieces));
+        sum.health.notes.insert(sum.health.notes.end(), misses.begin(), misses.end());
+        // A formula may name a device that came during the run, or that --where has left out.
+        for (const std::string& device : devices) {
+            if (!recording::contains(sum.run.names["device"], device))
+                sum.run.names["device"].push_back(device);
+        }
+        return sum;
     }
 
     void play(const ReplaySink& sink) {
@@ -223,7 +290,10 @@ struct Replay::State {
 
     ReplayOptions options;
     recording::Filter filter;
+    Health unread;    // of the files that could not be opened
+    Health of_ranks;  // of other runs' files, and of missing ranks
     std::vector<Track> tracks;
+    std::vector<recording::RankFile> files;  // of the tracks that have a rank, in their order
     bool merges = false;
     Run run;
     std::vector<MetricDefinition> metrics;

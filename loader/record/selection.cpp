@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "loader/formula/vocabulary.h"
 #include "loader/model/catalogue.h"
 #include "loader/model/condition.h"
 #include "loader/model/error.h"
@@ -78,7 +79,12 @@ void Filter::check(const Run& run, const std::string& name) const {
     if (run.has_custom_series) return;
     const std::vector<std::string> known = built_in_labels(run);
     for (const auto& [label, globs] : by_label_) {
-        if (contains(known, label)) continue;
+        if (contains(known, label)) {
+            // Another recording, or a later part of this one, may have names that this header lacks.
+            if (!run.names.contains(label) && label != "counter" && label != "event")
+                check_label_values(label, run, nullptr);
+            continue;
+        }
         for (const SplitLabel& split : kSplitLabels) {
             if (leader_of(label) == split.label) throw not_recorded(name, split);
         }
@@ -102,30 +108,77 @@ bool Filter::passes(const Labels& labels, bool is_built_in) const {
     return true;
 }
 
-void Filter::note_misses(Report& total) const {
-    for (const auto& [label, globs] : by_label_) {
-        std::set<std::string> values;
-        for (const auto& [id, value] : total.series) {
-            if (id.labels.contains(label)) values.insert(id.labels.at(label));
-        }
-        if (values.empty() && !contains(built_in_labels(total.run), label))
-            total.health.notes.push_back("no series has the label '" + label + "' that --where names");
-        for (const std::string& glob : globs.wanted) {
-            const auto matches = [&](const std::string& value) { return matches_glob(glob, value); };
-            if (!values.empty() && std::ranges::none_of(values, matches))
-                total.health.notes.push_back(fmt::format("a recording's total has no {} '{}', only {}", label,
-                                                         glob, first_few(values, 4)));
+void Filter::check_label_values(const std::string& label, const Run& run,
+                                const std::set<std::string>* seen) const {
+    const Globs& globs = by_label_.at(label);
+    for (const auto* patterns : {&globs.wanted, &globs.unwanted}) {
+        for (const std::string& glob : *patterns) {
+            if (const auto mistake =
+                    formula::misspelt_value("", {label, glob, patterns == &globs.unwanted}, run, seen))
+                throw UsageError("--where: " + mistake->cause, mistake->remedy);
         }
     }
 }
 
+void Filter::collect(const Labels& labels, LabelValues& seen) const {
+    if (by_label_.empty()) return;
+    for (const auto& [label, value] : labels) {
+        // Every label's name is of use as a suggestion.
+        std::set<std::string>& values = seen[label];
+        if (tests(label)) values.insert(value);
+    }
+}
+
+void Filter::check_members(const std::vector<Labels>& identities) const {
+    LabelValues seen;
+    for (const Labels& identity : identities) collect(identity, seen);
+    for (const auto& [label, values] : seen) {
+        if (tests(label)) check_label_values(label, {}, &values);
+    }
+}
+
+std::vector<std::string> Filter::check_values(const Run& run, const LabelValues& seen) const {
+    const std::vector<std::string> built_in = built_in_labels(run);
+    std::vector<std::string> present;
+    for (const auto& label : seen) present.push_back(label.first);
+    std::vector<std::string> notes;
+    for (const auto& [label, globs] : by_label_) {
+        if (label == "host" || label == "rank") continue;
+        const auto found = seen.find(label);
+        if (found == seen.end() && !contains(built_in, label)) {
+            const std::string cause = "no series has the label '" + label + "' that --where names";
+            if (const std::string nearest = suggestion(label, built_in, ""); !nearest.empty())
+                throw UsageError(cause, nearest);
+            // It may be the key of a map that counted nothing.
+            const std::string nearest = suggestion(label, present, "");
+            notes.push_back(nearest.empty() ? cause : cause + " (" + nearest + ")");
+            continue;
+        }
+        const std::set<std::string> values = found != seen.end() ? found->second : std::set<std::string>{};
+        check_label_values(label, run, &values);
+        for (const std::string& glob : globs.wanted) {
+            const auto matches = [&](const std::string& value) { return matches_glob(glob, value); };
+            if (!values.empty() && std::ranges::none_of(values, matches))
+                notes.push_back(
+                    fmt::format("the total has no {} '{}', only {}", label, glob, first_few(values, 4)));
+        }
+    }
+    return notes;
+}
+
 void Filter::apply(Report& report) const {
     if (by_label_.empty()) return;
-    if (report.type == Report::total) note_misses(report);
     std::erase_if(report.series, [&](const auto& series) {
-        return !passes(series.first.labels, is_built_in(series.first.name));
+        if (passes(series.first.labels, is_built_in(series.first.name))) return false;
+        if (series.first.name == "send_bytes" && std::exchange(report.unfinished_bytes, 0) != 0)
+            report.health.notes.emplace_back(
+                "some WRs never completed, and with --where their bytes cannot be left out of the "
+                "throughput");
+        return true;
     });
-    std::erase_if(report.errors, [&](const Finding& finding) { return !passes(finding.labels, false); });
+    std::erase_if(report.errors, [&](const Finding& finding) {
+        return !passes(finding.labels, false) || !passes({{"what", finding.what}}, false);
+    });
     std::erase_if(report.health.unobserved,
                   [&](const Unobserved& gap) { return !passes(gap.labels, false); });
 }

@@ -7,13 +7,25 @@
 
 namespace verbstat::recording {
 
+using LabelValues = std::map<std::string, std::set<std::string>>;
+
 class Filter {
 public:
     // Throws a UsageError for a malformed condition.
     explicit Filter(const std::vector<std::string>& conditions);
 
-    // Throws a UsageError for a label that the recording `name` cannot have.
+    // Throws a UsageError for a label or a value that the recording `name` cannot have.
     void check(const Run& run, const std::string& name) const;
+    // The same for what only the totals show: `seen` has the values of each label that they hold.
+    // Returns notes on conditions that match nothing, but may be right.
+    std::vector<std::string> check_values(const Run& run, const LabelValues& seen) const;
+    // Adds the values of the labels that are tested.
+    void collect(const Labels& labels, LabelValues& seen) const;
+
+    // Throws a UsageError for a host or a rank that none of these recordings has.
+    void check_members(const std::vector<Labels>& identities) const;
+
+    [[nodiscard]] bool tests(const std::string& label) const { return by_label_.contains(label); }
     // Conditions on `host` and `rank` choose whole recordings.
     [[nodiscard]] bool admits(const Labels& identity) const { return passes(identity, false); }
     void apply(Report& report) const;
@@ -24,7 +36,8 @@ private:
     };
     [[nodiscard]] bool passes(const Labels& labels, bool is_built_in) const;
 
-    void note_misses(Report& total) const;
+    void check_label_values(const std::string& label, const Run& run,
+                            const std::set<std::string>* seen) const;
 
     std::map<std::string, Globs> by_label_;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <set>
 
 #include "loader/record/host_wide.h"
@@ -11,10 +12,15 @@
 namespace verbstat::recording {
 namespace {
 
-// Poll times are sampled and runs are noisy, so a small lead proves nothing.
-constexpr double kStragglerShareOfMedian = 0.75;
-constexpr double kStragglerShareOfNext = 0.9;
-constexpr double kLeastShareOfRun = 0.001;
+// On a busy machine, identical ranks' waits differ severalfold, with the CPU time that each happens to get.
+// So a lead must be long, and the fewer ranks there are to show the noise, the larger it must be.
+constexpr double kMinLeadNs = 10e6;
+constexpr double kMinShareOfRun = 0.01;
+constexpr std::array kMinFactorByOthers{20.0, 10.0, 6.0};
+// Where three or more others agree this well, there is little noise.
+constexpr double kMaxQuietSpread = 1.25;
+constexpr double kMinFactorIfQuiet = 3;
+constexpr double kMinFactorOverScatter = 2;
 
 // A rank, or a host without ranks. It may have several recordings.
 struct Member {
@@ -75,17 +81,19 @@ std::optional<uint64_t> figure_of(const Member& member, const SeriesId& id) {
     return value.event ? value.event->net() : value.number + value.histogram.sum;
 }
 
-// Only a sample of polls is timed, so an empty one costs the member's mean, or else the job's.
-std::optional<uint64_t> wait_of(const Member& member, const Histogram& all_polls) {
+// A mean far above the median is that of a few polls that were preempted.
+std::optional<double> typical_poll_ns(const Histogram& polls) {
+    if (!polls.has_figures()) return std::nullopt;
+    return std::min(polls.mean(), 2 * static_cast<double>(polls.quantile(0.5)));
+}
+
+// Only a sample of polls is timed, so each empty one is taken to cost `poll_ns`.
+std::optional<uint64_t> wait_of(const Member& member, std::optional<double> poll_ns) {
     if (member.unobserved.contains("empty_polls") || member.unobserved.contains("call_ns"))
         return std::nullopt;
-    const Histogram own_polls = member.time_in("poll_cq");
-    const Histogram& polls = own_polls.count() != 0 ? own_polls : all_polls;
-    if (member.empty_polls() != 0 && polls.count() == 0) return std::nullopt;
-    const __uint128_t spinning =
-        __uint128_t{member.empty_polls()} * polls.sum / std::max<uint64_t>(polls.count(), 1);
-    return static_cast<uint64_t>(std::min<__uint128_t>(spinning, INT64_MAX)) +
-           member.time_in("get_cq_event").sum;
+    if (member.empty_polls() != 0 && !poll_ns) return std::nullopt;
+    const double spinning = static_cast<double>(member.empty_polls()) * poll_ns.value_or(0);
+    return static_cast<uint64_t>(std::min(std::round(spinning), 0x1p62)) + member.time_in("get_cq_event").sum;
 }
 
 using Figures = std::vector<Spread::Figure>;
@@ -113,9 +121,32 @@ void add_row(Spread& spread, const SeriesId& id, const Figures& figures) {
     spread.rows.push_back({id, figures.size(), figures.front(), figures.back(), median_of(figures)});
 }
 
+// Why the least of the waits does not stand out from the others, or nothing.
+std::string doubt_about_lead(const Figures& waits, double median_elapsed) {
+    const auto others = std::span(waits).subspan(1);
+    const double median = median_of(others);
+    const auto least = static_cast<double>(waits[0].value);
+    const auto next = static_cast<double>(others[0].value);
+    if (median < kMinLeadNs || median < kMinShareOfRun * median_elapsed) return "most hardly wait";
+    const size_t enough = kMinFactorByOthers.size();
+    const bool is_quiet =
+        others.size() >= enough && static_cast<double>(others.back().value) <= kMaxQuietSpread * next;
+    if (least * (is_quiet ? kMinFactorIfQuiet : kMinFactorByOthers[std::min(others.size(), enough) - 1]) >
+        median)
+        return "none waits much less than the rest";
+    if (next <= kMinFactorOverScatter * least)
+        return fmt::format("{} and {} wait about equally little", member_name(waits[0].host, waits[0].rank),
+                           member_name(waits[1].host, waits[1].rank));
+    const double scatter = median / next;
+    if (next < kMinFactorOverScatter * scatter * scatter * least)
+        return "the waits are too scattered for one to stand out";
+    return "";
+}
+
 // Why the waits cannot show a straggler, or nothing.
-std::string doubt_about(const Figures& waits, const std::vector<Member>& members, double median_elapsed) {
-    if (waits.size() != members.size()) return "not everyone's polls were observed and timed";
+std::string doubt_about(const Figures& waits, const std::vector<Member>& members,
+                        const Histogram& all_polls) {
+    if (waits.size() != members.size()) return "not everyone's polls were observed, or too few were timed";
     for (const Member& member : members) {
         const std::string name = member_name(member.host, member.rank);
         if (!member.complete) return "the counts of " + name + " are incomplete";
@@ -123,13 +154,27 @@ std::string doubt_about(const Figures& waits, const std::vector<Member>& members
                                  member.empty_polls() | member.time_in("get_cq_event").sum;
         if (traffic == 0) return name + " neither sent nor polled";
     }
-    const double others = median_of(std::span(waits).subspan(1));
-    const auto least = static_cast<double>(waits[0].value);
-    if (others == 0 || others < kLeastShareOfRun * median_elapsed) return "most hardly wait";
-    if (least > kStragglerShareOfMedian * others) return "none waits much less than the rest";
-    if (least >= kStragglerShareOfNext * static_cast<double>(waits[1].value))
-        return fmt::format("{} and {} wait about equally little", member_name(waits[0].host, waits[0].rank),
-                           member_name(waits[1].host, waits[1].rank));
+    const double elapsed =
+        median_of(figures_of(members, [](const Member& member) { return member.elapsed_ns; }));
+    if (std::string doubt = doubt_about_lead(waits, elapsed); !doubt.empty()) return doubt;
+
+    const auto is_least = [&](const auto& one) {
+        return one.host == waits[0].host && one.rank == waits[0].rank;
+    };
+    const std::string name = member_name(waits[0].host, waits[0].rank);
+    // Each one's sample of polls is noisy, so the lead must also hold at one cost for all.
+    const Figures alike = figures_of(
+        members, [&](const Member& member) { return wait_of(member, typical_poll_ns(all_polls)); });
+    if (alike.size() != members.size() || !is_least(alike[0]) || !doubt_about_lead(alike, elapsed).empty())
+        return name + " waits least only because its timed polls were quicker";
+    // Whoever holds the others up spends their wait on something else. One that is merely done sooner does
+    // not.
+    const double lead = median_of(std::span(waits).subspan(1)) - static_cast<double>(waits[0].value);
+    const double usual = median_of(figures_of(members, [&](const Member& member) {
+        return is_least(member) ? std::nullopt : std::optional(member.elapsed_ns);
+    }));
+    if (static_cast<double>(std::ranges::find_if(members, is_least)->elapsed_ns) < usual - lead / 2)
+        return name + " waits least, but it also runs for less time";
     return "";
 }
 
@@ -147,7 +192,7 @@ std::vector<SeriesId> compared_series(const Run& run) {
 }  // namespace
 
 std::optional<Spread> spread_of(const std::vector<Report>& totals,
-                                const std::map<std::string, Snapshot>& host_wide, const Run& run) {
+                                const std::map<std::string, HostWide>& host_wide, const Run& run) {
     std::vector<Member> members = members_of(totals);
     if (members.size() < 2) return std::nullopt;
     Histogram all_polls;
@@ -171,9 +216,10 @@ std::optional<Spread> spread_of(const std::vector<Report>& totals,
     Spread spread{members.size()};
     for (const SeriesId& id : compared_series(run))
         add_row(spread, id, figures_of(members, [&](const Member& member) { return figure_of(member, id); }));
-    const Figures waits =
-        figures_of(members, [&](const Member& member) { return wait_of(member, all_polls); });
-    const Figures spans = figures_of(members, [](const Member& member) { return member.elapsed_ns; });
+    const Figures waits = figures_of(members, [&](const Member& member) {
+        const Histogram own = member.time_in("poll_cq");
+        return wait_of(member, typical_poll_ns(own.has_figures() ? own : all_polls));
+    });
     add_row(spread, {"wait_ns"}, waits);
     // One that was cut before its first interval has no length.
     add_row(spread, {"elapsed_ns"}, figures_of(members, [](const Member& member) {
@@ -181,7 +227,7 @@ std::optional<Spread> spread_of(const std::vector<Report>& totals,
             }));
 
     spread.verdict = run.subject == Subject::functions ? "only verbs show who waits"
-                                                       : doubt_about(waits, members, median_of(spans));
+                                                       : doubt_about(waits, members, all_polls);
     if (spread.verdict.empty()) {
         spread.straggler = waits[0];
         spread.verdict =

@@ -1,50 +1,38 @@
 #include "loader/record/sums.h"
 
-#include <algorithm>
+#include <utility>
 
 namespace verbstat::recording {
-namespace {
 
-void extend_errors(std::vector<Finding>& sum, const std::vector<Finding>& later) {
-    std::erase_if(sum, [](const Finding& finding) { return finding.standing; });
-    if (later.empty()) return;
-    std::map<SeriesId, size_t> places;
-    for (size_t i = 0; i < sum.size(); ++i) places[{sum[i].what, sum[i].labels}] = i;
-    for (const Finding& finding : later) {
-        const auto place = places.find({finding.what, finding.labels});
-        if (place == places.end() || finding.standing) {
-            sum.push_back(finding);
-            continue;
-        }
-        // Details such as `flushed` grow, so the later ones are the fuller.
-        const uint64_t earlier = sum[place->second].count;
-        sum[place->second] = finding;
-        sum[place->second].count += earlier;
-    }
+void IntervalSum::add(const Report& interval) {
+    if (!start_) start_ = interval.start;
+    end_ = end_of(interval);
+    levels_ = {.health = interval.health};
+    for (const auto& [id, value] : interval.series)
+        (value.kind == Kind::gauge ? levels_ : counts_).series[id] += value;
+    for (const Finding& finding : interval.errors) add(finding);
 }
 
-}  // namespace
-
-void extend(std::optional<Report>& sum, const Report& later) {
-    if (!sum) {
-        sum = later;
-        return;
-    }
-    std::erase_if(sum->series, [](const auto& series) { return series.second.kind == Kind::gauge; });
-    for (const auto& [id, value] : later.series) sum->series[id] += value;
-    extend_errors(sum->errors, later.errors);
-    sum->health = later.health;
-    sum->elapsed = end_of(later) - sum->start;
+void IntervalSum::add(const Finding& finding) {
+    if (finding.standing) return levels_.errors.push_back(finding);
+    const auto [index, is_new] =
+        error_indexes_.try_emplace({finding.what, finding.labels}, counts_.errors.size());
+    if (is_new) return counts_.errors.push_back(finding);
+    // Details such as `flushed` grow, so the later ones are the fuller.
+    Finding& sum = counts_.errors[index->second];
+    sum.count += std::exchange(sum, finding).count;
 }
 
-Snapshot levels_of(const Snapshot& report) {
-    Snapshot levels{.health = report.health};
-    std::copy_if(report.series.begin(), report.series.end(),
-                 std::inserter(levels.series, levels.series.end()),
-                 [](const auto& series) { return series.second.kind == Kind::gauge; });
-    std::copy_if(report.errors.begin(), report.errors.end(), std::back_inserter(levels.errors),
-                 [](const Finding& finding) { return finding.standing; });
-    return levels;
+std::optional<Report> IntervalSum::take() {
+    if (!start_) return std::nullopt;
+    Report sum{std::move(counts_), Report::interval};
+    sum.start = *start_;
+    sum.elapsed = end_ - *start_;
+    sum.series.merge(levels_.series);
+    sum.errors.insert(sum.errors.end(), levels_.errors.begin(), levels_.errors.end());
+    sum.health = std::move(levels_.health);
+    *this = {};
+    return sum;
 }
 
 }  // namespace verbstat::recording

@@ -9,10 +9,26 @@ inline Report::Time end_of(const Report& report) { return report.start + report.
 // An interval belongs to the span that its middle is in, which a late reading does not change.
 inline Report::Time middle_of(const Report& report) { return report.start + report.elapsed / 2; }
 
-// Counts add up. Gauges, standing errors and health are the later report's.
-void extend(std::optional<Report>& sum, const Report& later);
+// Counts add up. Gauges, standing errors and health are the last interval's. Adding an interval takes time in
+// proportion to that interval, however much the sum holds.
+class IntervalSum {
+public:
+    void add(const Report& interval);
 
-// What of a report still holds after it.
-Snapshot levels_of(const Snapshot& report);
+    [[nodiscard]] bool empty() const { return !start_; }
+    [[nodiscard]] Report::Time end() const { return end_; }
+    // What still holds after the last interval.
+    [[nodiscard]] const Snapshot& levels() const { return levels_; }
+    // Leaves it empty. Nothing if it was.
+    std::optional<Report> take();
+
+private:
+    void add(const Finding& finding);
+
+    std::optional<Report::Time> start_;
+    Report::Time end_;
+    Snapshot counts_, levels_;
+    std::map<SeriesId, size_t> error_indexes_;  // in counts_.errors
+};
 
 }  // namespace verbstat::recording

@@ -1,14 +1,21 @@
 #include "loader/record/track.h"
 
 #include "loader/model/catalogue.h"
-#include "loader/record/sums.h"
 
 namespace verbstat::recording {
 
 void Track::read_ahead() {
     if (ahead_ || ended_) return;
-    std::optional<Report> next = reader_.next();
+    std::optional<Report> next;
+    try {
+        next = reader_.next();
+        if (among_many_ && next && next->type == Report::total) reader_.expect_end();
+    } catch (const Error& error) {
+        if (!among_many_) throw;
+        damage_ = error.what();
+    }
     cut_ = !next;
+    if (next && next->type == Report::total) end_ = end_of(*next);
     ended_ = !next || next->type == Report::total;
     (ended_ ? total_ : ahead_) = std::move(next);
 }
@@ -30,31 +37,55 @@ const Report* Track::peek() {
 
 Report Track::take() {
     Report interval = std::exchange(ahead_, std::nullopt).value_or(Report{});
-    extend(so_far_, interval);
+    so_far_.add(interval);
     return interval;
+}
+
+// Only the recording's total has the span of the traffic.
+void Track::add_traffic_within_window(Report& sum) {
+    std::optional<Report> whole = std::exchange(total_, std::nullopt);
+    if (!whole && !cut_ && reader_.lines().is_regular_file()) {
+        try {
+            while ((whole = reader_.next()) && whole->type != Report::total) continue;
+        } catch (const Error&) {
+            // What comes after the window takes nothing from its counts.
+            return;
+        }
+    }
+    if (!whole || !whole->traffic) return;
+    const TrafficSpan part{std::max(whole->traffic->first, sum.start),
+                           std::min(whole->traffic->last, end_of(sum))};
+    if (part.first >= part.last) return;
+    sum.traffic = part;
+    // The WRs that never completed are the last that were posted.
+    if (part.last == whole->traffic->last) sum.unfinished_bytes = whole->unfinished_bytes;
 }
 
 std::optional<Report> Track::total() {
     while (peek() != nullptr) take();
-    std::optional<Report> total = std::exchange(window_ || !total_ ? so_far_ : total_, std::nullopt);
-    so_far_.reset();
+    std::optional<Report> total = window_ || !total_ ? so_far_.take() : std::exchange(total_, std::nullopt);
+    so_far_ = {};
+    if (window_ && total) add_traffic_within_window(*total);
     // A cut that comes after the whole window has cost nothing.
     const bool covered = window_ && total && end_of(*total) + header().interval / 2 >= window_->to;
-    if (!cut_ || covered) return total;
+    if ((!cut_ && damage_.empty()) || covered) return total;
     if (!total) {
         total.emplace().start = window_ ? std::max(window_->from, header().created) : header().created;
         for (const KnownSeries& series : kKnownSeries) {
             if (series.kind != Kind::metric)
                 total->health.unobserved.push_back(
-                    {std::string(series.name), {}, "the recording was cut first"});
+                    {std::string(series.name),
+                     {},
+                     damage_.empty() ? "the recording was cut first" : "the recording is corrupt"});
         }
     }
-    total->health.lose("cut_recording", 1);
+    total->health.lose(damage_.empty() ? "cut_recording" : "unreadable_recordings", 1);
+    if (!damage_.empty()) total->health.notes.push_back(damage_);
     return total;
 }
 
 void Track::expect_end() {
-    if (ended_ && !cut_ && !window_) reader_.expect_end();
+    if (ended_ && !cut_ && !window_ && !among_many_) reader_.expect_end();
 }
 
 Report Track::dressed(Report report, Report::Type type) const {

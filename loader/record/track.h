@@ -2,6 +2,7 @@
 #pragma once
 
 #include "loader/record/reader.h"
+#include "loader/record/sums.h"
 
 namespace verbstat::recording {
 
@@ -12,7 +13,8 @@ struct Window {
 
 class Track {
 public:
-    Track(const std::string& path, bool frugal) : reader_(path, frugal) {}
+    // Among many, a file is open only while it is read, and a corrupt line ends it but is no error.
+    Track(const std::string& path, bool among_many) : reader_(path, among_many), among_many_(among_many) {}
 
     [[nodiscard]] const Header& header() const { return reader_.header(); }
     [[nodiscard]] const std::string& name() const { return reader_.lines().name(); }
@@ -25,21 +27,28 @@ public:
     const Report* peek();
     Report take();
     // The sum of the intervals that have been taken.
-    [[nodiscard]] const std::optional<Report>& so_far() const { return so_far_; }
+    [[nodiscard]] const IntervalSum& so_far() const { return so_far_; }
 
     // Takes the remaining intervals. Nothing if a window holds none.
     std::optional<Report> total();
     void expect_end();
+    // When the run ended, once its total has been read.
+    [[nodiscard]] std::optional<Report::Time> end() const { return end_; }
 
     // Gives a report what the header holds for it.
     [[nodiscard]] Report dressed(Report report, Report::Type type) const;
 
 private:
     void read_ahead();
+    void add_traffic_within_window(Report& sum);
 
     Reader reader_;
+    bool among_many_;
     std::optional<Window> window_;
-    std::optional<Report> ahead_, so_far_, total_;
+    std::optional<Report> ahead_, total_;
+    IntervalSum so_far_;
+    std::string damage_;  // why the rest could not be read
+    std::optional<Report::Time> end_;
     bool ended_ = false;
     bool cut_ = false;
 };

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`replay.py [VERBSTAT] [INTERVALS]`: how `verbstat report` scales with intervals and with ranks."""
+"""`replay.py [VERBSTAT] [INTERVALS]`: how `verbstat report` scales with intervals, ranks and processes."""
 
 import json
 import re
@@ -29,6 +29,20 @@ def write_recording(path, intervals, rank=0):
             file.write(sealed(first | {"n": n + 1, "start_ns": first["start_ns"] + n * SECOND,
                                        "elapsed_ns": SECOND}))
         file.write(sealed(first | {"type": "total", "n": intervals + 1, "elapsed_ns": intervals * SECOND}))
+    return path
+
+
+def write_short_processes(path, count):
+    """A cut recording, each of whose intervals has a process of its own."""
+    header, first = map(json.loads, (CHECKOUT / "tests/recordings/v1.data").read_text().splitlines()[:2])
+    del header["crc"], first["crc"]
+    with path.open("w") as file:
+        file.write(sealed(header))
+        for n in range(count):
+            series = [{"name": "calls", "kind": "counter", "value": 1,
+                       "labels": {"pid": str(n), "verb": verb}} for verb in ("alloc_pd", "dealloc_pd")]
+            file.write(sealed(first | {"n": n + 1, "start_ns": first["start_ns"] + n * SECOND,
+                                       "elapsed_ns": SECOND, "series": series}))
     return path
 
 
@@ -65,6 +79,10 @@ def main(verbstat=CHECKOUT / "build/verbstat", intervals=2000):
         runs = [write_recording(folder / str(count), count) for count in (intervals, 10 * intervals)]
         compare(f"{intervals:,} to {10 * intervals:,} intervals",
                 *(measure(verbstat, "-i", run) for run in runs))
+        runs = [write_short_processes(folder / f"short{count}", count)
+                for count in (intervals, 10 * intervals)]
+        compare(f"{intervals:,} to {10 * intervals:,} short-lived processes",
+                *(measure(verbstat, "--total", "-i", run) for run in runs))
         ranks = [write_recording(folder / f"rank{rank}", 10, rank) for rank in range(1000)]
         compare("100 to 1,000 ranks of 10 intervals, with 64 descriptors",
                 *(measure(verbstat, "-i", *ranks[:count]) for count in (100, 1000)))

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import zlib
@@ -118,7 +119,12 @@ class TestReport:
     ], ids=["clean", "bom_and_crlf", "unknown_keys"])
     def test_version_1(self, data):
         expected = SAMPLE.with_suffix(".json").read_text()
-        assert verbstat("report", "-j", "-i", "-", data=data) == expected
+        # That release had no such series, and it is derived from the errors.
+        derived = r'\{"name":"problems","kind":"gauge","value":1,"labels":\{"what":"([^"]*)"\}\},'
+        printed = verbstat("report", "-j", "-i", "-", data=data)
+        assert re.sub(derived, "", printed) == expected
+        assert re.findall(derived, printed) == [
+            error["what"] for line in expected.splitlines() for error in json.loads(line)["errors"]]
 
     def test_intervals_and_windows(self):
         first, second, total = reports("-i", SAMPLE, "-I", 2000)
@@ -166,7 +172,9 @@ class TestReport:
     def test_one_bad_rank_is_named_with_a_remedy(self, folder, spoil, remedy):
         paths = [variant(folder / f"run.{rank}", rank) for rank in range(3)]
         paths[1].write_bytes(spoil(paths[1].read_bytes()))
-        error = verbstat("report", "-i", *paths, status=125)
+        assert reports("-i", *paths)[-1].lost == {"unreadable_recordings": 1}
+        assert remedy in verbstat("report", "-j", "-i", *paths)
+        error = verbstat("report", "-i", paths[1], status=125)
         assert error.startswith(f"verbstat: '{paths[1]}' is ") and remedy in error
 
     def test_many_ranks_with_few_descriptors(self, folder):

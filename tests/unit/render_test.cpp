@@ -96,7 +96,11 @@ TEST(Render, TableLeadsWithFailuresAndHasNoEmptySections) {
     const std::string table = render_table(sample(), false);
     EXPECT_LT(table.find("post_send  ENOMEM     73  60.8/s"), table.find("send    1,200  1.00k/s"));
     EXPECT_THAT(table, HasSubstr("1.00k/s"));
-    EXPECT_THAT(table, HasSubstr("~120 ns"));
+    EXPECT_THAT(table, Not(HasSubstr("120 ns"))) << "two samples are too few";
+    Report more = sample();
+    Value& times = more.series.begin()->second;
+    times.histogram = {{{128, 10}}, 1200, true};
+    EXPECT_THAT(render_table(more, false), HasSubstr("~120 ns"));
     EXPECT_THAT(table, Not(HasSubstr("Objects")));
     EXPECT_THAT(table, Not(HasSubstr("\033")));
     EXPECT_THAT(render_table(sample(), true), HasSubstr("\033[31m"));
@@ -150,8 +154,8 @@ TEST(Render, TableOfFunctions) {
 Total of 2.00 s
 
 Functions of app
-  function  calls  timed    rate     mean      p50      p99  cpu/call   ipc
-  compute      11     10  5.50/s  1.00 us  1.02 us  1.02 us    700 ns  2.00  [1]
+  function  calls  timed    rate     mean       p50       p99  cpu/call   ipc
+  compute      11     10  5.50/s  1.00 us  ≤1.02 us  ≤1.02 us    700 ns  2.00  [1]
   [1] This ipc may mislead: the probes' own cost was 25% of the cycles counted.
 
 Events inside calls

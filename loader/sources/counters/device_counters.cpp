@@ -87,6 +87,7 @@ void DeviceCounters::take(const Sample& sample, Clock::time_point now) {
     const std::chrono::duration<double> span = now - std::exchange(track.read_at, now);
     const Odometer::Step step = track.odometer.advance(sample.value, span.count(), bits == 32);
     if (step == Odometer::wrapped) ++track.wraps;
+    if (step == Odometer::maybe_wrapped) ++track.doubtful_wraps;
     if (step == Odometer::reset) ++track.resets;
     if (bits == 64) return;
     if (step != Odometer::none && !track.field.direction.empty() && span >= lap_time(port))
@@ -139,8 +140,11 @@ void DeviceCounters::remark(const Place& place, const Track& track, Health& heal
     if (place.keeper == Place::bound_set) owner = fmt::format("set {} of {}", place.set, owner);
     const std::string name = track.name + " of " + owner;
     health.lose("counter_resets", track.resets);
+    health.lose("doubtful_wraps", track.doubtful_wraps);
     health.lose("late_readings", track.late_readings);
     if (track.wraps != 0) remarks["wrapped at 32 bits, which is allowed for"].insert(name);
+    if (track.doubtful_wraps != 0)
+        remarks["wrapped at 32 bits or was reset, so the count is an upper bound"].insert(name);
     if (track.resets != 0) remarks["fell, as after a reset, so the count is a lower bound"].insert(name);
     if (track.late_readings != 0) remarks["had time to go all the way round between readings"].insert(name);
     if (place.keeper == Place::bound_set && !track.is_listed && !is_gone_)

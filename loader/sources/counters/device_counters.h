@@ -51,7 +51,7 @@ private:
         bool is_listed = true;
         std::string problem;  // with the last reading
         std::string gap;      // why the distance may be short, whatever follows
-        uint64_t wraps = 0, resets = 0, late_readings = 0;
+        uint64_t wraps = 0, doubtful_wraps = 0, resets = 0, late_readings = 0;
     };
 
     Track& track_of(const Place& place);

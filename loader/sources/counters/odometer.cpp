@@ -10,6 +10,7 @@ Odometer::Step Odometer::advance(uint64_t value, double seconds, bool may_wrap) 
     const std::optional<uint64_t> before = std::exchange(last_, value);
     if (!before || value == *before) return none;
     uint64_t gain = value - *before;
+    Step step = rose;
     if (value < *before) {
         // The core adds up a port's 32-bit sets in 64 bits, so a wrap shows in the fall and not in the value.
         const uint64_t fall = *before - value;
@@ -22,12 +23,18 @@ Odometer::Step Odometer::advance(uint64_t value, double seconds, bool may_wrap) 
             return reset;
         }
         gain = kLap - fall;
+        // A reset finds a counter this near the top of its range once in four million times.
+        constexpr double kNegligibleExcess = 1024;
+        const auto excess = static_cast<double>(kLap - *before % kLap);
+        step = *before < kLap && excess > std::max(kNegligibleExcess, 2 * best_pace_ * seconds)
+                   ? maybe_wrapped
+                   : wrapped;
     }
     distance_ += gain;
     // Hardware updates in batches, so readings close together would overstate the pace.
     constexpr double kShortestSpan = 0.01;
     best_pace_ = std::max(best_pace_, static_cast<double>(gain) / std::max(seconds, kShortestSpan));
-    return value < *before ? wrapped : rose;
+    return step;
 }
 
 }  // namespace verbstat::counters

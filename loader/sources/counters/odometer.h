@@ -10,10 +10,11 @@ constexpr uint64_t kLap = uint64_t{1} << 32;
 
 class Odometer {
 public:
-    enum Step { none, rose, wrapped, reset };
+    enum Step { none, rose, wrapped, maybe_wrapped, reset };
 
     // A fall can be a wrap at 32 bits or a reset. It is taken for a wrap only if the gain that this implies
-    // is below kSureWrap, or within what the counter's best pace so far would give.
+    // is below kSureWrap, or within what the counter's best pace so far would give. If only the first holds,
+    // and a reset would make the gain much smaller, it is `maybe_wrapped`.
     static constexpr uint64_t kSureWrap = kLap >> 8;
 
     // `seconds` have passed since the last reading. The first one only sets the start.

@@ -1,4 +1,5 @@
 #include "loader/sources/pmu/meter.h"
+#include "loader/host/machine.h"
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
@@ -94,6 +95,7 @@ std::vector<KernelSite> Meter::kernel_sites(KernelTypes& types) {
         const std::string& wanted = plan_.scope.device;
         std::erase_if(devices,
                       [&](const auto& device) { return !wanted.empty() && device.second.name != wanted; });
+        for (const auto& [index, device] : devices) probed_ops_.insert(device.addresses);
         return kernel_verb_sites(devices);
     }
     std::vector<KernelSite> sites;
@@ -237,13 +239,26 @@ void Meter::attend() {
     }
 }
 
+// The probes are placed once, so a driver that comes later has none.
+void Meter::note_new_devices() {
+    if (!plan_.kernel_verbs) return;
+    for (const std::string& name : list_devices("/sys")) {
+        if (is_measured_.contains(name) || (!plan_.scope.device.empty() && name != plan_.scope.device))
+            continue;
+        if (const auto found = inspector_.device(name))
+            is_measured_[name] = probed_ops_.contains(found->second.addresses);
+    }
+}
+
 void Meter::refresh() {
+    note_new_devices();
     events_->refresh();
     user_sites_.review_targets();
     reader_->learn_names(skeleton_->bss->state);
 }
 
 void Meter::stop() {
+    note_new_devices();
     credit_running_threads();
     missed_at_stop_ = missed();
     __atomic_store_n(&skeleton_->bss->state.counting, 0, __ATOMIC_SEQ_CST);
@@ -258,6 +273,14 @@ void Meter::report(Snapshot& snapshot) {
     const auto [entries, returns] = missed_at_stop_ ? *missed_at_stop_ : missed();
     health.lose(names::loss(vs_loss_missed_probes), entries - std::min(entries, missed_before_.first));
     health.lose(names::loss(vs_loss_missed_returns), returns - std::min(returns, missed_before_.second));
+    if (!missed_at_stop_) note_new_devices();
+    for (const auto& [device, is_measured] : is_measured_) {
+        if (is_measured) continue;
+        for (const char* series : {"call_cpu_ns", "call_events"})
+            health.unobserved.push_back({series,
+                                         {{"device", device}, {"origin", "kernel"}},
+                                         "its driver had no device when the run began"});
+    }
     events_->describe(health);
     kernel_sites_->describe(health);
     user_sites_.describe(health);

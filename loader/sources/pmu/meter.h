@@ -43,6 +43,7 @@ private:
     void open_events();
     void attach_tracepoints();
     void credit_running_threads() const;
+    void note_new_devices();
     // Entries and returns.
     std::pair<uint64_t, uint64_t> missed();
 
@@ -50,6 +51,9 @@ private:
     std::vector<uint32_t> pids_;
     bool has_read_value_;
     Inspector inspector_;
+    // With kernel verbs: the ops that were probed, and for each device so far whether they are its driver's.
+    std::set<decltype(KernelDevice::addresses)> probed_ops_;
+    std::map<std::string, bool> is_measured_;
     std::optional<ElfFile> library_;
     BpfObject<meter_bpf> skeleton_;
     std::optional<MeterReader> reader_;
