@@ -12,7 +12,6 @@ struct Presentation {
     std::string output;  // empty for the standard streams
     bool strict = false;
     MetricOptions metrics;
-    std::vector<std::string> series;  // globs of the names to show; none for all
 
     [[nodiscard]] bool is_to_file() const { return !output.empty() && output != "-"; }
 };

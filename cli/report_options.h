@@ -33,10 +33,7 @@ inline void add_outcome_options(CLI::App& app, Presentation& presentation) {
 
 inline void add_series_option(CLI::App& app, Presentation& presentation) {
     add_list(app, "--series", "GLOB,...", "Show only the series of these names",
-             [&presentation](const std::string& glob) {
-                 presentation.series.push_back(glob);
-                 presentation.metrics.series.push_back(glob);
-             });
+             [&presentation](const std::string& glob) { presentation.metrics.series.push_back(glob); });
 }
 
 inline void add_presentation_options(CLI::App& app, Presentation& presentation) {

@@ -78,6 +78,7 @@ const std::vector<Section>& sections() {
         {"Outstanding requests",
          {{"send", "outstanding", Show::count, "send"},
           {"recv", "outstanding", Show::count, "recv"},
+          {"unconfirmed", "unconfirmed", Show::count},
           {"idle", "idle_ns", Show::duration}}},
         {"Commands to the kernel", {{"count", "commands", Show::count}, {"rate", "commands", Show::rate}}},
         {"Management datagrams",

@@ -29,7 +29,6 @@ struct Event {
     std::vector<EventConfig> configs;  // one for each kind of core, or each unit of an uncore
     std::string modifiers;
     bool follows = false;           // it is in the group of the event before it
-    std::string conversion;         // to the unit that sysfs gives it, in words
     std::optional<EventUnit> unit;  // nothing for a plain count
 
     [[nodiscard]] bool has(char modifier) const { return modifiers.find(modifier) != std::string::npos; }

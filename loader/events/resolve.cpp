@@ -169,7 +169,6 @@ private:
     void apply(const Pmu& pmu, const EventTerm& term, EventConfig& config) {
         if (pmu.format(term.name) || term.value) return set(pmu, term, config);
         if (const auto alias = pmu.alias(term.name)) {
-            event_.conversion = pmu.conversion(term.name);
             event_.unit = pmu.unit(term.name);
             // A question mark stands for a field that the user fills in.
             std::string known = *alias;

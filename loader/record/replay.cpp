@@ -76,7 +76,7 @@ std::vector<Track> open_tracks(const std::vector<std::string>& paths, Health& un
 
 struct Replay::State {
     explicit State(const ReplayOptions& given)
-        : options(given), filter(given.where), tracks(open_tracks(given.inputs, unread)) {
+        : options(given), filter(given.where), tracks(open_tracks(given.inputs, of_files)) {
         if (options.to && *options.to <= options.from.value_or(nanoseconds{}))
             throw UsageError("--to is not later than --from");
         choose_tracks();
@@ -107,6 +107,7 @@ struct Replay::State {
     }
 
     void choose_run() {
+        std::set<std::string> redefined;
         run = tracks.front().header().run;
         if (options.by) run.split = recording::split_of(*options.by);
         for (const Track& track : tracks) {
@@ -119,9 +120,14 @@ struct Replay::State {
                 run.split = recording::common_split(std::move(run.split), header.run.split);
             }
             for (const MetricDefinition& metric : header.metrics) {
-                if (std::none_of(metrics.begin(), metrics.end(),
-                                 [&](const MetricDefinition& known) { return known.name == metric.name; }))
+                const auto known = std::ranges::find(metrics, metric.name, &MetricDefinition::name);
+                if (known == metrics.end()) {
                     metrics.push_back(metric);
+                } else if (known->formula != metric.formula && redefined.insert(metric.name).second) {
+                    of_files.notes.push_back(fmt::format(
+                        "the recordings define {} differently, and the lowest rank's formula is {}",
+                        metric.name, known->formula));
+                }
             }
         }
     }
@@ -164,9 +170,9 @@ struct Replay::State {
     [[nodiscard]] Report combine(std::vector<Report> pieces) const {
         if (merges) {
             Report sum = recording::merge(std::move(pieces), run);
-            add_health(sum.health, unread);
+            add_health(sum.health, of_files);
             add_health(sum.health, of_ranks);
-            if (sum.spread && sum.spread->straggler && (!unread.complete() || !of_ranks.complete()))
+            if (sum.spread && sum.spread->straggler && (!of_files.complete() || !of_ranks.complete()))
                 *sum.spread = {
                     sum.spread->members, sum.spread->rows, {}, "these are not all the ranks of one run"};
             return sum;
@@ -290,7 +296,7 @@ struct Replay::State {
 
     ReplayOptions options;
     recording::Filter filter;
-    Health unread;    // of the files that could not be opened
+    Health of_files;  // of those that could not be opened, or that disagree
     Health of_ranks;  // of other runs' files, and of missing ranks
     std::vector<Track> tracks;
     std::vector<recording::RankFile> files;  // of the tracks that have a rank, in their order

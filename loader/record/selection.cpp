@@ -223,6 +223,7 @@ void regroup(Report& report, const std::vector<std::string>& split) {
     if (dropped.empty() && !drops_verbs) return;
 
     SeriesSet regrouped;
+    bool adds_destinations = false;
     for (const auto& [id, value] : report.series) {
         if (id.name == "idle_ns" && contains(dropped, "qp")) continue;
         if (drops_verbs &&
@@ -234,8 +235,13 @@ void regroup(Report& report, const std::vector<std::string>& split) {
         std::erase_if(coarser.labels, [&](const auto& label) {
             return (built_in || label.first == "cpu") && contains(dropped, leader_of(label.first));
         });
+        adds_destinations =
+            adds_destinations || (id.name == "ah_destinations" && regrouped.contains(coarser));
         regrouped[std::move(coarser)] += value;
     }
+    if (adds_destinations)
+        report.health.notes.emplace_back(
+            "ah_destinations is an upper bound, since it counts a destination for each process that has it");
     report.series = std::move(regrouped);
 }
 

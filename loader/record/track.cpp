@@ -79,8 +79,12 @@ std::optional<Report> Track::total() {
                      damage_.empty() ? "the recording was cut first" : "the recording is corrupt"});
         }
     }
-    total->health.lose(damage_.empty() ? "cut_recording" : "unreadable_recordings", 1);
-    if (!damage_.empty()) total->health.notes.push_back(damage_);
+    if (damage_.empty()) {
+        total->health.lose("cut_recording", 1);
+    } else {
+        total->health.lose("unreadable_recordings", 1);
+        total->health.notes.push_back(damage_);
+    }
     return total;
 }
 

@@ -139,6 +139,15 @@ class TestRowsOfRanks:
         assert ("lower bounds" in notes(total)) is is_bound
 
 
+def test_a_sum_or_a_formula_that_may_mislead_gets_a_note(folder):
+    peers = [counter("ah_destinations", 2, pid=pid) | {"kind": "gauge"} for pid in "12"]
+    paths = [write(folder / str(rank), span(peers), rank=rank, run={"split": ["pid"]},
+                   metrics=[{"name": "m", "formula": str(rank), "scale": 1, "shown": True}])
+             for rank in range(2)]
+    said = notes(total_of(*paths, "--by", "none"))
+    assert "ah_destinations is an upper bound" in said and "define m differently" in said
+
+
 class TestStraggler:
     @staticmethod
     def job(folder, seed, ranks, slow=None):

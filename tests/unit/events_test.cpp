@@ -136,10 +136,10 @@ TEST_F(EventNames, RawTermsAndAliases) {
 
 TEST_F(EventNames, KeepTheScaleAndUnitOfSysfs) {
     add_core("cpu", {{"type", "4"}, {"events/total", "event=1"}, {"events/total.scale", "2"}});
-    EXPECT_EQ(resolve("uncore_imc/READS/").at(0).conversion, "multiply by 1e-5 for MiB");
-    EXPECT_EQ(resolve("total").at(0).conversion, "multiply by 2");
-    EXPECT_EQ(resolve("uncore_imc/event=4/").at(0).conversion, "");
-    EXPECT_EQ(resolve("mem-loads").at(0).conversion, "");
+    EXPECT_EQ(resolve("uncore_imc/READS/").at(0).unit, (EventUnit{1e-5, "MiB"}));
+    EXPECT_EQ(resolve("total").at(0).unit, (EventUnit{2, ""}));
+    EXPECT_EQ(resolve("uncore_imc/event=4/").at(0).unit, std::nullopt);
+    EXPECT_EQ(resolve("mem-loads").at(0).unit, std::nullopt);
 }
 
 TEST_F(EventNames, HybridCores) {

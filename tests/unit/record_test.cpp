@@ -4,6 +4,7 @@
 #include <random>
 
 #include "loader/host/fd.h"
+#include "loader/model/problems.h"
 #include "loader/record/changes.h"
 #include "loader/record/codec.h"
 #include "loader/record/framing.h"
@@ -36,6 +37,7 @@ struct Recorded {
             reports.back().start + reports.back().elapsed - header.created);
     }
     void add(Snapshot snapshot, Report::Type type, Report::Time start, std::chrono::nanoseconds elapsed) {
+        count_problems(snapshot);
         reports.push_back({std::move(snapshot), type, header.run, header.host, header.rank, header.command,
                            start, elapsed});
     }
@@ -145,6 +147,19 @@ TEST(Recording, KeepsMetricDefinitions) {
     Header header;
     header.metrics = {{"m", "a % b", "%", 0.1, "m > 1", "about", {"g", "h"}, false, true}, {"n", "1"}};
     EXPECT_EQ(recording::decode_header(encode(header)).metrics, header.metrics);
+}
+
+TEST(Recording, KeepsTheTrafficTheJobAndTheRunsNames) {
+    Recorded run;
+    run.header.job = Job{"a", 1};
+    run.header.run.names = {{"device", {"mlx5_0"}}};
+    run.header.run.event_units = {{"reads", {0.5, "MiB"}}};
+    run.add({.traffic = TrafficSpan{kRecordedAt + 1ns, kRecordedAt + 7ns}, .unfinished_bytes = 64},
+            Report::total, kRecordedAt, 1s);
+    const Report total = replayed({run.text()}).back();
+    EXPECT_EQ(std::tie(total.run, total.traffic, total.unfinished_bytes),
+              std::tie(run.header.run, run.reports[0].traffic, run.reports[0].unfinished_bytes));
+    EXPECT_EQ(recording::decode_header(encode(run.header)).job, run.header.job);
 }
 
 TEST(Recording, CoarserIntervalsAddUpToTheTotal) {

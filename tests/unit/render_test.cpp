@@ -185,7 +185,7 @@ TEST(Render, ALongFunctionGetsALineOfItsOwn) {
     const std::string name(90, 'f');
     std::istringstream table(render_table(function_sample(name), false));
     EXPECT_THAT(table.str(), HasSubstr(name + "\n"));
-    for (std::string line; std::getline(table, line);) EXPECT_LE(line.size(), 100) << line;
+    for (std::string line; std::getline(table, line);) EXPECT_LE(text::width(line), 100) << line;
 }
 
 TEST(Render, AVerbGetsItsIpc) {

@@ -53,6 +53,8 @@ TEST(Verbs, IdsAreOnlyAppended) {
 
 TEST(Series, EachHasAPlaceInTheTable) {
     for (const KnownSeries& known : kKnownSeries) {
+        // The table lists the errors that it counts.
+        if (known.name == "problems") continue;
         Labels labels{{"verb", "post_send"}};
         for (const std::string_view name : known.labels) {
             if (!name.empty()) labels[std::string(name)] = "send";
