@@ -53,7 +53,8 @@ block()
   endif()
   if(VERBSTAT_TESTS)
     enable_testing()
-    # Without the checkout's path in __FILE__, ccache can share the tests' objects between checkouts.
+    # Without the checkout's path in __FILE__, ccache can share objects between checkouts. Unlike a variable,
+    # this outlasts the block, so it covers the workloads too.
     add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
     add_subdirectory(tests/unit)
   endif()

@@ -32,7 +32,7 @@ def plan(stages: Collection[str], everything: bool) -> list[Job]:
     native = "product" if set(stages) == {"arm64"} else "tests"
     jobs = [*_preparation(native), *_guest(everything),
             _build("arm64", urgent=False, after=["download-arm64"]), _build("sanitize", urgent=False),
-            *_tidy(), _arm64(native), *_unit(), *_host(everything), *_lint()]
+            *_tidy(), _arm64(native), *_unit(everything), *_host(everything), *_lint()]
     wanted = {job.name for job in jobs if job.stage in stages}
     for job in reversed(jobs):
         if job.name in wanted:
@@ -107,14 +107,16 @@ def _arm64(native: str) -> Job:
     return _pytest("arm64", "arm64", "tests/arm64", after=["build-arm64", f"build-{native}"])
 
 
-def _unit() -> list[Job]:
+def _unit(everything: bool) -> list[Job]:
     jobs = []
-    for suite, tree, build in (("unit-sanitize", build_dir() / "sanitize", "build-sanitize"),
-                               ("unit", build_dir(), "build-tests")):
+    shortened = () if everything else selection.SANITIZER_SETTINGS
+    for suite, tree, build, settings in (
+            ("unit-sanitize", build_dir() / "sanitize", "build-sanitize", shortened),
+            ("unit", build_dir(), "build-tests", ())):
         for shard in range(_UNIT_SHARDS):
             name = f"{suite}-{shard + 1}"
             report = results_dir() / f"{name}.xml"
-            jobs.append(_job(name, "unit", "env", f"GTEST_TOTAL_SHARDS={_UNIT_SHARDS}",
+            jobs.append(_job(name, "unit", "env", *settings, f"GTEST_TOTAL_SHARDS={_UNIT_SHARDS}",
                              f"GTEST_SHARD_INDEX={shard}", tree / "tests/unit_tests", "--gtest_brief=1",
                              f"--gtest_output=xml:{report}", after=[build], report=report))
     return jobs

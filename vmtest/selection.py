@@ -1,4 +1,4 @@
-"""Which tests `./dev test` runs, and where. `./dev test all` ignores this table and runs every test."""
+"""Which tests `./dev test` runs, and where. `./dev test all` ignores this file and runs every test."""
 
 import re
 
@@ -89,6 +89,11 @@ DEFAULT_RUN: dict[str, tuple[str, ...]] = {
     "guest/test_service.py": _NEWEST,
     "guest/test_siw.py": _NEWEST,
 }
+
+# Sanitizers make the unit tests many times slower, so there the default run tries fewer cases of each
+# property and leaves out the exhaustive loops. The plain build runs all of them.
+SANITIZER_SETTINGS = ("RC_PARAMS=seed=1 max_success=30",
+                      "GTEST_FILTER=-*.CutAtEveryByte*:*.MovesAmongManyQps*")
 
 
 def row_of(test: str) -> str | None:

@@ -31,7 +31,8 @@ def test_all_runs_every_file_and_each_guest_file_on_both_kernels():
     assert set(files_of(planned)) == set(in_folders("")) - set(in_folders("arm64", "soak"))
     assert files_of(planned, "guest-6.1-") == in_folders("guest")
     assert files_of(planned, "guest-6.12-") == in_folders("guest", "manual")
-    assert [word for job in planned for word in job.command if "--default-run" in str(word)] == []
+    assert [word for job in planned for word in map(str, job.command)
+            if "--default-run" in word or word in selection.SANITIZER_SETTINGS] == []
 
 
 @pytest.mark.parametrize("place", selection.PLACES)
