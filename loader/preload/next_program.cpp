@@ -17,13 +17,13 @@ namespace {
 
 using Kind = NextProgram::Kind;
 
-const char* own_path = "";
+const link_map* own_library;
 struct stat own_loader;
 
 // At load time, since the program may change its root before it starts another.
 [[gnu::constructor]] void find_own_files() {
     for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
-        if (object->l_ld == _DYNAMIC) own_path = object->l_name;
+        if (object->l_ld == _DYNAMIC) own_library = object;
         if (object->l_addr == _r_debug.r_ldbase)
             raw(SYS_newfstatat, AT_FDCWD, object->l_name, &own_loader, 0);
     }
@@ -67,7 +67,7 @@ Kind kind_of_elf(long file, const char* path) {
 
 }  // namespace
 
-const char* library_path() { return own_path; }
+const char* library_path() { return own_library != nullptr ? own_library->l_name : ""; }
 
 NextProgram::NextProgram(const char* name, bool search) {
     if (name != nullptr && find(name, search)) kind_ = examine();
@@ -105,7 +105,7 @@ Kind NextProgram::examine() {
         const Kind kind = text.starts_with(ELFMAG) ? kind_of_elf(file, path()) : Kind::other_loader;
         if (file >= 0) raw(SYS_close, file);
         if (file < 0 || text.starts_with(ELFMAG)) {
-            const bool has_library = raw(SYS_faccessat, AT_FDCWD, own_path, R_OK) == 0;
+            const bool has_library = raw(SYS_faccessat, AT_FDCWD, library_path(), R_OK) == 0;
             return has_library && !gains_privilege(path(), status) ? kind : Kind::unreachable;
         }
         // The shell runs a script that names no interpreter.

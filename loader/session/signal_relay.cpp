@@ -66,8 +66,9 @@ int SignalRelay::finish() {
 void SignalRelay::relay() {
     while (!worker_.is_stopping() && !news_.ending) {
         wait_for_input({state_.fd(), in_group_.fd(), outside_group_.fd(), worker_.fd()}, held_.next_due());
+        const Clock::time_point now = Clock::now();
         hold_new_signals();
-        for (const HeldSignals::Signal& signal : held_.take_due(Clock::now())) pass_on(signal);
+        for (const HeldSignals::Signal& signal : held_.take_due(now)) pass_on(signal);
         stop_with_command();
         reap();
     }
@@ -92,7 +93,10 @@ std::vector<signalfd_siginfo> SignalRelay::receive() {
 void SignalRelay::hold_new_signals() {
     constexpr int kMaxRounds = 16;
     std::vector<signalfd_siginfo> received = receive();
-    if (received.empty() && wait_for_input({in_group_.fd(), outside_group_.fd()}, {}).empty()) return;
+    // A witness may not have had its turn on a CPU yet, so it is also asked just before a signal is passed on.
+    if (received.empty() && held_.next_due() > Clock::now() &&
+        wait_for_input({in_group_.fd(), outside_group_.fd()}, {}).empty())
+        return;
     HeldSignals::Sightings sightings;
     const auto append = [](auto& all, const auto& more) {
         all.insert(all.end(), more.begin(), more.end());

@@ -7,7 +7,8 @@ import pytest
 
 from support.attach import attach, needs_uprobes
 from support.paths import workload
-from support.prometheus import PRELOADED, Exporter
+from support.pipes import await_blocked_output, full_pipe
+from support.prometheus import PRELOADED, Exporter, Page
 
 # A stopped listener's backlog, and the one more that the kernel allows.
 ROOM = 401
@@ -27,7 +28,7 @@ def expected(count, is_stopped):
 
 
 @pytest.mark.parametrize("way, count, is_stopped", [
-    ("burst", 1000, False), ("burst", 384, True), ("serial", 1100, True)])
+    ("burst", 384, True), ("serial", 1100, True)])
 def test_under_serve(launch, way, count, is_stopped):
     exporter = Exporter(launch)
     if is_stopped:
@@ -37,6 +38,19 @@ def test_under_serve(launch, way, count, is_stopped):
     exporter.process.signal(signal.SIGCONT)
     page = exporter.scrape()
     assert (page.sum("calls", verb="alloc_pd"), page.sum("lost")) == expected(count, is_stopped)
+
+
+def test_under_a_serve_that_is_busy_elsewhere(launch):
+    reader, writer = full_pipe()
+    server = launch.table("-o", "-", subcommand="serve", stdout=writer)
+    os.close(writer)
+    await_blocked_output(server)
+    release(launch.command(*ORDINARY, *workload("offspring", "burst", 1000), env=PRELOADED))
+    server.signal(signal.SIGTERM)
+    with open(reader) as output:
+        # That sample ends each page.
+        page = Page(output.read().split("verbstat_build_info{")[-2].partition("\n")[2])
+    assert (page.sum("calls", verb="alloc_pd"), page.sum("lost")) == (1000, 0)
 
 
 @pytest.mark.parametrize("count, is_stopped", [(1000, False), (1100, True)])

@@ -1,6 +1,5 @@
 """Signals reach a launched command as if verbstat were not there."""
 
-import fcntl
 import json
 import os
 import re
@@ -15,6 +14,7 @@ import pytest
 
 from support import signal_log
 from support.paths import VERBSTAT, workload
+from support.pipes import await_blocked_output, full_pipe
 from support.process import PATIENCE_SECONDS, wait_until
 from support.prometheus import Exporter
 
@@ -43,17 +43,6 @@ def senders(run):
 
 def received(run):
     return sorted(int(number) for number in re.findall(r"^got (\d+)$", run.stdout + run.stderr, re.M))
-
-
-def full_pipe():
-    reader, writer = os.pipe()
-    os.write(writer, b"\n" * fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096))
-    return reader, writer
-
-
-def await_blocked_output(run):
-    """The first argument of the system call that it sleeps in is stdout."""
-    wait_until(lambda: Path(f"/proc/{run.pid}/syscall").read_text().split()[1:2] == ["0x1"], "a write")
 
 
 def end_logger(run):
