@@ -4,6 +4,7 @@
 
 #include <rdma/ib_user_ioctl_cmds.h>
 
+#include "bpf/drivers.bpf.h"
 #include "bpf/list_walk.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -53,9 +54,17 @@ static __always_inline __u32 id_in_own_namespace(struct task_struct* task) {
     return BPF_CORE_READ(id, ns) == BPF_CORE_READ(own_id, ns) ? BPF_CORE_READ(id, nr) : 0;
 }
 
+static __always_inline bool is_hidden_qp(struct ib_uobject* uobject) {
+    if (is_devx_object(uobject)) return vs_devx_makes_queue(devx_command(uobject));
+    struct ib_qp* qp = BPF_CORE_READ(uobject, object);
+    return BPF_CORE_READ(uobject, uapi_object, id) == UVERBS_OBJECT_QP &&
+           BPF_CORE_READ_BITFIELD_PROBED(qp, res.no_track);
+}
+
 static long list_uobject(__u32 index, struct handle_walk* walk) {
     struct ib_uobject* uobject = next_uobject(&walk->list, &tally.derailed);
     if (!uobject) return 1;
+    if (is_hidden_qp(uobject)) tally.hidden_qps++;
     struct ib_ah* ah = BPF_CORE_READ(uobject, object);
     if (!ah || BPF_CORE_READ(uobject, uapi_object, id) != UVERBS_OBJECT_AH) return 0;
 

@@ -15,4 +15,5 @@ struct vs_address_handle {
 struct vs_address_tally {
     __u64 found;  // those that did not fit included
     __u64 derailed;
+    __u64 hidden_qps;  // that netlink does not list, though they are in the same contexts
 };

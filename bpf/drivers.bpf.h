@@ -1,6 +1,7 @@
 // What particular drivers do in their own way.
 #pragma once
 
+#include "bpf/calls.h"
 #include "bpf/facts.h"
 #include "bpf/kernel_types.bpf.h"
 

@@ -88,6 +88,7 @@ DEFAULT_RUN: dict[str, tuple[str, ...]] = {
     "guest/test_serve.py": _NEWEST,
     "guest/test_service.py": _NEWEST,
     "guest/test_siw.py": _NEWEST,
+    "guest/test_vendor_drivers.py::test_a_failed_list": _NEWEST,
 }
 
 # Sanitizers make the unit tests many times slower, so there the default run tries fewer cases of each

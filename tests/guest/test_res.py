@@ -118,6 +118,11 @@ def test_every_object_and_field_equals_iproute2s(scene):
     assert scene.report.lost == {}
 
 
+def test_qps_are_counted_by_state(scene):
+    expected = Counter((qp["state"], qp["type"]) for qp in scene.expected if qp["object"] == "qp")
+    assert len(expected) > 2 and scene.report.by("qps", "state", "type") == expected
+
+
 def test_address_handles_equal_the_books(scene):
     booked = {}
     for hoarder in scene.hoarders:

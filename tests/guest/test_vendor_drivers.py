@@ -45,7 +45,7 @@ def scene(launch_once, driver):
         for user in users.values():
             user.tell()
         numbers = {case: user.expect("done(.*)")[1].split() for case, user in users.items()}
-        listed = launch_once.stat("qp", "mr", "--by", "process", subcommand="res").finish().total()
+        listed = launch_once.stat("--by", "process", subcommand="res").finish().total()
         total = observer.finish().total()
         for user in users.values():
             user.finish()
@@ -81,6 +81,11 @@ def test_an_older_dc_target_is_declared(scene):
     assert (scene.of("older_dct").sum("live", object="qp"), scene.of("older_dct").select("qps")) == (1, [])
     assert [gap["labels"] for gap in scene.total.health["unobserved"] if gap["series"] == "qps"
             and "pid" not in gap["labels"]] == [{"type": "driver"}]
+
+
+def test_res_declares_the_qps_that_netlink_lacks(scene):
+    assert [gap["labels"] for gap in scene.listed.health["unobserved"] if gap["series"] == "qps"] == [
+        {"device": "mlx5", "origin": "user"}]
 
 
 def test_devx_objects_are_declared(scene):

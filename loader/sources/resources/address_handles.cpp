@@ -95,7 +95,9 @@ private:
             tally = run(folder);
         }
         const auto kept = static_cast<uint32_t>(std::min<uint64_t>(tally.found, room_));
-        Listing listing{.settled = tally.derailed == 0, .left_out = tally.found - kept};
+        Listing listing{.settled = tally.derailed == 0,
+                        .left_out = tally.found - kept,
+                        .found_hidden_qps = tally.hidden_qps != 0};
         for (const vs_address_handle& record : read(kept))
             listing.objects.insert_or_assign({record.context, record.handle}, fields_of(record));
         return listing;

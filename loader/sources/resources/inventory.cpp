@@ -111,7 +111,7 @@ Report Inventory::take() const {
 void Inventory::read_device(const Device& device, uint32_t index, Tally& tally) const {
     const auto list = [&](const ObjectType& type) { return dump(machine_.connect, index, type); };
     Tally gaps{.census = tally.census};
-    std::vector<std::pair<const ObjectType*, Listing>> listings;
+    Listings listings;
     for (const ObjectType* type : types_) {
         if (filter_.may_pass(*type, device.name))
             listings.emplace_back(type,
@@ -120,15 +120,40 @@ void Inventory::read_device(const Device& device, uint32_t index, Tally& tally) 
     for (auto& [type, listing] : listings) {
         if (type->name == "mr") drop_queue_buffers(device, listing, gaps);
     }
+    declare_hidden_qps(device, listings, gaps);
     tally.census = gaps.census;
     // Its objects have gone with it.
     if (!is_registered(*machine_.connect(), index)) {
         tally.snapshot.health.notes.push_back(device.name + " was removed while it was being read");
         return;
     }
-    for (const Unobserved& gap : gaps.snapshot.health.unobserved) tally.declare(gap.labels, gap.reason);
+    Health& health = tally.snapshot.health;
+    std::ranges::copy(gaps.snapshot.health.unobserved, std::back_inserter(health.unobserved));
+    std::ranges::copy(gaps.snapshot.health.notes, std::back_inserter(health.notes));
     Owners owners(machine_.find_holder, list);
     for (auto& [type, listing] : listings) count(device, *type, std::move(listing), owners, tally);
+}
+
+// Only the walk that finds address handles can tell whether there are any.
+void Inventory::declare_hidden_qps(const Device& device, const Listings& listings, Tally& tally) const {
+    bool lists_qps = false, has_users = false, walked = false, found = false;
+    for (const auto& [type, listing] : listings) {
+        lists_qps |= type->name == "qp";
+        walked |= type->name == "ah" && tally.census.state == SourceState::on;
+        found |= listing.found_hidden_qps;
+        has_users |= std::ranges::any_of(
+            listing.objects, [](const auto& object) { return text_of(object.second, "origin") == "user"; });
+    }
+    if (!lists_qps || !filter_.may_pass_user()) return;
+    const std::string reason =
+        "mlx5 lists neither its DC targets, its RSS QPs nor the queues that are made with DEVX";
+    if (found) {
+        tally.declare({{"device", device.name}, {"object", "qp"}, {"origin", "user"}}, reason);
+    } else if (!walked && has_users &&
+               driver_of(*machine_.connect(), device.index.value_or(0)) == RDMA_DRIVER_MLX5) {
+        tally.snapshot.health.notes.push_back(reason + "; `sudo verbstat res` says whether " + device.name +
+                                              " has any");
+    }
 }
 
 // irdma's library hands each queue's buffer to the kernel as a region, to which the driver gives no key.

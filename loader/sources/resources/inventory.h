@@ -45,6 +45,8 @@ public:
 private:
     struct Tally;
     void read_device(const Device& device, uint32_t index, Tally& tally) const;
+    using Listings = std::vector<std::pair<const ObjectType*, Listing>>;
+    void declare_hidden_qps(const Device& device, const Listings& listings, Tally& tally) const;
     void drop_queue_buffers(const Device& device, Listing& regions, Tally& tally) const;
     Listing list_address_handles(const Device& device, Tally& tally) const;
     void count(const Device& device, const ObjectType& type, Listing&& listing, Owners& owners,

@@ -13,8 +13,9 @@ struct Listing {
 
     std::map<Key, Fields> objects;
     bool settled = true;
-    uint64_t left_out = 0;  // for lack of room
-    std::string failure;    // why it ends early, if it does
+    uint64_t left_out = 0;          // for lack of room
+    std::string failure;            // why it ends early, if it does
+    bool found_hidden_qps = false;  // beside the address handles, in the kernel's own lists
 };
 
 // Reads until two passes in a row find the same objects undisturbed, and otherwise gives the last.
