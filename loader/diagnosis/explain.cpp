@@ -5,7 +5,9 @@
 #include "loader/diagnosis/events.h"
 #include "loader/diagnosis/hints.h"
 #include "loader/diagnosis/queue_gauges.h"
+#include "loader/diagnosis/routine.h"
 #include "loader/model/names.h"
+#include "loader/model/problems.h"
 
 namespace verbstat {
 namespace {
@@ -20,7 +22,8 @@ struct FailureId {
     uint64_t what;
 
     FailureId(const Owner& owner, uint64_t key) : qp(id_of(owner, vs_key_qp(key))), what(vs_key_what(key)) {
-        if (vs_key_kind(key) == vs_kind_failure) what &= ~vs_what(0, VS_EXTENDED, 0);
+        if (vs_key_kind(key) == vs_kind_failure || vs_key_kind(key) == vs_kind_retried)
+            what = vs_what(vs_kind_failure, vs_key_a(key) & ~VS_EXTENDED, vs_key_b(key));
     }
     auto operator<=>(const FailureId&) const = default;
 };
@@ -28,6 +31,7 @@ struct FailureId {
 struct Failure {
     Owner owner;
     uint64_t count = 0;
+    uint64_t retried = 0;
     uint64_t flushed = 0;
     vs_evidence evidence{};
 
@@ -35,6 +39,33 @@ struct Failure {
 };
 
 bool is_failure(uint64_t key) { return is_failed_operation(key) || is_bad_event(key); }
+
+bool may_pin(uint32_t verb, uint32_t error) {
+    return (error == ENOMEM || error == EPERM || error == EFAULT) &&
+           (verb == vs_verb_reg_mr || verb == vs_verb_rereg_mr || verb == vs_verb_create_cq ||
+            verb == vs_verb_resize_cq || verb == vs_verb_create_qp || verb == vs_verb_create_srq ||
+            verb == vs_verb_create_wq);
+}
+
+bool is_estimate(const vs_evidence& evidence) {
+    return evidence.known == vs_known_pinning && evidence.pinning.estimated != 0;
+}
+
+// What one process did on one device, which tells whether its failures were routine.
+struct Conduct {
+    std::map<uint32_t, int64_t> successes;  // by control verb
+    bool has_disconnected = false;
+    bool has_library = false;
+
+    void add(uint64_t key, uint64_t count) {
+        constexpr uint32_t kDisconnected = 10;
+        const uint32_t kind = vs_key_kind(key);
+        const uint32_t verb = vs_key_a(key) & ~VS_EXTENDED;
+        if (kind == vs_kind_event && vs_key_a(key) == (VS_CM_EVENT | kDisconnected)) has_disconnected = true;
+        if ((kind == vs_kind_calls || kind == vs_kind_failure) && vs_is_data_path(verb) == 0)
+            successes[verb] += static_cast<int64_t>(kind == vs_kind_calls ? count : -count);
+    }
+};
 
 // Keeps the earliest time, and the first record that knows something.
 void merge(vs_evidence& kept, const vs_evidence& more) {
@@ -49,10 +80,14 @@ public:
     Explainer(const Reading& reading, const QueueWatch& queues) : queues_(queues) {
         for (const auto& [owner, sheet] : reading.sheets) {
             for (const auto& [key, amount] : sheet) {
-                if (!is_failure(key) || amount.count == 0) continue;
-                failures_.try_emplace({owner, key}, Failure{owner}).first->second.count += amount.count;
+                const bool retried = vs_key_kind(key) == vs_kind_retried;
+                if ((!retried && !is_failure(key)) || amount.count == 0) continue;
+                Failure& failure = failures_.try_emplace({owner, key}, Failure{owner}).first->second;
+                (retried ? failure.retried : failure.count) += amount.count;
+                conduct_.try_emplace(id_of(owner, 0));
             }
         }
+        take_conduct(reading);
         for (const auto& [owner, evidence] : reading.evidence) {
             if (vs_key_kind(evidence.key) == vs_kind_clue) {
                 clues_.emplace(FailureId(owner, evidence.key), evidence);
@@ -72,20 +107,61 @@ public:
         for (const auto& [time_ns, entry] : ordered) {
             auto& [id, failure] = *entry;
             QpId qp = id.qp;
-            if (failure.evidence.known == vs_known_nothing) use_clue(id, failure.evidence, qp);
-            result.push_back(describe(id.what, qp, failure));
+            std::optional<Report::Time> first_time;
             if (failure.evidence.time_ns != 0)
-                result.back().first_time = boot + std::chrono::nanoseconds(std::min(time_ns, kCentury));
+                first_time = boot + std::chrono::nanoseconds(std::min(time_ns, kCentury));
+            if (is_estimate(failure.evidence) && !queues_.kind_of(qp).pins_queues())
+                failure.evidence.known = vs_known_nothing;
+            if (failure.evidence.known == vs_known_nothing || is_estimate(failure.evidence))
+                use_clue(id, failure.evidence, qp);
+            const Verdict verdict = judge(id, failure, first_time);
+            if (verdict == Verdict::routine) continue;
+            result.push_back(describe(id.what, qp, failure));
+            result.back().first_time = first_time;
+            if (verdict == Verdict::problem_if_exit_fails)
+                result.back().details[kOnlyIfExitFails] = uint64_t{1};
         }
         return result;
     }
 
 private:
+    void take_conduct(const Reading& reading) {
+        for (const auto& [owner, sheet] : reading.sheets) {
+            const auto conduct = conduct_.find(id_of(owner, 0));
+            if (conduct == conduct_.end()) continue;
+            for (const auto& [key, amount] : sheet) conduct->second.add(key, amount.count);
+        }
+        for (const Queues& queues : reading.queues) {
+            const auto conduct = conduct_.find(id_of(queues.owner, 0));
+            if (conduct != conduct_.end() && queues.activity->is_from_library)
+                conduct->second.has_library = true;
+        }
+    }
+
+    Verdict judge(const FailureId& id, const Failure& failure, std::optional<Report::Time> first_time) {
+        Conduct& conduct = conduct_[{id.qp.device, id.qp.pid}];
+        const std::optional<QueuePair> qp = queues_.find(id.qp);
+        if (vs_key_kind(id.what) == vs_kind_completion)
+            return judge_completions(vs_key_b(id.what), queues_.kind_of(id.qp), qp ? &qp->facts : nullptr,
+                                     conduct.has_disconnected);
+        if (vs_key_kind(id.what) != vs_kind_failure) return Verdict::problem;
+        FailedCalls calls{vs_key_a(id.what), vs_key_b(id.what), failure.count, failure.retried};
+        if (conduct.has_library) return judge_calls(calls);
+        calls.may_be_retried = conduct.successes[calls.verb] > 0;
+        // A full queue has taken a request since.
+        if (calls.verb == vs_verb_post_send && calls.error == ENOMEM && qp && first_time &&
+            qp->posted_after > *first_time)
+            calls.retried = calls.count;
+        return judge_calls(calls);
+    }
+
     // The first real error on a QP is what flushed the rest.
     void fold_flushes() {
         std::map<QpId, Failure*> first;
         for (auto& [id, failure] : failures_) {
-            if (vs_key_kind(id.what) != vs_kind_completion || id.what == kFlush) continue;
+            if (vs_key_kind(id.what) != vs_kind_completion || id.what == kFlush ||
+                queues_.kind_of(id.qp).driver == DeviceKind::efa)
+                continue;
             Failure*& earliest = first[id.qp];
             if (earliest == nullptr || failure.order() < earliest->order()) earliest = &failure;
         }
@@ -100,9 +176,7 @@ private:
     // What the kernel saw of the same process's failure. A command does not say which QP it was for.
     void use_clue(const FailureId& id, vs_evidence& evidence, QpId& qp) {
         const uint32_t verb = vs_key_a(id.what);
-        const bool pins =
-            vs_key_b(id.what) == ENOMEM && (verb == vs_verb_reg_mr || verb == vs_verb_create_cq ||
-                                            verb == vs_verb_create_qp || verb == vs_verb_create_srq);
+        const bool pins = may_pin(verb, vs_key_b(id.what));
         if (vs_key_kind(id.what) != vs_kind_failure || (!pins && verb != vs_verb_modify_qp)) return;
         // A clue is left during the call that it is about, so it is the last one before that failure, and
         // no other's.
@@ -126,7 +200,7 @@ private:
         const vs_qp_facts* facts = qp ? &qp->facts : nullptr;
         // A QP's record names its consumer even where the counts do not.
         Finding finding{
-            .count = failure.count,
+            .count = failure.count - failure.retried,
             .labels = finding_labels(qp && failure.owner.kernel ? qp->owner : failure.owner, id.number)};
         if (vs_key_kind(what) == vs_kind_event) {
             describe_event(what, failure.evidence, finding);
@@ -136,7 +210,9 @@ private:
         add_evidence(failure.evidence, finding);
         if (vs_key_kind(what) == vs_kind_completion) {
             finding.what = names::completion_status(vs_key_b(what));
-            finding.hint = hints::failed_completion(vs_key_b(what), facts, failure.flushed);
+            finding.hint = queues_.kind_of(id).driver == DeviceKind::efa
+                               ? hints::failed_on_efa(vs_key_b(what))
+                               : hints::failed_completion(vs_key_b(what), facts, failure.flushed);
             if (failure.flushed != 0) finding.details["flushed"] = failure.flushed;
             if (facts != nullptr) add_connection(*facts, finding);
             return finding;
@@ -183,6 +259,7 @@ private:
 
     const QueueWatch& queues_;
     std::map<FailureId, Failure> failures_;
+    std::map<QpId, Conduct> conduct_;  // by device and process
     std::multimap<FailureId, vs_evidence> clues_;
 };
 

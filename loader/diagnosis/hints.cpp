@@ -80,11 +80,21 @@ std::string failed_transition(uint32_t error, const vs_evidence& evidence) {
     return hint + "Each transition needs its own set of attributes; check the mask against ibv_modify_qp(3).";
 }
 
+// A QP's timeout has five bits, and stands for 4.096 us times that power of two.
+std::string timeout_text(uint8_t timeout) {
+    if (timeout == 0) return "none";
+    const double us = std::ldexp(4.096, timeout % 32);
+    const auto [number, unit] = us >= 1e6   ? std::pair(us / 1e6, "s")
+                                : us >= 1e3 ? std::pair(us / 1e3, "ms")
+                                            : std::pair(us, "us");
+    return fmt::format("{:.{}f} {}", number, number >= 100 ? 0 : number >= 10 ? 1 : 2, unit);
+}
+
 std::string retries_exceeded(const vs_qp_facts* qp) {
     std::string hint = "No acknowledgement came from " + peer_text(qp);
     if (knows(qp, VS_QP_TIMEOUT | VS_QP_RETRY_CNT)) {
-        hint += fmt::format(" with timeout {} ({:.3g} ms) and retry count {}", qp->timeout,
-                            std::ldexp(4.096e-3, qp->timeout), qp->retry_cnt);
+        hint += fmt::format(" with timeout {} ({}) and retry count {}", qp->timeout,
+                            timeout_text(qp->timeout), qp->retry_cnt);
     }
     return hint +
            ". Its process has ended, its QP is not ready or is in error, or the path drops packets; look at "
@@ -102,8 +112,8 @@ std::string completion_cause(const std::string& status, const vs_qp_facts* qp) {
     if (status == "rnr_retry_exc_err") return receiver_not_ready(qp);
     static const std::map<std::string, const char*> causes{
         {"wr_flush_err",
-         "The QP was in the error state, and no completion seen here put it there: the program or the "
-         "connection manager closed it, or it failed as the responder to {}."},
+         "The QP was in the error state, though the program had not asked for that and no completion seen "
+         "here put it there. It may have failed as the responder to {}, or the kernel closed it."},
         {"rem_access_err",
          "Access was refused by {}: the rkey is wrong or deregistered, the range is outside its region, or "
          "the region or QP lacks the remote access flag."},
@@ -137,8 +147,9 @@ std::string failed_call(uint32_t verb, uint32_t error, const vs_evidence& eviden
     const bool post = verb >= vs_verb_post_send && verb <= vs_verb_post_srq_recv;
     if (evidence.known == vs_known_transition) return failed_transition(error, evidence);
     if (error == ENOMEM && post) return full_queue(verb, evidence, qp);
-    if (error == ENOMEM &&
-        (evidence.known == vs_known_pinning || verb == vs_verb_reg_mr || verb == vs_verb_create_cq))
+    if (is_over_memlock(evidence) ||
+        (error == ENOMEM && (evidence.known == vs_known_pinning || verb == vs_verb_reg_mr ||
+                             verb == vs_verb_create_cq || verb == vs_verb_create_qp)))
         return out_of_memory(verb, evidence);
     if (error == EINVAL && post)
         return "The request was refused as it stands: too many scatter entries or inline bytes for this "
@@ -163,12 +174,38 @@ std::string failed_completion(uint32_t status, const vs_qp_facts* qp, uint64_t f
                : fmt::format("{} It put the QP in the error state, which flushed {} more.", cause, flushed);
 }
 
+// EFA's own statuses reach the program under the names of InfiniBand's, with other meanings.
+std::string failed_on_efa(uint32_t status) {
+    static const std::map<std::string, const char*> causes{
+        {"rem_inv_rd_req_err",
+         "The peer's QP does not exist or is in error. Its process has probably ended."},
+        {"resp_timeout_err",
+         "The peer did not answer. Its instance may be down, or a security group may not allow all traffic "
+         "between the two."},
+        {"rem_abort_err",
+         "The peer reset the connection, as it does when its address handle or its process goes away."},
+        {"rem_op_err", "The peer has no address handle for this instance, which a read or a write needs."},
+        {"rem_inv_req_err",
+         "The peer's receive buffer is too small, or the two QPs were made with different features."},
+        {"rem_access_err", "The rkey is not registered at the peer, or the range is outside its region."},
+        {"loc_qp_op_err",
+         "The address handle is invalid, or the device lacks the operation, or the QP failed internally."},
+        {"loc_prot_err", "The lkey is not registered, or the scatter entry is outside its region."},
+        {"loc_len_err", "The message was longer than the device or the receive buffer allows."},
+        {"bad_resp_err", "The peer answered with a status that the device did not expect."},
+    };
+    const auto cause = causes.find(names::completion_status(status));
+    return fmt::format(
+        "{} On EFA, the QP goes on working after an error.",
+        cause != causes.end() ? cause->second : "The device's vendor can look up the vendor_err.");
+}
+
 std::string stuck(const vs_qp_facts& qp, uint64_t outstanding, std::chrono::nanoseconds idle, bool polled) {
     std::string hint =
         fmt::format("{} outstanding to {}, with no completion for {:.1f} s. ",
                     outstanding == 1 ? "1 request is" : fmt::format("{} requests are", outstanding),
                     peer_text(&qp), std::chrono::duration<double>(idle).count());
-    if (!polled) hint += "The process has not polled since, so they may be done and unread. ";
+    if (!polled) hint += "Its CQ is armed and has not been polled since, so they may be done and unread. ";
     if (knows(&qp, VS_QP_RNR_RETRY) && qp.rnr_retry == kForEver)
         return hint +
                "With rnr_retry 7, a SEND to a peer that has no receive posted is retried for ever; look at "
@@ -181,16 +218,8 @@ std::string stuck(const vs_qp_facts& qp, uint64_t outstanding, std::chrono::nano
 std::string in_error(const vs_qp_facts& qp) {
     return fmt::format(
         "The QP is in the error state and carries nothing to or from {}. No failed completion was seen: the "
-        "cause is older than the run, has not been polled, or was a request to close it.",
+        "cause is older than the run, or has not been polled.",
         peer_text(&qp));
-}
-
-std::string direct_queues(vs_blind how) {
-    return fmt::format(
-        "The program drives its queues itself, without verbs, so that data path is not visible and is "
-        "missing from these counts. {} brings it into view, at some cost in speed.",
-        how == vs_blind_efa_direct ? "With libfabric on EFA, FI_EFA_USE_DATA_PATH_DIRECT=0"
-                                   : "With UCX, UCX_TLS=rc_verbs,ud_verbs");
 }
 
 }  // namespace verbstat::hints

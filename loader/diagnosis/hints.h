@@ -11,12 +11,10 @@ namespace verbstat::hints {
 // `qp` may be null, and `evidence` may know nothing.
 std::string failed_call(uint32_t verb, uint32_t error, const vs_evidence& evidence, const vs_qp_facts* qp);
 std::string failed_completion(uint32_t status, const vs_qp_facts* qp, uint64_t flushed);
+std::string failed_on_efa(uint32_t status);
 
 std::string stuck(const vs_qp_facts& qp, uint64_t outstanding, std::chrono::nanoseconds idle, bool polled);
 std::string in_error(const vs_qp_facts& qp);
-
-// How a program that drives its queues itself is brought into view.
-std::string direct_queues(vs_blind how);
 
 bool is_over_memlock(const vs_evidence& evidence);
 

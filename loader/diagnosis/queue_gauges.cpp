@@ -1,6 +1,7 @@
 #include "loader/diagnosis/queue_gauges.h"
 
 #include <arpa/inet.h>
+#include <fmt/format.h>
 
 #include <utility>
 
@@ -18,6 +19,24 @@ Labels peer_of(const vs_qp_facts& facts) {
     }
     if (facts.peer.lid != 0) peer["peer_lid"] = std::to_string(facts.peer.lid);
     return peer;
+}
+
+std::string connections(const std::vector<vs_qp_facts>& qps) {
+    constexpr size_t kMaxNamed = 4;
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < std::min(qps.size(), kMaxNamed); ++i) {
+        Labels peer = peer_of(qps[i]);
+        std::string& part = parts.emplace_back("QP " + qp_label(qps[i].number));
+        if (peer.contains("peer_qp")) part += " to " + peer["peer_qp"];
+        if (peer.contains("peer_lid")) {
+            part += " at LID " + peer["peer_lid"];
+        } else if (peer.contains("peer_gid")) {
+            part += " at " + peer["peer_gid"];
+        }
+    }
+    if (qps.size() > kMaxNamed)
+        parts.push_back(fmt::format("and {} more, which --by qp lists", qps.size() - kMaxNamed));
+    return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 QueueGauges::QueueGauges(const Grouping& grouping, QpRows& rows, Snapshot& snapshot)
@@ -39,6 +58,7 @@ void QueueGauges::add(const vs_qp_facts& facts, const Backlog& backlog) {
         if (!turn_.watched || !backlog.is_known) return;
         sums.sends += backlog.sends;
         sums.receives += backlog.receives;
+        sums.unconfirmed += backlog.unconfirmed.value_or(0);
     };
     if (by_qp_ && rows_.admit(*turn_.owner, facts.number) == facts.number) {
         Labels labels = turn_.row->first;
@@ -53,11 +73,26 @@ void QueueGauges::add(const vs_qp_facts& facts, const Backlog& backlog) {
     }
     if (!turn_.watched) return;
     if (!backlog.is_known) {
-        declare_once(turn_.declared_unknown,
+        declare_once(turn_.declared_unknown, {"outstanding", "unconfirmed"},
                      "a QP was reset or had errors, or its completions do not name it");
     } else if (facts.older != 0) {
-        declare_once(turn_.declared_older, "it is a lower bound on a QP that is older than the run");
+        declare_once(turn_.declared_older, {"outstanding", "unconfirmed"},
+                     "it is a lower bound on a QP that is older than the run");
+    } else if (!backlog.unconfirmed) {
+        declare_once(turn_.declared_unconfirmed, {"unconfirmed"},
+                     "the order of a QP's requests is known only to the preload library, with one sender");
     }
+}
+
+void QueueGauges::add_shared_receives(const Owner& owner, std::optional<uint64_t> count) {
+    turn_to(owner, true);
+    if (!count)
+        return declare_once(
+            turn_.declared_unknown, {"outstanding"},
+            "a shared receive queue is older than the run, or one was destroyed, or its QPs had errors");
+    Labels labels = grouping_.labels(owner);
+    labels["queue"] = "recv";
+    if (*count != 0) write("outstanding", std::move(labels), *count);
 }
 
 void QueueGauges::finish() {
@@ -74,18 +109,19 @@ void QueueGauges::write(const Labels& labels, const Sums& sums) {
               count);
     if (sums.sends != 0) write("outstanding", with({{"queue", "send"}}), sums.sends);
     if (sums.receives != 0) write("outstanding", with({{"queue", "recv"}}), sums.receives);
+    if (sums.unconfirmed != 0) write("unconfirmed", labels, sums.unconfirmed);
 }
 
 void QueueGauges::write(const char* name, Labels labels, uint64_t number) {
     snapshot_.series[{name, std::move(labels)}] += {Kind::gauge, number};
 }
 
-void QueueGauges::declare_once(bool& declared, const char* reason) {
+void QueueGauges::declare_once(bool& declared, std::initializer_list<const char*> all, const char* reason) {
     if (std::exchange(declared, true)) return;
     const Owner& owner = *turn_.owner;
     const Labels whose{owner.kernel ? Labels::value_type{"origin", "kernel"}
                                     : Labels::value_type{"pid", std::to_string(owner.pid)}};
-    snapshot_.health.unobserved.push_back({"outstanding", whose, reason});
+    for (const char* series : all) snapshot_.health.unobserved.push_back({series, whose, reason});
 }
 
 }  // namespace verbstat

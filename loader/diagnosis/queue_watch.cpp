@@ -3,23 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "loader/diagnosis/hints.h"
 #include "loader/diagnosis/queue_gauges.h"
 
 namespace verbstat {
 namespace {
 
-uint64_t shortfall(uint64_t posted, uint64_t completed) {
-    return posted > completed ? posted - completed : 0;
-}
-
-bool is_in_error(const vs_qp_facts& facts) { return facts.state == VS_QPS_ERR || facts.state == VS_QPS_SQE; }
-
-Finding standing(const char* what, const QueuePair& qp) {
-    Finding finding{.what = what, .standing = true, .labels = finding_labels(qp.owner, qp.facts.number)};
-    for (const auto& [name, value] : peer_of(qp.facts)) finding.details[name] = value;
-    return finding;
-}
+// Of QPs that no source has a record of any more, in one group.
+constexpr size_t kMaxAbsent = 1 << 14;
 
 }  // namespace
 
@@ -30,28 +20,49 @@ Labels finding_labels(const Owner& owner, uint32_t qp) {
 }
 
 uint64_t QueueWatch::Entry::outstanding_sends() const {
-    return shortfall(facts.signals_all != 0 ? traffic.sends : traffic.signaled, traffic.send_completions);
+    return shortfall(signaled(), traffic.send_completions +
+                                     (goes_on_after_errors ? traffic.errors - traffic.length_errors : 0));
+}
+
+std::optional<uint64_t> QueueWatch::Entry::unconfirmed_sends() const {
+    const uint64_t unsignaled = traffic.sends - signaled();
+    if (unsignaled != 0 && signaled() != 0 && facts.counts_unsignaled == 0) return std::nullopt;
+    return shortfall(unsignaled, traffic.followed);
+}
+
+// The requests behind the completions that have not come are taken to be of the QP's usual size.
+uint64_t QueueWatch::Entry::unfinished_bytes() const {
+    if (signaled() == 0) return 0;
+    return static_cast<__uint128_t>(traffic.send_bytes) * shortfall(signaled(), traffic.send_completions) /
+           signaled();
 }
 
 void QueueWatch::update(const Reading& reading, Time now) {
-    now_ = now;
+    previous_ = std::exchange(now_, now);
     ++readings_;
     twins_.clear();
     // One group is finished before the next is begun, while its entries are in the processor's cache.
     std::map<QpId, std::vector<const Queues*>> parts_by_group;
     for (const Queues& queues : reading.queues) parts_by_group[id_of(queues.owner, 0)].push_back(&queues);
+    for (auto& [id, group] : groups_) group.srq_owner = nullptr;
     for (const auto& [id, parts] : parts_by_group) {
-        Group& group = groups_[id];
+        const auto [known, is_new] = groups_.try_emplace(id);
+        Group& group = known->second;
+        if (is_new) group.device = find_kind_(id.device);
+        group.recorded = 0;
         for (const Queues* queues : parts) take_records(group, *queues);
         take_activity(group, parts);
+        if (group.entries.size() > group.recorded + 2 * kMaxAbsent) forget_absent(group, true);
     }
 }
 
 void QueueWatch::take_records(Group& group, const Queues& queues) {
     if (queues.records->empty()) return;
     const Owner* owner = &*group.owners.insert(queues.owner).first;
+    group.recorded += queues.records->size();
     size_t next = 0;
     for (const vs_qp_facts& facts : *queues.records) {
+        if (facts.number == 0) continue;
         const size_t place = group.entries.place_of(facts.number, next);
         next = place + 1;
         Entry& entry = group.entries[place];
@@ -62,75 +73,110 @@ void QueueWatch::take_records(Group& group, const Queues& queues) {
         entry.facts = facts;
         entry.owner = owner;
         entry.reading = readings_;
+        entry.goes_on_after_errors = group.device.driver == DeviceKind::efa;
         if (reuses_number) entry.facts.restarted = 1;
+        const bool has_gid = facts.peer.gid[0] != 0 || facts.peer.gid[1] != 0;
+        if (has_gid && (!group.device.has_lids || facts.peer.lid >= VS_FIRST_MULTICAST_LID))
+            entry.facts.peer.lid = 0;
     }
 }
 
 void QueueWatch::take_activity(Group& group, std::span<const Queues* const> parts) const {
-    Polling polling;
     std::vector<Traffic> traffic(group.entries.size());
+    std::vector<Polling> cqs(1);
+    uint64_t transfers = 0;
+    group.anonymous = false;
+    group.srqs = {};
     for (const Queues* queues : parts) {
         const Activity& activity = *queues->activity;
-        polling.polls += activity.polls;
-        polling.anonymous = polling.anonymous || activity.anonymous;
+        transfers += activity.transfers;
+        group.anonymous = group.anonymous || activity.anonymous;
+        group.srqs += activity.srqs;
+        if (activity.srqs.posted != 0) group.srq_owner = &*group.owners.insert(queues->owner).first;
+        cqs.resize(std::max(cqs.size(), activity.cqs.size()));
+        for (size_t tag = 0; tag < activity.cqs.size(); ++tag) cqs[tag] += activity.cqs[tag];
         for (size_t i = 0; i < activity.qps.size(); ++i) {
             if (const auto place = group.entries.find(activity.qps.number_at(i), i))
                 traffic[*place] += activity.qps[i];
         }
     }
+    if (std::exchange(group.transfers, transfers) != transfers) group.last_transfer = now_;
+    // Where a poll or a QP does not name its CQ, it may be any.
+    Polling all;
+    for (const Polling& cq : cqs) all += cq;
     for (size_t place = 0; place < traffic.size(); ++place) {
-        if (group.entries[place].reading == readings_) advance(group.entries[place], traffic[place], polling);
+        Entry& entry = group.entries[place];
+        if (entry.reading != readings_) continue;
+        const size_t tag = entry.facts.send_cq;
+        Polling cq = tag == 0 ? all : cqs.front();
+        if (tag != 0 && tag < cqs.size()) cq += cqs[tag];
+        advance(group, entry, traffic[place], cq);
     }
 }
 
-void QueueWatch::advance(Entry& entry, const Traffic& traffic, const Polling& polling) const {
+void QueueWatch::advance(const Group& group, Entry& entry, const Traffic& traffic, const Polling& cq) const {
     const bool open = entry.facts.open != 0;
-    if (!std::exchange(entry.was_open, open)) entry.last_progress = entry.last_send_progress = now_;
+    const bool has_opened = !std::exchange(entry.was_open, open);
     const Traffic& before = entry.traffic;
     // Posting more behind requests that are not moving is no progress, unless their completions go unseen.
-    const bool free = entry.outstanding_sends() == 0 || polling.anonymous;
-    const bool sends_moved =
-        (free && traffic.sends != before.sends) || traffic.send_completions != before.send_completions;
-    if (sends_moved) {
+    const bool free = entry.outstanding_sends() == 0 || group.anonymous;
+    // Flushes are what tearing down a stuck QP gives, so they are no progress.
+    const bool sends_ended =
+        traffic.send_completions + traffic.errors != before.send_completions + before.errors;
+    const bool sends_moved = sends_ended || (free && traffic.sends != before.sends);
+    if (has_opened || sends_moved) {
         entry.last_send_progress = now_;
-        entry.polls_at_progress = polling.polls;
+        entry.polled_in_vain = false;
     }
-    if (sends_moved || (free && traffic.receives != before.receives) ||
+    if (has_opened || sends_moved || (free && traffic.receives != before.receives) ||
         traffic.completions() != before.completions())
         entry.last_progress = now_;
-    // Flushes are what tearing down a stuck QP gives, so they do not clear it.
-    if (traffic.send_completions + traffic.errors != before.send_completions + before.errors)
-        entry.stuck.reset();
+    if (traffic.sends != before.sends) entry.posted_after = previous_;
+    // A poll just after the post shows nothing.
+    if (std::exchange(entry.empty_polls, cq.empty_polls) != cq.empty_polls &&
+        2 * (previous_ - entry.last_send_progress) >= kPatience)
+        entry.polled_in_vain = true;
+    if (sends_moved || entry.facts.restarted != 0 || (endless_ && !open)) entry.wait.reset();
 
     entry.traffic = traffic;
-    entry.countable =
-        !polling.anonymous && entry.facts.restarted == 0 && traffic.errors + traffic.flushes == 0;
-    if (open && entry.countable && entry.outstanding_sends() != 0 &&
-        now_ - entry.last_send_progress >= kPatience)
-        entry.stuck = std::make_unique<Stuck>(Stuck{{*entry.owner, entry.facts},
-                                                    entry.last_send_progress,
-                                                    now_,
-                                                    entry.outstanding_sends(),
-                                                    polling.polls != entry.polls_at_progress});
+    entry.countable = !group.anonymous && entry.facts.restarted == 0 &&
+                      (entry.goes_on_after_errors || traffic.errors + traffic.flushes == 0);
+    // A kernel consumer polls when the device interrupts, and so does a program that arms its CQ.
+    const bool is_looking = entry.polled_in_vain || cq.arms != 0 || entry.owner->kernel;
+    if (!open || !entry.countable || !is_looking || now_ - entry.last_send_progress < kPatience) return;
+    const uint64_t outstanding = entry.outstanding_sends();
+    // Busy programs leave unsignalled requests unconfirmed all the time.
+    const bool is_idle = now_ - group.last_transfer >= kPatience && !entry.owner->kernel;
+    const uint64_t unconfirmed = outstanding == 0 && is_idle ? entry.unconfirmed_sends().value_or(0) : 0;
+    entry.wait = outstanding + unconfirmed == 0 ? nullptr
+                                                : std::make_unique<Wait>(Wait{{*entry.owner, entry.facts},
+                                                                              entry.last_send_progress,
+                                                                              now_,
+                                                                              outstanding,
+                                                                              unconfirmed,
+                                                                              entry.polled_in_vain});
 }
 
-Finding QueueWatch::Stuck::finding() const {
-    const std::chrono::nanoseconds idle = until - since;
-    Finding finding = standing("stuck", qp);
-    finding.first_time = since;
-    finding.details["outstanding"] = outstanding;
-    finding.details["idle_ns"] = static_cast<uint64_t>(idle.count());
-    finding.hint = hints::stuck(qp.facts, outstanding, idle, polled);
-    return finding;
+void QueueWatch::forget_absent(Group& group, bool keeps_failed) const {
+    size_t kept = 0;
+    group.entries.erase_if([&](const Entry& entry) {
+        if (entry.reading == readings_) return false;
+        if (keeps_failed && (entry.wait || entry.traffic.errors != 0) && ++kept <= kMaxAbsent) return false;
+        if (entry.facts.srq != 0 && entry.traffic.completions() != entry.traffic.send_completions)
+            group.has_forgotten_srq_user = true;
+        return true;
+    });
 }
 
 void QueueWatch::forget(const std::set<uint32_t>& pids) {
-    const auto has_gone = [&](const Entry& entry) { return entry.reading != readings_ && !entry.stuck; };
     for (auto& [id, group] : groups_) {
-        if (std::ranges::any_of(group.entries, has_gone)) group.entries.erase_if(has_gone);
+        if (std::ranges::any_of(group.entries,
+                                [&](const Entry& entry) { return entry.reading != readings_; }))
+            forget_absent(group, false);
     }
     std::erase_if(groups_, [&](const auto& group) {
-        return pids.contains(group.first.pid) || group.second.entries.size() == 0;
+        return pids.contains(group.first.pid) ||
+               (group.second.entries.size() == 0 && group.second.srq_owner == nullptr);
     });
 }
 
@@ -139,38 +185,12 @@ std::optional<QueuePair> QueueWatch::find(const QpId& id) const {
     const auto place = group != groups_.end() ? group->second.entries.find(id.number) : std::nullopt;
     if (!place) return std::nullopt;
     const Entry& entry = group->second.entries[*place];
-    return QueuePair{*entry.owner, entry.facts};
+    return QueuePair{*entry.owner, entry.facts, entry.posted_after};
 }
 
-void QueueWatch::report(const Grouping& grouping, QpRows& rows, const Watched& watched,
-                        Snapshot& snapshot) const {
-    QueueGauges gauges(grouping, rows, snapshot);
-    const Owner* owner = nullptr;
-    for (const auto& [id, group] : groups_) {
-        std::map<uint32_t, Finding> findings;  // by QP
-        for (const Entry& entry : group.entries) {
-            const Traffic& traffic = entry.traffic;
-            if (is_open(entry)) {
-                if (std::exchange(owner, entry.owner) != entry.owner) gauges.turn_to(*owner, watched(*owner));
-                gauges.add(entry.facts, {entry.countable, entry.outstanding_sends(),
-                                         shortfall(traffic.receives, traffic.receive_completions),
-                                         now_ - entry.last_progress});
-            }
-            if (is_open(entry) && is_in_error(entry.facts) && traffic.errors + traffic.flushes == 0) {
-                Finding& finding = findings[entry.facts.number];
-                finding = standing("qp_in_error", {*entry.owner, entry.facts});
-                finding.hint = hints::in_error(entry.facts);
-            } else if (entry.stuck) {
-                findings[entry.facts.number] = entry.stuck->finding();
-            }
-        }
-        for (auto& [number, finding] : findings) snapshot.errors.push_back(std::move(finding));
-    }
-    for (const QueuePair& twin : twins_) {
-        gauges.turn_to(twin.owner, false);
-        gauges.add(twin.facts, {});
-    }
-    gauges.finish();
+DeviceKind QueueWatch::kind_of(const QpId& id) const {
+    const auto group = groups_.find({id.device, id.pid});
+    return group != groups_.end() ? group->second.device : find_kind_(id.device);
 }
 
 }  // namespace verbstat

@@ -8,10 +8,13 @@
 #include <memory>
 #include <span>
 
+#include "loader/diagnosis/device_kind.h"
 #include "loader/model/report.h"
 #include "loader/sources/cells/grouping.h"
 
 namespace verbstat {
+
+class QueueGauges;
 
 // The labels that say where a finding happened.
 Labels finding_labels(const Owner& owner, uint32_t qp);
@@ -19,6 +22,7 @@ Labels finding_labels(const Owner& owner, uint32_t qp);
 struct QueuePair {
     Owner owner;
     vs_qp_facts facts{};
+    Report::Time posted_after;  // its latest post was no earlier
 };
 
 class QueueWatch {
@@ -26,28 +30,37 @@ public:
     using Time = Report::Time;
     // Whether an owner's posts and polls are being counted by QP.
     using Watched = std::function<bool(const Owner&)>;
+    using FindKind = std::function<DeviceKind(const std::string&)>;
 
-    // A send queue that has not moved for this long is stuck.
+    // A send queue is stuck if it has not moved for this long, while the program was looking for its
+    // completions.
     static constexpr std::chrono::seconds kPatience{1};
+
+    // A run that is `endless` tells how things stand now. Any other also tells of the QPs that were stuck
+    // until they were closed, since a hung job is usually killed.
+    explicit QueueWatch(bool endless = false, FindKind find_kind = DeviceKind::of)
+        : endless_(endless), find_kind_(std::move(find_kind)) {}
 
     void update(const Reading& reading, Time now);
 
     // Adds the gauges, and findings for the QPs that are stuck or in error.
     void report(const Grouping& grouping, QpRows& rows, const Watched& watched, Snapshot& snapshot) const;
 
-    // Also forgets the QPs that the last reading did not have, unless they were stuck.
+    // Also forgets the QPs that the last reading did not have.
     void forget(const std::set<uint32_t>& pids);
 
     // The last that was known of a QP.
     [[nodiscard]] std::optional<QueuePair> find(const QpId& id) const;
+    [[nodiscard]] DeviceKind kind_of(const QpId& id) const;
 
 private:
-    // As of the last reading that found it so.
-    struct Stuck {
+    // Requests that the program has looked for in vain, as of the last reading that found it so.
+    struct Wait {
         QueuePair qp;
         Time since, until;
         uint64_t outstanding = 0;
-        bool polled = false;
+        uint64_t unconfirmed = 0;  // if none is outstanding
+        bool polled = false;       // or else its CQ is armed
 
         [[nodiscard]] Finding finding() const;
     };
@@ -58,31 +71,50 @@ private:
         uint64_t reading = 0;  // the last that had it
         bool was_open = false;
         bool countable = false;  // what is outstanding can be told from the counts
+        bool polled_in_vain = false;
+        bool goes_on_after_errors = false;
         Time last_progress;
         Time last_send_progress;
-        uint64_t polls_at_progress = 0;
-        std::unique_ptr<Stuck> stuck;  // it outlives the QP, since a hung job is usually killed
+        Time posted_after;
+        uint64_t empty_polls = 0;  // of its send CQ
+        std::unique_ptr<Wait> wait;
 
+        [[nodiscard]] uint64_t signaled() const {
+            return facts.signals_all != 0 ? traffic.sends : traffic.signaled;
+        }
         [[nodiscard]] uint64_t outstanding_sends() const;
+        [[nodiscard]] std::optional<uint64_t> unconfirmed_sends() const;
+        [[nodiscard]] uint64_t unfinished_bytes() const;
     };
     // The QPs of one process, or of the kernel, on one device.
     struct Group {
+        DeviceKind device;
         std::set<Owner> owners;
         ByNumber<Entry> entries;
-    };
-    struct Polling {
-        uint64_t polls = 0;
+        size_t recorded = 0;  // in the last reading
         bool anonymous = false;
+        uint64_t transfers = 0;
+        Time last_transfer;
+        SharedReceives srqs;
+        const Owner* srq_owner = nullptr;
+        bool has_forgotten_srq_user = false;
     };
 
     void take_records(Group& group, const Queues& queues);
     void take_activity(Group& group, std::span<const Queues* const> parts) const;
-    void advance(Entry& entry, const Traffic& traffic, const Polling& polling) const;
+    void advance(const Group& group, Entry& entry, const Traffic& traffic, const Polling& cq) const;
+    void forget_absent(Group& group, bool keeps_failed) const;
+    void report_group(const Group& group, const Watched& watched, QueueGauges& gauges,
+                      Snapshot& snapshot) const;
+    void report_shared_receives(const Group& group, const Watched& watched, QueueGauges& gauges) const;
+    void add_notes(const Group& group, const Watched& watched, Health& health) const;
     [[nodiscard]] bool is_open(const Entry& entry) const {
         return entry.reading == readings_ && entry.facts.open != 0;
     }
 
-    Time now_;
+    bool endless_;
+    FindKind find_kind_;
+    Time now_, previous_;
     uint64_t readings_ = 0;
     std::map<QpId, Group> groups_;  // by device and process
     // Open QPs that share a number with another, as each port's management QP does.

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
-#include "loader/diagnosis/hints.h"
+#include "loader/diagnosis/direct_queues.h"
 #include "loader/diagnosis/queue_gauges.h"
 #include "loader/host/process.h"
 #include "loader/sources/cells/tabulate.h"
@@ -12,64 +13,66 @@
 namespace verbstat {
 namespace {
 
-// These libraries poll all the time, so one that makes no call at all is not using verbs for it.
-std::optional<vs_blind> direct_library(uint32_t pid) {
+bool is_stopped(uint32_t pid) {
     const auto process = Process::find(pid);
-    std::optional<vs_blind> found;
-    for (const Region& region : process ? process->regions() : std::vector<Region>{}) {
-        if (region.file_name().starts_with("libuct_ib")) return vs_blind_mlx5_direct;
-        if (region.file_name().starts_with("libfabric")) found = vs_blind_efa_direct;
-    }
-    return found;
-}
-
-std::string connections(const std::vector<vs_qp_facts>& qps) {
-    constexpr size_t kMostNamed = 4;
-    std::vector<std::string> parts;
-    for (size_t i = 0; i < std::min(qps.size(), kMostNamed); ++i) {
-        Labels peer = peer_of(qps[i]);
-        parts.push_back(
-            fmt::format("QP {} to {} at {}", qp_label(qps[i].number), peer["peer_qp"],
-                        peer.contains("peer_lid") ? "LID " + peer["peer_lid"] : peer["peer_gid"]));
-    }
-    if (qps.size() > kMostNamed)
-        parts.push_back(fmt::format("and {} more, which --by qp lists", qps.size() - kMostNamed));
-    return fmt::format("{}", fmt::join(parts, ", "));
+    return process && process->is_stopped();
 }
 
 }  // namespace
 
-void SilenceWatch::update(const Reading& reading, const QueueWatch::Watched& watched, Report::Time now) {
+bool SilenceWatch::Entry::seems_direct() const {
+    return is_silent() && middleware != vs_middleware_unknown && middleware != vs_middleware_other;
+}
+
+void SilenceWatch::Entry::add_losses(Health& health) const {
+    health.lose("direct_queues",
+                std::max<uint64_t>(counts.direct_queues, seems_direct() ? 1 : 0) + counts.unseen_cqs);
+    health.lose("devx_objects", counts.devx_objects);
+    health.lose("unreadable_memory", counts.raw_wqes);
+}
+
+void SilenceWatch::take_counts(const Reading& reading, const QueueWatch::Watched& watched, Report::Time now) {
     const auto entry_of = [&](const Owner& owner) -> Entry& {
-        return entries_.try_emplace(id_of(owner, 0), Entry{owner, now, now}).first->second;
+        return entries_.try_emplace(id_of(owner, 0), Entry{now, now}).first->second;
     };
-    for (auto& [id, entry] : entries_) {
-        entry.polls = entry.traffic = 0;
-        entry.older_qps.clear();
-    }
+    for (auto& [id, entry] : entries_) entry.counts = {};
     const auto is_open = [](const vs_qp_facts& facts) { return facts.open != 0; };
-    const auto is_watched = [&](const Owner& owner) { return !owner.kernel && watched(owner); };
     for (const auto& [owner, records, activity] : reading.queues) {
-        if (std::ranges::any_of(*records, is_open) && is_watched(owner)) entry_of(owner).last_seen = now;
-        if (activity->direct) entry_of(owner).direct = activity->direct;
+        if (owner.kernel) continue;
+        Entry& entry = entry_of(owner);
+        if (std::ranges::any_of(*records, is_open) && watched(owner)) entry.last_seen = now;
+        Counts& counts = entry.counts;
+        counts.polls += activity->polls;
+        counts.traffic += activity->traffic;
+        counts.direct_queues += activity->blind[vs_blind_mlx5_direct] + activity->blind[vs_blind_efa_direct];
+        counts.unseen_cqs += activity->blind[vs_blind_vendor_cq];
+        counts.devx_objects += activity->blind[vs_blind_devx];
+        counts.raw_wqes += activity->blind[vs_blind_raw_wqe];
+        counts.has_library = counts.has_library || activity->is_from_library;
+        if (activity->middleware != vs_middleware_unknown) entry.middleware = activity->middleware;
     }
-    for (const auto& [owner, records, activity] : reading.queues) {
-        const auto entry = entries_.find(id_of(owner, 0));
-        if (entry == entries_.end()) continue;
-        entry->second.polls += activity->polls;
-        entry->second.traffic += activity->traffic;
-    }
+}
+
+void SilenceWatch::update(const Reading& reading, const QueueWatch& queues,
+                          const QueueWatch::Watched& watched, Report::Time now) {
+    take_counts(reading, watched, now);
     for (auto& [id, entry] : entries_) {
-        if (entry.traffic != entry.traffic_then)
+        const Counts& counts = entry.counts;
+        entry.older_qps.clear();
+        if (counts.traffic != entry.traffic_then)
             std::tie(entry.polls_then, entry.traffic_then, entry.then) =
-                std::tie(entry.polls, entry.traffic, now);
-        const bool silent =
-            entry.polls + entry.traffic == 0 && entry.last_seen - entry.since >= QueueWatch::kPatience;
-        if (silent && !std::exchange(entry.looked, true)) entry.library = direct_library(id.pid);
+                std::tie(counts.polls, counts.traffic, now);
+        if (entry.middleware != vs_middleware_unknown || entry.looked) continue;
+        const bool is_direct = counts.direct_queues != 0;
+        // Silence counts only while a QP is open and the process can run.
+        if (!is_direct && (entry.last_seen != now || (entry.is_silent() && is_stopped(id.pid))))
+            entry.since = now;
+        entry.looked = is_direct || entry.is_silent();
+        if (entry.looked) entry.middleware = find_middleware(id.pid, queues.kind_of(id));
     }
     for (const auto& [owner, records, activity] : reading.queues) {
         const auto entry = entries_.find(id_of(owner, 0));
-        if (entry == entries_.end() || !entry->second.polls_in_vain() || !is_watched(owner)) continue;
+        if (owner.kernel || !entry->second.polls_in_vain() || !watched(owner)) continue;
         std::ranges::copy_if(*records, std::back_inserter(entry->second.older_qps),
                              [](const vs_qp_facts& facts) {
                                  return facts.open != 0 && facts.older != 0 && facts.state == VS_QPS_RTS &&
@@ -78,32 +81,45 @@ void SilenceWatch::update(const Reading& reading, const QueueWatch::Watched& wat
     }
 }
 
-void SilenceWatch::report(Snapshot& snapshot) const {
+void SilenceWatch::report(Health& health) const {
+    for (const auto& [cause, count] : forgotten_.lost) health.lose(cause, count);
+    std::set<std::string> advice;
     for (const auto& [id, entry] : entries_) {
-        const auto how = entry.direct                       ? entry.direct
-                         : entry.polls + entry.traffic == 0 ? entry.library
-                                                            : std::nullopt;
-        if (how) {
-            snapshot.errors.push_back({.what = "data_path_not_visible",
-                                       .standing = true,
-                                       .first_time = entry.since,
-                                       .labels = finding_labels(entry.owner, VS_QP_NONE),
-                                       .hint = hints::direct_queues(*how)});
-            if (!entry.direct)
-                snapshot.errors.back().hint +=
-                    " It has that library loaded and QPs open, and made no post or poll; it may also just be "
-                    "idle.";
-            declare_data_path_unobserved(snapshot.health,
-                                         {{"device", id.device}, {"pid", std::to_string(id.pid)}},
-                                         "the program drives its queues itself");
+        const Labels whose{{"device", id.device}, {"pid", std::to_string(id.pid)}};
+        entry.add_losses(health);
+        if (entry.counts.devx_objects != 0) {
+            for (const char* series : {"created", "destroyed", "reaped", "live", "qps"})
+                health.unobserved.push_back({series, whose, "the program makes objects with DEVX"});
+        }
+        if (entry.counts.raw_wqes != 0) {
+            for (const char* series : {"send_bytes", "send_size"})
+                health.unobserved.push_back({series, whose, "the sizes of some raw WQEs could not be told"});
+        }
+        if (entry.counts.direct_queues != 0 || entry.seems_direct()) {
+            declare_data_path_unobserved(health, whose,
+                                         entry.counts.direct_queues != 0
+                                             ? "the program drives its queues itself"
+                                             : "the program has QPs open and makes no post or poll, so it is "
+                                               "idle or drives its queues itself");
+            advice.insert(advice_for(entry.middleware));
         } else if (!entry.older_qps.empty()) {
-            snapshot.health.notes.push_back(
+            health.notes.push_back(
                 fmt::format("pid {} has polled for {:.1f} s and found nothing; it may be waiting for "
                             "requests that `outstanding` lacks, on {}",
                             id.pid, std::chrono::duration<double>(entry.last_seen - entry.then).count(),
                             connections(entry.older_qps)));
         }
     }
+    advice.erase("");
+    health.notes.insert(health.notes.end(), advice.begin(), advice.end());
+}
+
+void SilenceWatch::forget(const std::set<uint32_t>& pids) {
+    std::erase_if(entries_, [&](const auto& entry) {
+        if (!pids.contains(entry.first.pid)) return false;
+        entry.second.add_losses(forgotten_);
+        return true;
+    });
 }
 
 }  // namespace verbstat

@@ -36,6 +36,8 @@ public:
     [[nodiscard]] uint32_t pid() const { return pid_; }
     [[nodiscard]] int folder() const { return folder_.get(); }
     [[nodiscard]] bool is_running() const;
+    // By a signal or a debugger.
+    [[nodiscard]] bool is_stopped() const { return status("State").find_first_of("Tt") == 0; }
     // While others run on.
     [[nodiscard]] bool first_thread_has_ended() const {
         return status("State").starts_with('Z') && status("Threads") != "1";

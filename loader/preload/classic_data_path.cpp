@@ -88,7 +88,7 @@ template <class Handle, class Request>
 [[gnu::noinline]] int post_chain(Queue& queue, Handle* handle, Request* chain, Request** bad) {
     Request* unread = stage_chain(queue, chain);
     if (const Staged* timed = first_watched(queue))
-        begin_flight(queue, *timed, reinterpret_cast<Request*>(timed->request)->wr_id);
+        begin_timing(queue, *timed, reinterpret_cast<Request*>(timed->request)->wr_id);
 
     // The caller's variable may hold a stale request, so the provider gets one that shows if it was set.
     Request* const unset = reinterpret_cast<Request*>(&queue);
@@ -106,7 +106,7 @@ template <class Handle, class Request>
                queue.staged[accepted].request != reinterpret_cast<uint64_t>(refused))
             ++accepted;
         count_failure(queue, result, unread == nullptr ? queue.staged_count : 0, accepted);
-        refuse_flight(queue, accepted);
+        stop_timing_refused(queue, accepted);
     }
     count_staged<Request>(queue, accepted);
     if (accepted < queue.staged_count) return result;
@@ -167,7 +167,7 @@ void* post_entry() {
             bytes += entry->byte_len;
         } while (++entry != end && entry->status == IBV_WC_SUCCESS && entry->qp_num == number &&
                  entry->opcode == opcode);
-        add(counted, count, (opcode & IBV_WC_RECV) != 0 ? bytes : 0);
+        add(counted, count, vs_is_receive(opcode) != 0 ? bytes : 0);
     }
     return entry;
 }
@@ -210,7 +210,7 @@ void* post_entry() {
     if (!queue.completions.find(qp, opcode, counted) || __builtin_expect(qp == timed_qp(queue.object), 0))
         return count_polled(queue, entries, result);
     ++queue.calls->count;
-    if (__builtin_expect((opcode & IBV_WC_RECV) != 0, 0)) {
+    if (__builtin_expect(opcode >= IBV_WC_RECV, 0) && vs_is_receive(opcode) != 0) {
         add(counted, 1, entries->byte_len);
     } else {
         ++counted->count;

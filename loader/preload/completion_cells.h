@@ -47,6 +47,18 @@ public:
         place = {qp, opcode, cell};
     }
 
+    // For a number that a new QP has taken. Another thread may call it, with the lock.
+    void forget(uint32_t qp) {
+        const auto forget_opcodes = [&](uint32_t first, uint32_t count) {
+            for (uint32_t opcode = first; opcode < first + count; ++opcode) {
+                if (Place& place = place_of(qp, opcode); place.qp == qp)
+                    __atomic_store_n(&place.qp, 0, __ATOMIC_RELAXED);
+            }
+        };
+        forget_opcodes(0, 10);
+        forget_opcodes(VS_WC_RECV, 10);
+    }
+
     // True once there have been as many misses that more places would have avoided as there are places.
     [[nodiscard]] bool is_crowded() const { return clashes_ > mask_; }
 

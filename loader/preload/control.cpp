@@ -1,9 +1,11 @@
 #include "loader/preload/control.h"
 
+#include "loader/preload/cells.h"
 #include "loader/preload/evidence.h"
 #include "loader/preload/marks.h"
+#include "loader/preload/rebind.h"
+#include "loader/preload/retries.h"
 #include "loader/preload/segment.h"
-#include "loader/preload/thread.h"
 
 namespace verbstat::preload {
 namespace {
@@ -19,6 +21,7 @@ thread_local ibv_context* last_event_context;
 // The segment is announced before the kernel hears of the open, so that no reader credits the kernel's
 // view of this process's calls as well.
 uint32_t begin_open(const Verb& verb, Word first, bool outermost) {
+    rebind_unversioned_references();
     const Locked locked;
     if (outermost) ++segment::header().opens_started;
     if (verb.on != vs_on_device || first == 0) return VS_MAX_DEVICES;
@@ -36,13 +39,13 @@ Context* known_context(const Verb& verb, Word first) {
 }
 
 Word invoke_marked(const Call& call, void* original) {
-    const auto [a, b, c, d, e, f, caller] = call.arguments;
+    const auto [a, b, c, d, e, f, g, caller] = call.arguments;
     const ibv_device* device = call.context != nullptr        ? context_of(call.verb.on, a)->device
                                : call.verb.on == vs_on_device ? reinterpret_cast<ibv_device*>(a)
                                                               : nullptr;
     const vs_mark mark{device != nullptr ? reinterpret_cast<uint64_t>(device->name) : 0, call.verb.id,
                        VS_QP_NONE};
-    return call_marked(mark, original, a, b, c, d, e, f);
+    return call_marked(mark, original, a, b, c, d, e, f, g);
 }
 
 void count_call(const Call& call, uint32_t row, uint64_t ns, int error) {
@@ -50,7 +53,9 @@ void count_call(const Call& call, uint32_t row, uint64_t ns, int error) {
     add(cell(vs_what(vs_kind_calls, call.verb.id, 0) | row), 1, 0);
     count_time(call.verb.id, row, ns);
     const uint64_t key = vs_what(vs_kind_failure, call.verb.id, error) | whose;
-    if (error != VS_SUCCEEDED && is_first_failure(key)) record_evidence(evidence_of(call, key));
+    if (error == VS_SUCCEEDED) return note_success(call, row);
+    if (is_first_failure(key)) record_evidence(evidence_of(call, key));
+    remember_failure(call, key);
 }
 
 }  // namespace
@@ -68,8 +73,8 @@ ibv_context* context_of(vs_on on, Word first) {
 
 Word call_control(const Verb& verb, void* original, const Arguments& arguments) {
     const auto invoke = [&] {
-        const auto [a, b, c, d, e, f, caller] = arguments;
-        return reinterpret_cast<Function>(original)(a, b, c, d, e, f);
+        const auto [a, b, c, d, e, f, g, caller] = arguments;
+        return reinterpret_cast<Function>(original)(a, b, c, d, e, f, g);
     };
     const void* frame = __builtin_frame_address(0);
     const bool outermost = outer_frame == nullptr || frame >= outer_frame;

@@ -1,6 +1,6 @@
 // Counting and timing a control verb, as a row of the table describes it.
 //
-// Every control verb takes at most six integers or pointers, so one function serves them all. That also
+// Every control verb takes at most seven integers or pointers, so one function serves them all. That also
 // covers verbs newer than the headers that this is built with.
 #pragma once
 
@@ -11,12 +11,12 @@
 namespace verbstat::preload {
 
 using Word = uintptr_t;
-using Function = Word (*)(Word, Word, Word, Word, Word, Word);
-using Arguments = std::array<Word, 7>;  // and last, the address that the call returns to
+using Function = Word (*)(Word, Word, Word, Word, Word, Word, Word);
+using Arguments = std::array<Word, 8>;  // and last, the address that the call returns to
 
-#define VS_PARAMETERS Word a, Word b, Word c, Word d, Word e, Word f
+#define VS_PARAMETERS Word a, Word b, Word c, Word d, Word e, Word f, Word g
 #define VS_ARGUMENTS \
-    { a, b, c, d, e, f, reinterpret_cast<Word>(__builtin_return_address(0)) }
+    { a, b, c, d, e, f, g, reinterpret_cast<Word>(__builtin_return_address(0)) }
 
 ibv_context* context_of(vs_on on, Word first);
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "loader/preload/callers.h"
-#include "loader/preload/thread.h"
+#include "loader/preload/qp_numbers.h"
 #include "loader/preload/wrappers.h"
 
 namespace verbstat::preload {
@@ -16,7 +16,9 @@ bool may_be_vendor_made(vs_object type) {
 
 vs_address address_of(const ibv_ah_attr& attributes) {
     vs_address address{{}, attributes.dlid, attributes.port_num};
-    if (attributes.is_global != 0) std::memcpy(address.gid, attributes.grh.dgid.raw, sizeof address.gid);
+    if (attributes.is_global == 0) return address;
+    std::memcpy(address.gid, attributes.grh.dgid.raw, sizeof address.gid);
+    if (address.lid >= VS_FIRST_MULTICAST_LID) address.lid = 0;
     return address;
 }
 
@@ -26,19 +28,28 @@ void created_qp(const Call& call, Object& qp) {
     const auto& attributes = *call.argument<ibv_qp_init_attr_ex>(1);
     qp.send_sges = static_cast<int>(attributes.cap.max_send_sge);
     qp.recv_sges = static_cast<int>(attributes.cap.max_recv_sge);
+    qp.signals_all = attributes.sq_sig_all != 0;
     if (qp.facts != nullptr) {
         qp.facts->send_depth = attributes.cap.max_send_wr;
         qp.facts->recv_depth = attributes.cap.max_recv_wr;
-        qp.facts->signals_all = attributes.sq_sig_all != 0 ? 1 : 0;
+        qp.facts->signals_all = qp.signals_all ? 1 : 0;
     }
     const auto& made = *static_cast<ibv_qp*>(qp.address);
-    if ((call.verb.id & VS_EXTENDED) != 0 && (attributes.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0)
+    // Those that take a PD have only the classic attributes.
+    if (call.verb.on == vs_on_context && (attributes.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0)
         qp.flags = attributes.send_ops_flags;
-    if (made.qp_type != IBV_QPT_RC && made.qp_type != IBV_QPT_UC && made.qp_type != IBV_QPT_UD) return;
+    if (made.qp_type != IBV_QPT_RC && made.qp_type != IBV_QPT_UC && made.qp_type != IBV_QPT_UD &&
+        made.qp_type != IBV_QPT_DRIVER && made.qp_type != IBV_QPT_RAW_PACKET)
+        return;
     for (ibv_cq* cq : {made.send_cq, made.recv_cq}) {
         if (cq != nullptr) adopt(cq, vs_object_cq, *call.context);
     }
+    const Object* send_cq = made.send_cq != nullptr ? find_object(made.send_cq) : nullptr;
+    if (send_cq != nullptr && qp.facts != nullptr) qp.facts->send_cq = send_cq->tag;
 }
+
+// An implicit on-demand region stands for the whole address space, and registers none of it.
+uint64_t registered_bytes(const ibv_mr& mr) { return mr.length == SIZE_MAX ? 0 : mr.length; }
 
 void created(Call& call, void* address) {
     const uint32_t caller = caller_index(call.caller);
@@ -47,8 +58,9 @@ void created(Call& call, void* address) {
     if (type == vs_object_ctx) call.context = open_context(static_cast<ibv_context*>(address));
     // An imported context is another process's creation.
     if (call.context == nullptr || call.verb.id == vs_verb_import_device) return;
-    Object* object = track(address, type, *call.context,
-                           type == vs_object_mr ? static_cast<ibv_mr*>(address)->length : 0, caller);
+    Object* object =
+        track(address, type, *call.context,
+              type == vs_object_mr ? registered_bytes(*static_cast<ibv_mr*>(address)) : 0, caller);
     if (object == nullptr) return;
     if (type == vs_object_qp) created_qp(call, *object);
     if (call.verb.id == vs_verb_create_ah)
@@ -66,8 +78,24 @@ void modified_qp(const Call& call, bool succeeded) {
     if (qp == nullptr) return;
     // mlx5 swaps wr_complete as a QP changes state.
     if (qp->originals != nullptr) wrap_extended_qp(*qp);
-    if (!succeeded || call.verb.id != vs_verb_modify_qp || qp->facts == nullptr) return;
+    if (!succeeded) return;
+    // A DCT gets its number as it becomes ready.
+    const uint32_t number = vs_qp(call.argument<ibv_qp>(0)->qp_num);
+    if (call.verb.id == vs_verb_modify_qp && number != call.qp) {
+        close_qp_number(*qp);
+        open_qp_number(*qp);
+    }
     const auto& attributes = *call.argument<ibv_qp_attr>(1);
+    const bool has_state = (call.arguments[2] & IBV_QP_STATE) != 0;
+    if (call.verb.id == vs_verb_modify_qp && has_state && attributes.qp_state == IBV_QPS_RESET)
+        forget_requests(*qp);
+    if (qp->facts == nullptr) return;
+    if (call.verb.id == vs_verb_query_qp) {
+        // The device moves a QP to these states by itself.
+        if (has_state && (attributes.qp_state == IBV_QPS_ERR || attributes.qp_state == IBV_QPS_SQE))
+            qp->facts->state = attributes.qp_state;
+        return;
+    }
     vs_qp_facts asked{address_of(attributes.ah_attr)};
     asked.state = attributes.qp_state;
     asked.peer_qp = attributes.dest_qp_num;
@@ -80,7 +108,7 @@ void modified_qp(const Call& call, bool succeeded) {
 void reregistered_mr(const Call& call) {
     const Locked locked;
     const auto* mr = call.argument<ibv_mr>(0);
-    if (Object* object = find_object(mr)) resize(*object, mr->length);
+    if (Object* object = find_object(mr)) resize(*object, registered_bytes(*mr));
 }
 
 }  // namespace
@@ -113,12 +141,6 @@ void after_call(Call& call, Word result, bool succeeded) {
     } else if (call.verb.id == vs_verb_rereg_mr && succeeded) {
         reregistered_mr(call);
     }
-}
-
-void found_direct_queue(Word queue, vs_blind how) {
-    ibv_context* address = context_of(vs_on_object, queue);
-    const Context* context = address != nullptr ? find_context(address) : nullptr;
-    if (context != nullptr) add(cell(vs_what(vs_kind_blind, how, 0) | context->row), 1, 0);
 }
 
 void found_extended_qp(ibv_qp_ex* qp) {

@@ -27,7 +27,4 @@ void after_call(Call& call, Word result, bool succeeded);
 // For a QP that turned out to have the extended functions.
 void found_extended_qp(ibv_qp_ex* qp);
 
-// For a QP or CQ whose memory the program has asked for.
-void found_direct_queue(Word queue, vs_blind how);
-
 }  // namespace verbstat::preload

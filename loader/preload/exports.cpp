@@ -5,39 +5,50 @@
 #include "loader/preload/control.h"
 #include "loader/preload/effects.h"
 #include "loader/preload/symbols.h"
+#include "loader/preload/vendors.h"
 
-// The C++ names have a prefix, since verbs.h declares the real ones with their real types.
-#define DECLARE(name) extern "C" [[gnu::visibility("default")]] Word wrapped_##name(VS_PARAMETERS) asm(#name);
-#define DECLARE_VERSIONED(name, version, ...) \
-    DECLARE(name) asm(".symver " #name ", " #name "@@@IBVERBS_" version);
+// No name is exported as its default version, so only a reference to that very version finds it here. Such a
+// reference comes with a need for the real library. A weak one with no version, and dlsym, find what they
+// would have.
+#define DECLARE_FUNCTION(name) extern "C" [[gnu::visibility("default")]] Word wrapped_##name(VS_PARAMETERS)
+#define DECLARE(name, version, ...) \
+    DECLARE_FUNCTION(name);         \
+    asm(".symver wrapped_" #name ", " #name "@" version);
+#define DECLARE_VERB(name, version, ...) DECLARE(name, "IBVERBS_" version, )
 #define INDEX(name, ...) k_##name,
-#define ENTRY(name, ...) {#name, reinterpret_cast<void*>(&wrapped_##name), nullptr},
+#define ENTRY(name, version, ...) {#name, version, reinterpret_cast<void*>(&wrapped_##name), nullptr},
+#define VERB_ENTRY(name, version, ...) ENTRY(name, "IBVERBS_" version, )
 #define DEFINE(name, version, verb)                                 \
     Word wrapped_##name(VS_PARAMETERS) {                            \
         static constexpr Verb kVerb = verb;                         \
         return call_export(exports[k_##name], kVerb, VS_ARGUMENTS); \
     }
+#define DEFINE_BYPASS(name, version, bypass)                                    \
+    Word wrapped_##name(VS_PARAMETERS) {                                        \
+        return call_bypass(bypass, exports[k_##name].original(), VS_ARGUMENTS); \
+    }
+
+#define OTHERS(X) VS_VENDOR_VERBS(X) VS_VENDOR_BYPASSES(X) X(ibv_qp_to_qp_ex, "IBVERBS_1.6", )
 
 namespace verbstat::preload {
 
-VS_EXPORTED_VERBS(DECLARE_VERSIONED)
-DECLARE_VERSIONED(ibv_qp_to_qp_ex, "1.6", )
+VS_EXPORTED_VERBS(DECLARE_VERB)
+OTHERS(DECLARE)
 // Private versions change between releases, and a definition without a version stands in for any.
-DECLARE(verbs_open_device)
-DECLARE(efadv_query_qp_wqs)
-// Its first version behaves differently, and must not end up here.
-DECLARE(mlx5dv_init_obj) asm(".symver mlx5dv_init_obj, mlx5dv_init_obj@@@MLX5_1.2");
-
-#define OTHERS(X) X(ibv_qp_to_qp_ex, ) X(verbs_open_device, ) X(efadv_query_qp_wqs, ) X(mlx5dv_init_obj, )
+DECLARE_FUNCTION(verbs_open_device) asm("verbs_open_device");
 
 namespace {
 
-enum Index { VS_EXPORTED_VERBS(INDEX) OTHERS(INDEX) };
-Export exports[] = {VS_EXPORTED_VERBS(ENTRY) OTHERS(ENTRY)};
+enum Index { VS_EXPORTED_VERBS(INDEX) OTHERS(INDEX) k_verbs_open_device };
+Export exports[] = {VS_EXPORTED_VERBS(VERB_ENTRY) OTHERS(ENTRY) ENTRY(verbs_open_device, nullptr, )};
 
 Word call_export(Export& symbol, const Verb& verb, const Arguments& arguments) {
-    if (void* original = symbol.original()) return call_control(verb, original, arguments);
-    // A weak reference found this library although libibverbs lacks the verb.
+    if (void* original = symbol.original()) {
+        const Word result = call_control(verb, original, arguments);
+        if (&symbol == &exports[k_mlx5dv_create_qp] && result != 0) made_mlx5_qp(result, arguments[2]);
+        return result;
+    }
+    // A weak reference found this library although the real one is too old to have the verb.
     errno = EOPNOTSUPP;
     return verb.returns == vs_returns_pointer ? 0 : verb.returns == vs_returns_status ? EOPNOTSUPP : -1;
 }
@@ -45,33 +56,16 @@ Word call_export(Export& symbol, const Verb& verb, const Arguments& arguments) {
 }  // namespace
 
 VS_EXPORTED_VERBS(DEFINE)
+VS_VENDOR_VERBS(DEFINE)
+VS_VENDOR_BYPASSES(DEFINE_BYPASS)
 DEFINE(verbs_open_device, "", kVerbsOpenDevice)
 
 // No program can reach the ibv_wr_* functions of a QP without asking this first.
 Word wrapped_ibv_qp_to_qp_ex(VS_PARAMETERS) {
     auto* original = reinterpret_cast<Function>(exports[k_ibv_qp_to_qp_ex].original());
-    const Word qp = original != nullptr ? original(a, b, c, d, e, f) : 0;
+    const Word qp = original != nullptr ? original(a, b, c, d, e, f, g) : 0;
     if (qp != 0) found_extended_qp(reinterpret_cast<ibv_qp_ex*>(qp));
     return qp;
-}
-
-// These two give a program the addresses of the hardware's queues, which it then drives without any verb.
-Word wrapped_efadv_query_qp_wqs(VS_PARAMETERS) {
-    auto* original = reinterpret_cast<Function>(exports[k_efadv_query_qp_wqs].original());
-    const Word result = original != nullptr ? original(a, b, c, d, e, f) : EOPNOTSUPP;
-    if (static_cast<int>(result) == 0) found_direct_queue(a, vs_blind_efa_direct);
-    return result;
-}
-
-Word wrapped_mlx5dv_init_obj(VS_PARAMETERS) {
-    constexpr Word kQp = 1;
-    constexpr Word kCq = 2;
-    auto* original = reinterpret_cast<Function>(exports[k_mlx5dv_init_obj].original());
-    const Word result = original != nullptr ? original(a, b, c, d, e, f) : EOPNOTSUPP;
-    // The argument begins with a QP and the place for its answer, and then the same for a CQ.
-    if (static_cast<int>(result) == 0 && (b & (kQp | kCq)) != 0)
-        found_direct_queue(reinterpret_cast<const Word*>(a)[(b & kQp) != 0 ? 0 : 2], vs_blind_mlx5_direct);
-    return result;
 }
 
 void* Export::original() {
@@ -81,6 +75,8 @@ void* Export::original() {
 }
 
 Export* find_export(const char* name) {
+    // Most of a large program's names are C++'s.
+    if (name[0] == '_' && name[1] == 'Z') return nullptr;
     for (Export& symbol : exports) {
         if (same_text(symbol.name, name)) return &symbol;
     }

@@ -1,10 +1,11 @@
-// The functions of libibverbs that this library stands in front of.
+// The functions of libibverbs and its providers that this library stands in front of.
 #pragma once
 
 namespace verbstat::preload {
 
 struct Export {
     const char* name;
+    const char* version;  // null for any
     void* wrapper;
     void* cached_original;
 

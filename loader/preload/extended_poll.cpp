@@ -15,7 +15,7 @@ void count_current(Queue& queue, ibv_cq_ex* cq) {
     if (cq->status != IBV_WC_SUCCESS)
         return count_failed_completion(queue, cq->status, qp, cq->read_vendor_err(cq));
     const uint32_t opcode = cq->read_opcode(cq);
-    const bool receive = (opcode & IBV_WC_RECV) != 0;
+    const bool receive = vs_is_receive(opcode) != 0;
     const bool has_length = (flags & IBV_WC_EX_WITH_BYTE_LEN) != 0;
     count_completion(queue, receive && !has_length ? VS_NO_LENGTH : 0, opcode, qp,
                      receive && has_length ? cq->read_byte_len(cq) : 0, cq->wr_id);

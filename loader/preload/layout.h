@@ -1,7 +1,9 @@
 // A segment: the shared memory in which one process image counts. docs/preload.md describes the protocol.
 //
 // It is a header and an append-only run of records. Readers skip records and fields that they do not
-// know, so both may be added without a new version.
+// know, so both may be added without a new version. The record and the cells of a QP that was destroyed long
+// ago pass to a new one. A cell then goes on counting the same thing from where it was, and only its QP
+// changes.
 #pragma once
 
 #include "bpf/facts.h"
@@ -21,6 +23,8 @@ constexpr __u32 VS_SEGMENT_VERSION = 1;
 constexpr __u32 VS_SEGMENT_BYTES = 64 << 20;  // sparse: only what is used takes memory
 constexpr __u32 VS_RECORD_ALIGN = 64;         // so that no two threads write to one cache line
 constexpr __u32 VS_MAX_DEVICES = 1024;
+constexpr __u32 VS_CELLS_IN_RECORD = 31;
+constexpr __u32 VS_QP_FREED = 2;  // the QP field of a cell that is between QPs
 
 struct vs_segment_header {
     __u64 magic;
@@ -40,7 +44,8 @@ enum vs_record_type : __u32 {
     vs_record_device,
     vs_record_evidence,
     vs_record_qp,
-    vs_record_caller
+    vs_record_caller,
+    vs_record_bases
 };
 
 struct vs_record {
@@ -52,17 +57,35 @@ struct vs_record {
 struct vs_cells_record {
     static constexpr vs_record_type kType = vs_record_cells;
     vs_record record;
-    __u32 tid;  // in the process's own PID namespace; 0 for threads past the limit
-    __u32 reserved[5];
-    vs_cell cells[31];
+    __u32 tid;    // in the process's own PID namespace; 0 for threads past the limit
+    __u32 bases;  // where in the segment its vs_bases_record is; 0 until one of its cells changes QP
+    __u32 reserved[4];
+    vs_cell cells[VS_CELLS_IN_RECORD];
 };
 VS_ASSERT_SIZE(vs_cells_record, 1024);
+
+// What a cell had counted when it passed to its present QP. It is written while the key has VS_QP_FREED.
+struct vs_base {
+    __u64 count, sum, extra;
+};
+
+struct vs_bases_record {
+    static constexpr vs_record_type kType = vs_record_bases;
+    vs_record record;
+    __u64 reserved[2];
+    vs_base bases[VS_CELLS_IN_RECORD];
+};
+VS_ASSERT_SIZE(vs_bases_record, 768);
 
 struct vs_device_record {
     static constexpr vs_record_type kType = vs_record_device;
     vs_record record;
     __u32 index;
-    __u32 reserved[13];
+    __u32 padding;
+    // CLOCK_MONOTONIC at the first and the latest send or completion that the library has noticed; 0 before
+    // any.
+    __u64 first_traffic_ns, last_traffic_ns;
+    __u32 reserved[8];
     char name[64];
 };
 VS_ASSERT_SIZE(vs_device_record, 128);
@@ -74,7 +97,7 @@ struct vs_evidence_record {
 };
 VS_ASSERT_SIZE(vs_evidence_record, 64);
 
-// It changes as the QP does.
+// It changes as the QP does. Its number is 0 while it is between QPs.
 struct vs_qp_record {
     static constexpr vs_record_type kType = vs_record_qp;
     vs_record record;

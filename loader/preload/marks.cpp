@@ -29,11 +29,12 @@ namespace {
 #endif
 uintptr_t
 call_marked(const vs_mark& mark, void* function, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,
-            uintptr_t e, uintptr_t f) {
-    using Function = uintptr_t (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+            uintptr_t e, uintptr_t f, uintptr_t g) {
+    using Function =
+        uintptr_t (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
     register const vs_mark* shown asm(VS_RESULT_REGISTER) = &mark;
     asm volatile(VS_MARK(VS_MARK_BEGINS) : : "r"(shown) : "memory");
-    const uintptr_t result = reinterpret_cast<Function>(function)(a, b, c, d, e, f);
+    const uintptr_t result = reinterpret_cast<Function>(function)(a, b, c, d, e, f, g);
     asm volatile(VS_MARK(VS_MARK_ENDS) : : : "memory");
     return result;
 }

@@ -9,8 +9,8 @@ namespace verbstat::preload {
 
 extern bool marking;
 
-// Calls a function of at most six integers or pointers between the two marks.
+// Calls a function of at most seven integers or pointers between the two marks.
 uintptr_t call_marked(const vs_mark& mark, void* function, uintptr_t a, uintptr_t b = 0, uintptr_t c = 0,
-                      uintptr_t d = 0, uintptr_t e = 0, uintptr_t f = 0);
+                      uintptr_t d = 0, uintptr_t e = 0, uintptr_t f = 0, uintptr_t g = 0);
 
 }  // namespace verbstat::preload

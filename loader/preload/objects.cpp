@@ -1,7 +1,8 @@
 #include "loader/preload/objects.h"
 
+#include "loader/preload/completion_time.h"
 #include "loader/preload/contexts.h"
-#include "loader/preload/flights.h"
+#include "loader/preload/qp_numbers.h"
 #include "loader/preload/segment.h"
 
 namespace verbstat::preload {
@@ -16,6 +17,7 @@ namespace {
 
 constinit Table<Object> objects;
 constinit Table<Destination> destinations;
+uint64_t cq_count;
 
 uint64_t key(const void* address) { return reinterpret_cast<uint64_t>(address); }
 
@@ -30,23 +32,10 @@ void leave(Destination& destination) {
     release(&destination);
 }
 
-vs_qp_facts* record_qp(const ibv_qp& qp, const Context& context) {
-    vs_qp_record record{};
-    record.facts.number = vs_qp(qp.qp_num);
-    record.facts.row = context.row;
-    record.facts.type = qp.qp_type;
-    record.facts.state = qp.state;
-    record.facts.open = 1;
-    vs_qp_record* kept = segment::has_room_for_detail() ? segment::append(record) : nullptr;
-    if (kept != nullptr) return &kept->facts;
-    add(cell(vs_what(vs_kind_blind, vs_blind_unrecorded_qp, 0) | context.row), 1, 0);
-    return nullptr;
-}
-
 void finish(Object& object, vs_cell* end) {
     add(end, 1, object.bytes);
     if (object.destination != nullptr) leave(*object.destination);
-    if (object.facts != nullptr) object.facts->open = 0;
+    close_qp_number(object);
     if (find_object(object.address) == &object) objects.erase(key(object.address));
     release(object.originals);
     release(&object);
@@ -71,7 +60,8 @@ Object* track(void* address, vs_object type, Context& context, uint64_t bytes, u
     object->context = &context;
     object->type = type;
     object->bytes = bytes;
-    if (type == vs_object_qp) object->facts = record_qp(*static_cast<ibv_qp*>(address), context);
+    if (type == vs_object_qp) open_qp_number(*object);
+    if (type == vs_object_cq) object->tag = vs_cq_tag(cq_count++);
     const uint64_t whose = vs_whose(context.row, caller);
     add(life_cell(type, vs_life_created, whose), 1, bytes);
     object->destroyed = life_cell(type, vs_life_destroyed, whose);
@@ -81,7 +71,7 @@ Object* track(void* address, vs_object type, Context& context, uint64_t bytes, u
 }
 
 Object* adopt(void* address, vs_object type, Context& context) {
-    // Nothing says whether a vendor's CQ is an extended one, so its functions cannot be wrapped.
+    // Nothing says whether another vendor's CQ is an extended one, so its functions cannot be wrapped.
     if (type == vs_object_cq && find_object(address) == nullptr)
         add(cell(vs_what(vs_kind_blind, vs_blind_vendor_cq, 0) | context.row), 1, 0);
     return track(address, type, context);
@@ -119,14 +109,18 @@ void resize(Object& object, uint64_t bytes) {
     object.bytes = bytes;
 }
 
+void forget_requests(Object& qp) {
+    const auto& made = *static_cast<ibv_qp*>(qp.address);
+    if (Object* cq = find_object(made.send_cq)) stop_timing(*cq, vs_qp(made.qp_num));
+    if (qp.number != nullptr) qp.number->forget_outstanding();
+}
+
 void begin_destroy(Object& object) {
     object.dying = true;
     const vs_object type = object.type;
     if (type == vs_object_qp || type == vs_object_cq || type == vs_object_srq || type == vs_object_wq)
         forget_queues(object.address);
-    if (type != vs_object_qp) return;
-    const auto& qp = *static_cast<ibv_qp*>(object.address);
-    if (Object* cq = find_object(qp.send_cq)) abandon_flight(*cq, vs_qp(qp.qp_num));
+    if (type == vs_object_qp) forget_requests(object);
 }
 
 void end_destroy(Object& object, bool destroyed) {

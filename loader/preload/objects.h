@@ -14,25 +14,34 @@ struct Context;
 
 struct Destination;
 
+struct QpNumber;
+struct Queue;
+
 // A request that is being timed to its completion. Posters and pollers share it, and a race costs a sample.
-struct Flight {
+struct TimedRequest {
     uint32_t qp;  // as a key's field; 0 while none is being timed
-    uint32_t opcode;
+    uint16_t opcode;
+    bool is_in_order;
     uint64_t wr_id;
-    uint64_t start_ns;
-    uint64_t ahead;  // completions of that QP to let pass, since they may have the same wr_id
+    QpNumber* number;
+    uint64_t position;  // among its QP's signalled requests, from 1
+    uint64_t start_ns, found_ns;
 };
 
 struct Object {
-    Flight flight;  // of a CQ
+    TimedRequest timed;  // of a CQ
     void* address;
     Context* context;
     vs_object type;
-    bool dying;  // its destroy is under way, and the address may already be another's
+    bool dying;        // its destroy is under way, and the address may already be another's
+    bool is_direct;    // the program has taken its memory
+    bool signals_all;  // of a QP
+    uint16_t tag;      // of a CQ
     uint64_t bytes;
     Destination* destination;  // of an address handle
-    vs_qp_facts* facts;        // of a QP
-    uint32_t users;            // the Queues that have been opened to post to a QP or to poll a CQ
+    QpNumber* number;          // of a QP
+    vs_qp_facts* facts;        // likewise
+    uint32_t senders;          // the Queues that have been opened to send on a QP
     int send_sges, recv_sges;  // the longest scatter lists that a queue takes, where known
     // The creating thread's cells, which other threads may write since they are only touched under the lock.
     vs_cell *destroyed, *reaped, *resized;
@@ -40,6 +49,7 @@ struct Object {
     uint64_t flags;
     using Originals = std::array<void*, 32>;
     Originals* originals;
+    Queue* builder;  // where an extended QP's latest batch is staged
 };
 
 Object* find_object(const void* address);
@@ -57,6 +67,9 @@ Object* adopt(void* address, vs_object type, Context& context);
 bool has_originals(Object& object);
 
 void resize(Object& object, uint64_t bytes);
+
+// For a QP that is reset or destroyed.
+void forget_requests(Object& qp);
 
 void begin_destroy(Object& object);
 void end_destroy(Object& object, bool destroyed);

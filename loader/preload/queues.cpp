@@ -1,15 +1,15 @@
 #include "loader/preload/queues.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "loader/preload/contexts.h"
 #include "loader/preload/evidence.h"
+#include "loader/preload/qp_numbers.h"
+#include "loader/preload/segment.h"
 
 namespace verbstat::preload {
 namespace {
-
-// The mean number of calls from one sample to the next.
-constexpr uint32_t kSamplePeriod = 256;
 
 // Far more requests than any send queue holds.
 constexpr uint32_t kMostStaged = 1 << 20;
@@ -38,6 +38,13 @@ vs_object type_of(uint32_t verb) {
     }
 }
 
+void open_send_queue(Queue& queue) {
+    prepare_timing(queue);
+    // Each sender knows only the order of its own requests.
+    if (queue.object != nullptr && ++queue.object->senders > 1 && queue.object->facts != nullptr)
+        queue.object->facts->counts_unsignaled = 0;
+}
+
 }  // namespace
 
 Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare) {
@@ -51,13 +58,14 @@ Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare) {
     spare.verb = verb;
     spare.whose = vs_whose(context.row,
                            type == vs_object_qp ? vs_qp(static_cast<ibv_qp*>(object)->qp_num) : +VS_QP_NONE);
-    spare.calls = cell(vs_what(vs_kind_calls, verb, 0) | spare.whose);
+    spare.calls =
+        cell(vs_what(vs_kind_calls, verb, spare.object != nullptr ? spare.object->tag : 0) | spare.whose);
     if (path == Path::recv || path == Path::srq_recv || path == Path::wq_recv)
         spare.last.cell = cell(vs_what(vs_kind_recv, verb, 0) | spare.whose);
     if (spare.polls()) spare.completions = {};
     spare.until_sample = 1;
-    if (spare.object != nullptr && path != Path::recv && path != Path::notify) ++spare.object->users;
-    if (type == vs_object_qp && path != Path::recv) prepare_flights(spare);
+    prepare_sampling(spare);
+    if (type == vs_object_qp && path != Path::recv) open_send_queue(spare);
     if (spare.object != nullptr)
         spare.longest_list = path == Path::recv ? spare.object->recv_sges : spare.object->send_sges;
     Queue* kept = keep_queue(queue_key(object, path), spare);
@@ -72,45 +80,52 @@ int call_queue_marked(const Queue& queue, void* function, void* handle, uintptr_
     return static_cast<int>(call_marked(mark, function, reinterpret_cast<uintptr_t>(handle), b, c));
 }
 
-void count_sample(Queue& queue, uint64_t start_ns) {
-    const uint64_t end_ns = now_ns();
-    count_time(queue.verb, vs_key_row(queue.whose), end_ns - start_ns);
-    reserve_cells();
-    if (queue.polls() && queue.lasting && queue.completions.is_crowded()) {
-        const Locked locked;
-        queue.completions.grow(queue.completion_blocks);
-    }
-    if (queue.send_cq != nullptr) queue.watched = VS_SIGNALED;
-    // A fixed period would keep hitting the same step of the program's own cycle.
-    queue.until_sample = kSamplePeriod / 2 + vs_hash(end_ns) % kSamplePeriod;
+void count_failure(Queue& queue, int result, uint32_t length, uint32_t accepted) {
+    const int error = vs_error_of(vs_returns_status, result, errno);
+    const uint64_t key = vs_what(vs_kind_failure, queue.verb, error) | queue.whose;
+    if (is_first_failure(key))
+        record_evidence({.key = key,
+                         .known = length != 0 ? vs_known_chain : vs_known_nothing,
+                         .chain = {length, accepted}});
+    if (queue.polls() || (error != ENOMEM && error != EAGAIN)) return;
+    queue.refusals = cell(key);
+    sample_next_call(queue);
 }
 
-void count_failure(const Queue& queue, int result, uint32_t length, uint32_t accepted) {
-    const uint64_t key =
-        vs_what(vs_kind_failure, queue.verb, vs_error_of(vs_returns_status, result, errno)) | queue.whose;
-    if (!is_first_failure(key)) return;
-    record_evidence(
-        {.key = key, .known = length != 0 ? vs_known_chain : vs_known_nothing, .chain = {length, accepted}});
-}
-
-void count_failed_completion(const Queue& queue, uint32_t status, uint32_t qp, uint32_t vendor_err) {
+void count_failed_completion(Queue& queue, uint32_t status, uint32_t qp, uint32_t vendor_err) {
     const uint64_t key =
         vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, status & 0xff) | vs_whose(vs_key_row(queue.whose), qp);
-    if (is_first_failure(key))
+    if (is_first_failure(key)) {
         record_evidence({.key = key, .known = vs_known_vendor_err, .vendor_err = vendor_err});
-    if (queue.object != nullptr) abandon_flight(*queue.object, qp);
+        const Locked locked;
+        const QpNumber* number = find_qp_number(key, false);
+        vs_qp_facts* facts = number != nullptr ? number->facts : nullptr;
+        if (facts != nullptr && facts->ending == vs_ending_none) facts->ending = vs_ending_failed;
+    }
+    // Flushes are no traffic, and may come long after it.
+    queue.fruitful_polls = queue.calls->count - queue.calls->sum;
+    if (queue.object != nullptr) stop_timing(*queue.object, qp);
 }
 
 void choose_send_cell(Queue& queue, uint64_t shape) {
-    queue.signaled_before = signaled_requests(queue);
-    queue.last.cell = cell(vs_what(vs_kind_send, shape & 0x1ff, vs_bucket(shape >> 16)) | queue.whose);
-    queue.last_cell_before = queue.last.cell->count;
-    queue.last.shape = shape;
+    if (queue.last.shape != 0 && (queue.last.shape & VS_SIGNALED) == 0)
+        queue.unsignaled += queue.last.cell->count - queue.last_cell_before;
+    const uint64_t key = vs_what(vs_kind_send, shape & 0x1ff, vs_bucket(shape >> 16)) | queue.whose;
+    vs_cell* chosen = this_thread->cells.find(key);
+    if (chosen == nullptr) chosen = new_cell(key, queue.object != nullptr ? queue.object->number : nullptr);
+    if ((shape & VS_SIGNALED) != 0) chosen->extra += std::exchange(queue.unsignaled, 0);
+    queue.last = {shape, chosen};
+    queue.last_cell_before = chosen->count;
 }
 
 vs_cell* choose_completion_cell(Queue& queue, uint32_t status, uint32_t opcode, uint32_t qp) {
-    vs_cell* chosen =
-        cell(vs_what(vs_kind_completion, opcode & 0xff, status) | vs_whose(vs_key_row(queue.whose), qp));
+    const uint32_t row = vs_key_row(queue.whose);
+    const uint64_t key = vs_what(vs_kind_completion, opcode & 0xff, status) | vs_whose(row, qp);
+    vs_cell* chosen = this_thread->cells.find(key);
+    if (chosen == nullptr) {
+        segment::note_traffic(row, now_ns());
+        chosen = new_cell(key, nullptr);
+    }
     queue.completions.keep(qp | VS_QP_NUMBERED, opcode, chosen);
     return chosen;
 }

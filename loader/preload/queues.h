@@ -1,22 +1,19 @@
 // The part of a data-path call that all of them share: finding the queue, and now and then timing the call.
 #pragma once
 
-#include "loader/preload/flights.h"
+#include "loader/preload/cells.h"
+#include "loader/preload/completion_time.h"
 #include "loader/preload/marks.h"
-#include "loader/preload/thread.h"
+#include "loader/preload/sampling.h"
 
 namespace verbstat::preload {
 
 // A thread's first use of a queue. Returns `spare`, filled in, if it cannot be kept.
 Queue& open_queue(void* object, Path path, uint16_t verb, Queue& spare);
 
-// Records a sample and picks the next call to time.
-void count_sample(Queue& queue, uint64_t start_ns);
-
 // `length` and `accepted` describe a chain or batch, if there was one.
-[[gnu::cold]] void count_failure(const Queue& queue, int result, uint32_t length = 0, uint32_t accepted = 0);
-[[gnu::cold]] void count_failed_completion(const Queue& queue, uint32_t status, uint32_t qp,
-                                           uint32_t vendor_err);
+[[gnu::cold]] void count_failure(Queue& queue, int result, uint32_t length = 0, uint32_t accepted = 0);
+[[gnu::cold]] void count_failed_completion(Queue& queue, uint32_t status, uint32_t qp, uint32_t vendor_err);
 
 template <Path path, uint16_t verb, auto body, bool sampled, class Handle, class... Arguments>
 [[gnu::noinline]] auto call_slowly(Handle* handle, Arguments... arguments) {
@@ -24,9 +21,9 @@ template <Path path, uint16_t verb, auto body, bool sampled, class Handle, class
     Queue* queue = this_thread->queues.find(queue_key(handle, path));
     if (queue == nullptr) queue = &open_queue(handle, path, verb, spare);
     if constexpr (sampled) {
-        const uint64_t start_ns = now_ns();
+        const uint64_t start_ns = begin_sample(*queue);
         const auto result = body(*queue, handle, arguments...);
-        count_sample(*queue, start_ns);
+        end_sample(*queue, start_ns, result);
         return result;
     } else {
         return body(*queue, handle, arguments...);
@@ -115,10 +112,10 @@ template <class Handle, class... Arguments>
     vs_cell* counted = nullptr;
     if (!queue.completions.find(qp | VS_QP_NUMBERED, opcode, counted))
         counted = choose_completion_cell(queue, status, opcode, qp);
-    if ((opcode & IBV_WC_RECV) != 0) return add(counted, 1, bytes);
+    if (vs_is_receive(opcode) != 0) return add(counted, 1, bytes);
     ++counted->count;
-    if (may_be_timed(queue.object, qp)) [[unlikely]]
-        note_completion(queue, qp, wr_id);
+    if (timed_qp(queue.object) == qp && qp != VS_QP_NONE) [[unlikely]]
+        note_completion(queue, wr_id);
 }
 
 template <class Element>

@@ -33,6 +33,9 @@ struct Segment {
     size_t window_count;
 } current;
 
+// By row. Unlike `devices`, these are in the segment.
+std::array<vs_device_record*, VS_MAX_DEVICES + 1> shared_devices;
+
 vs_segment_header unshared_header;
 std::atomic<bool> crowded;
 
@@ -83,6 +86,7 @@ bool map_next_window(size_t used) {
 }
 
 void create() {
+    watch_for_clones();
     const long file = raw(SYS_memfd_create, "verbstat", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     const bool shared = file >= 0 && map_first_window(file);
     current.header =
@@ -92,7 +96,7 @@ void create() {
     header.version = VS_SEGMENT_VERSION;
     header.used_bytes = header.header_bytes = sizeof header;
     read_comm(header.comm, sizeof header.comm);
-    for (__u32 row = 0; row < device_count; ++row) append(*devices[row]);
+    for (__u32 row = 0; row < device_count; ++row) shared_devices[row] = append(*devices[row]);
     announce(shared ? static_cast<int>(file) : -1);
     if (file >= 0) raw(SYS_close, file);
 }
@@ -131,8 +135,21 @@ __u32 device_row(const char* name) {
     device->index = device_count;
     std::strncpy(device->name, name, sizeof device->name - 1);
     devices[device_count] = device;
-    append(*device);
+    shared_devices[device_count] = append(*device);
     return device_count++;
+}
+
+void note_traffic(__u32 row, __u64 time_ns) {
+    // Threads share the record, so it is seldom written.
+    constexpr __u64 kResolutionNs = 50'000;
+    vs_device_record* device = shared_devices[row];
+    if (device == nullptr ||
+        time_ns < __atomic_load_n(&device->last_traffic_ns, __ATOMIC_RELAXED) + kResolutionNs)
+        return;
+    __u64 none = 0;
+    __atomic_compare_exchange_n(&device->first_traffic_ns, &none, time_ns, false, __ATOMIC_RELAXED,
+                                __ATOMIC_RELAXED);
+    __atomic_store_n(&device->last_traffic_ns, time_ns, __ATOMIC_RELAXED);
 }
 
 void leave() {

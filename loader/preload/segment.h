@@ -24,6 +24,9 @@ bool has_room_for_detail();
 // The row of a device's counts.
 __u32 device_row(const char* name);
 
+// Takes a send or a completion at this time into the span of a device's traffic. It needs no lock.
+void note_traffic(__u32 row, __u64 time_ns);
+
 // In a forked child: lets go of the parent's segment. Pointers into it stay writable, to no effect.
 void leave();
 

@@ -4,19 +4,42 @@
 // and linking to it would ask for glibc 2.34.
 #pragma once
 
+#include "loader/preload/symbol_table.h"
+#include "loader/preload/system.h"
+
 namespace verbstat::preload {
+
+// This library's place in the loader's list.
+link_map* own_object();
+
+struct Definition {
+    void* address = nullptr;
+    const link_map* object = nullptr;
+};
+
+// The first from `start` on, but for this library's own.
+Definition first_definition(const link_map* start, const char* name,
+                            SymbolTable::Version version = SymbolTable::Version::preset);
+
+// No object leaves the loader's list during `work`, which must not call the loader.
+template <class Work>
+void with_objects_held(Work work) {
+    if (is_forked_child || is_unnoticed_clone()) return work();
+    dl_iterate_phdr(
+        [](dl_phdr_info* /*object*/, size_t /*size*/, void* data) {
+            (*static_cast<Work*>(data))();
+            return 1;
+        },
+        &work);
+}
 
 // For functions of the C library. It calls nothing, since a sanitizer asks for dlsym before its own
 // interceptors work.
 void* next_in_libc(const char* name);
 
-// For functions of any library, which then stays loaded so that the address stays good. Null if none has it.
+// For functions of any library; null if none has it. With the second, the library stays loaded so that the
+// address stays good.
+void* next_loaded(const char* name);
 void* next_pinned(const char* name);
-
-// As strcmp(a, b) == 0, which a sanitizer may intercept.
-inline bool same_text(const char* a, const char* b) {
-    for (; *a != '\0' && *a == *b; ++a) ++b;
-    return *a == *b;
-}
 
 }  // namespace verbstat::preload

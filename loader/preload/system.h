@@ -61,21 +61,34 @@ public:
     static void release();
 };
 
+// A child made by a bare clone, or by _Fork, runs no fork handler. It is noticed by a page that the kernel
+// wipes, when it next takes the lock. `watch_for_clones` needs the lock, and makes that page.
+void watch_for_clones();
+bool is_unnoticed_clone();
+
+// Lets go of the parent's state, with the lock held. It counts the fork, and calls `on_fork`.
+void notice_fork();
+inline void (*on_fork)();
+inline uint32_t fork_count;
+
 // Set in a forked child. If another thread was in dl_iterate_phdr at the fork, its lock is held for ever.
 inline bool is_forked_child;
 
+// What a child process finds in the memory.
+enum class InChild : uint8_t { copied, zeroed };
+
 // Zeroed memory that does not come from the program's malloc, or null. Both need the lock.
-void* allocate(size_t bytes);
-void deallocate(void* memory, size_t bytes);
+void* allocate(size_t bytes, InChild kind);
+void deallocate(void* memory, size_t bytes, InChild kind);
 
 template <class T>
-T* allocate(size_t count = 1) {
-    return static_cast<T*>(allocate(count * sizeof(T)));
+T* allocate(size_t count = 1, InChild kind = InChild::copied) {
+    return static_cast<T*>(allocate(count * sizeof(T), kind));
 }
 
 template <class T>
-void release(T* memory, size_t count = 1) {
-    deallocate(memory, count * sizeof(T));
+void release(T* memory, size_t count = 1, InChild kind = InChild::copied) {
+    deallocate(memory, count * sizeof(T), kind);
 }
 
 }  // namespace verbstat::preload

@@ -10,9 +10,9 @@
 
 namespace verbstat::preload {
 
-// Keys are above 1. Only the owner may insert or clear. All but `find`, and an insert that has room in a
-// table that no other thread erases from, need the lock.
-template <class T>
+// Keys are above 1. Only the owner may insert or clear. All but `find`, and an insert that has room, need the
+// lock. In a child process, every search of a `zeroed` table misses.
+template <class T, InChild kind = InChild::copied>
 class Table {
 public:
     [[gnu::always_inline]] T* find(uint64_t key) const {
@@ -60,7 +60,7 @@ public:
         for (size_t i = 0; i <= mask_; ++i) {
             if (slots_[i].key != kEmpty) dispose(slots_[i].value);
         }
-        if (slots_ != nothing.data()) release(slots_, mask_ + 1);
+        if (slots_ != nothing.data()) release(slots_, mask_ + 1, kind);
         *this = Table();
     }
     void clear() { clear(keep); }
@@ -97,7 +97,8 @@ private:
     void place(uint64_t key, T* value) {
         size_t i = home(key);
         while (slots_[i].key != kEmpty) i = (i + 1) & mask_;
-        slots_[i] = {key, value};
+        slots_[i].value = value;
+        __atomic_store_n(&slots_[i].key, key, __ATOMIC_RELEASE);
         ++filled_;
     }
 
@@ -107,7 +108,7 @@ private:
         for_each([&](T* /*value*/) { ++live; });
         const size_t size = std::bit_ceil(3 * live + 16);
         Table next;
-        next.slots_ = allocate<Slot>(size);
+        next.slots_ = allocate<Slot>(size, kind);
         if (next.slots_ == nullptr) return false;
         next.mask_ = size - 1;
         next.shift_ = std::countl_zero(next.mask_);

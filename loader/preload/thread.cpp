@@ -2,9 +2,7 @@
 
 #include <pthread.h>
 
-#include <atomic>
 #include <new>
-#include <utility>
 
 #include "loader/preload/segment.h"
 #include "loader/preload/symbols.h"
@@ -15,13 +13,10 @@ namespace {
 // Threads past this many share rows, each taking over the cells of one that has ended.
 constexpr uint32_t kMostNamedThreads = 4096;
 
-constexpr uint32_t kCellsInRecord = sizeof(vs_cells_record::cells) / sizeof(vs_cell);
-
 constinit Thread nobody;
 Thread* running;
 Thread* resting;
 uint32_t named_threads;
-alignas(16) vs_cell scratch;
 
 pthread_key_t exit_key;
 decltype(&pthread_setspecific) set_specific;
@@ -32,29 +27,42 @@ void dispose(Queue* queue) {
     release(queue);
 }
 
+// Another thread may finish a batch that this one began.
+void dispose_unless_in_batch(Queue* queue) {
+    if (!queue->in_batch) dispose(queue);
+}
+
+bool is_enrolled() { return this_thread != &nobody && this_thread->forks == fork_count; }
+
 void on_thread_exit(void* /*value*/) {
     const Locked locked;
     Thread* thread = this_thread;
-    if (thread == &nobody) return;
+    if (!is_enrolled()) return;
     this_thread = &nobody;
     (thread->previous != nullptr ? thread->previous->next : running) = thread->next;
     if (thread->next != nullptr) thread->next->previous = thread->previous;
-    thread->queues.clear(dispose);
+    thread->queues.clear(dispose_unless_in_batch);
     if (thread->tid == 0) {
         thread->next = resting;
         resting = thread;
     } else {
+        // The rest stays, since its cells point to it.
         thread->cells.clear();
-        release(thread);
+        thread->free_cells.clear([](CellLink** list) { release(list); });
+        release(thread->failed_calls);
+        thread->has_ended = true;
     }
 }
 
-void after_fork_in_child() {
-    is_forked_child = true;
+void leave_parent() {
     segment::leave();
     this_thread = &nobody;
     running = resting = nullptr;
     named_threads = 0;
+}
+
+void after_fork_in_child() {
+    notice_fork();
     Locked::release();
 }
 
@@ -68,6 +76,7 @@ void watch_exits() {
 // The library is linked to be initialised first, so its lock is the last that a fork takes. Another handler
 // may wait for a mutex that some thread holds around a verb.
 [[gnu::constructor]] void watch_forks() {
+    on_fork = leave_parent;
     pthread_atfork(Locked::acquire, Locked::release, after_fork_in_child);
 }
 
@@ -76,7 +85,8 @@ void watch_exits() {
 constinit thread_local Thread* this_thread = &nobody;
 
 bool enrol_thread() {
-    if (this_thread != &nobody) return true;
+    if (is_enrolled()) return true;
+    this_thread = &nobody;
     Thread* thread = resting;
     if (thread != nullptr) {
         resting = thread->next;
@@ -84,6 +94,7 @@ bool enrol_thread() {
         void* memory = allocate<Thread>();
         if (memory == nullptr) return false;
         thread = new (memory) Thread;
+        thread->forks = fork_count;
         if (named_threads < kMostNamedThreads) thread->tid = static_cast<uint32_t>(raw(SYS_gettid));
         named_threads += thread->tid != 0 ? 1 : 0;
     }
@@ -105,6 +116,15 @@ void forget_queues(const void* object) {
     }
 }
 
+void forget_completion_cells(const void* cq, uint32_t qp) {
+    for (Thread* thread = running; cq != nullptr && thread != nullptr; thread = thread->next) {
+        for (const Path path : {Path::poll, Path::extended}) {
+            Queue* queue = thread->queues.find(queue_key(cq, path));
+            if (queue != nullptr && queue->polls()) queue->completions.forget(qp);
+        }
+    }
+}
+
 Queue* keep_queue(uint64_t key, const Queue& queue) {
     Queue* kept = enrol_thread() ? allocate<Queue>() : nullptr;
     if (kept == nullptr) return nullptr;
@@ -113,43 +133,6 @@ Queue* keep_queue(uint64_t key, const Queue& queue) {
     if (this_thread->queues.insert(key, kept, dispose)) return kept;
     release(kept);
     return nullptr;
-}
-
-void reserve_cells() {
-    if (this_thread->next_record != nullptr || this_thread->cells_left >= kCellsInRecord / 2) return;
-    const Locked locked;
-    if (!enrol_thread()) return;
-    Thread& thread = *this_thread;
-    if (thread.making_cell || !thread.cells.make_room_for(thread.cells_left + kCellsInRecord)) return;
-    vs_cells_record record{};
-    record.tid = thread.tid;
-    thread.next_record = segment::append(record);
-}
-
-vs_cell* new_cell(uint64_t key) {
-    if (vs_key_qp(key) > VS_QP_OTHER && !segment::has_room_for_detail())
-        return cell(vs_key_what(key) | vs_whose(vs_key_row(key), VS_QP_OTHER));
-    if (this_thread->cells_left == 0) reserve_cells();
-
-    Thread& thread = *this_thread;
-    // A signal handler that calls a verb may have interrupted this very function.
-    if (thread.making_cell || (thread.cells_left == 0 && thread.next_record == nullptr)) {
-        const Locked locked;
-        segment::lose(vs_loss_cells_full);
-        return &scratch;
-    }
-    thread.making_cell = true;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (thread.cells_left == 0) {
-        thread.record = std::exchange(thread.next_record, nullptr);
-        thread.cells_left = kCellsInRecord;
-    }
-    vs_cell* made = &thread.record->cells[kCellsInRecord - thread.cells_left--];
-    __atomic_store_n(&made->key, key, __ATOMIC_RELEASE);
-    thread.cells.insert(key, made);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    thread.making_cell = false;
-    return made;
 }
 
 }  // namespace verbstat::preload

@@ -47,13 +47,6 @@ enum class Bypass : uint8_t {
 // WQ.
 constexpr uint32_t kMlx5QueueKinds = 4;
 
-// Whether a DEVX command, the first 16 bits of its mailbox, makes a CQ, QP, SRQ, XRC SRQ, DCT, XRQ, SQ, RQ or
-// RMP.
-constexpr bool devx_makes_queue(uint32_t command) {
-    return command == 0x400 || command == 0x500 || command == 0x700 || command == 0x705 || command == 0x710 ||
-           command == 0x717 || command == 0x904 || command == 0x908 || command == 0x90c;
-}
-
 // The builders of an mlx5dv_qp_ex, in the order of their slots. An older library's structure ends sooner, but
 // one that accepted a builder's flag, among mlx5dv_create_qp's send_ops_flags, has all the slots up to its
 // own.

@@ -12,21 +12,39 @@ namespace verbstat::preload {
 
 enum class Does : uint8_t { nothing, create, destroy };
 
+// How the arguments after the first name a region's memory.
+enum class MemoryArguments : uint8_t {
+    none,
+    range_access,
+    range_iova_access,
+    buffer_range_access,
+    attributes,
+    change
+};
+
 struct Verb {
     uint16_t id;
     vs_on on;
     vs_returns returns;
     Does does = Does::nothing;
     vs_object object = vs_object_none;
-    bool has_range = false;  // its second and third arguments are an address and a length to pin
+    MemoryArguments region = MemoryArguments::none;
 };
 
 #define VS_ACTS(verb, on, returns) \
     Verb { verb, vs_on_##on, vs_returns_##returns }
 #define VS_CREATES(verb, on, object) \
     Verb { verb, vs_on_##on, vs_returns_pointer, Does::create, vs_object_##object }
-#define VS_REGISTERS \
-    Verb { vs_verb_reg_mr, vs_on_object, vs_returns_pointer, Does::create, vs_object_mr, true }
+#define VS_REGISTERS(region)                                                          \
+    Verb {                                                                            \
+        vs_verb_reg_mr, vs_on_object, vs_returns_pointer, Does::create, vs_object_mr, \
+            MemoryArguments::region                                                   \
+    }
+#define VS_REREGISTERS                                                                  \
+    Verb {                                                                              \
+        vs_verb_rereg_mr, vs_on_object, vs_returns_code, Does::nothing, vs_object_none, \
+            MemoryArguments::change                                                     \
+    }
 #define VS_DESTROYS(verb, on, object) \
     Verb { verb, vs_on_##on, vs_returns_status, Does::destroy, vs_object_##object }
 
@@ -50,13 +68,13 @@ struct Verb {
     X(ibv_dealloc_pd, "1.1", VS_DESTROYS(vs_verb_dealloc_pd, object, pd)) \
     X(ibv_import_pd, "1.10", VS_ACTS(vs_verb_import_pd, context, pointer)) \
     X(ibv_unimport_pd, "1.10", VS_ACTS(vs_verb_unimport_pd, object, nothing)) \
-    X(ibv_reg_mr, "1.1", VS_REGISTERS) \
-    X(ibv_reg_mr_iova, "1.7", VS_REGISTERS) \
-    X(ibv_reg_mr_iova2, "1.8", VS_REGISTERS) \
-    X(ibv_reg_mr_ex, "1.15", VS_CREATES(vs_verb_reg_mr, object, mr)) \
-    X(ibv_reg_buf_mr, "1.17", VS_CREATES(vs_verb_reg_mr, object, mr)) \
+    X(ibv_reg_mr, "1.1", VS_REGISTERS(range_access)) \
+    X(ibv_reg_mr_iova, "1.7", VS_REGISTERS(range_iova_access)) \
+    X(ibv_reg_mr_iova2, "1.8", VS_REGISTERS(range_iova_access)) \
+    X(ibv_reg_mr_ex, "1.15", VS_REGISTERS(attributes)) \
+    X(ibv_reg_buf_mr, "1.17", VS_REGISTERS(buffer_range_access)) \
     X(ibv_reg_dmabuf_mr, "1.12", VS_CREATES(vs_verb_reg_dmabuf_mr, object, mr)) \
-    X(ibv_rereg_mr, "1.1", VS_ACTS(vs_verb_rereg_mr, object, code)) \
+    X(ibv_rereg_mr, "1.1", VS_REREGISTERS) \
     X(ibv_dereg_mr, "1.1", VS_DESTROYS(vs_verb_dereg_mr, object, mr)) \
     X(ibv_import_mr, "1.10", VS_ACTS(vs_verb_import_mr, object, pointer)) \
     X(ibv_unimport_mr, "1.10", VS_ACTS(vs_verb_unimport_mr, object, nothing)) \

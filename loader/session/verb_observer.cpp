@@ -25,6 +25,7 @@ VerbObserver::VerbObserver(const SessionOptions& options, const Targets& targets
     : options_(options),
       sources_(options, targets, devices, namer, inner_probes),
       qp_rows_(options.limits.rows),
+      queues_(options.expiry.has_value()),
       boot_(std::chrono::system_clock::now() - Clock::now().time_since_epoch()),
       start_(Clock::now()) {
     if (options.expiry) {
@@ -76,7 +77,8 @@ Reading VerbObserver::read(const PreloadSource::WantsCells& wants_cells) {
 void VerbObserver::watch(const Reading& reading) {
     const Report::Time now = boot_ + Clock::now().time_since_epoch();
     queues_.update(reading, now);
-    silence_.update(reading, is_watched_, now);
+    silence_.update(reading, queues_, is_watched_, now);
+    traffic_.update(reading, boot_, now);
 }
 
 Snapshot VerbObserver::snapshot() {
@@ -90,7 +92,8 @@ Snapshot VerbObserver::snapshot() {
     tabulate(reading.sheets, options_.grouping, qp_rows_, snapshot);
     std::erase_if(reading.sheets, [](const auto& sheet) { return sheet.first.pid == kExited; });
     queues_.report(options_.grouping, qp_rows_, is_watched_, snapshot);
-    silence_.report(snapshot);
+    silence_.report(snapshot.health);
+    if (!expiry_) snapshot.traffic = traffic_.span();
     for (Finding& finding : explain_failures(reading, queues_, boot_))
         snapshot.errors.push_back(std::move(finding));
     if (qp_rows_.overflowed())

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "loader/diagnosis/silence.h"
+#include "loader/diagnosis/traffic_span.h"
 #include "loader/session/expiry.h"
 #include "loader/session/verb_sources.h"
 
@@ -41,6 +42,7 @@ private:
     QpRows qp_rows_;
     QueueWatch queues_;
     SilenceWatch silence_;
+    TrafficSpanWatch traffic_;
     Report::Time boot_;
     Clock::time_point start_;
     Clock::duration reading_cost_{};

@@ -108,9 +108,10 @@ class ExplainsFailures:
         assert_peer(entry["details"], facts)
         assert_details(entry, facts, "vendor_err", "flushed")
 
-    def test_only_flushes_without_a_cause_have_an_entry(self, scene):
-        entry, _ = explained(scene, "drained", "wr_flush_err", count=scene.facts["drained"]["flushed"])
-        assert scene.total.errors("wr_flush_err") == [entry]
+    def test_flushes_that_were_asked_for_or_have_a_cause_have_no_entry(self, scene):
+        assert scene.total.sum("completions", status="wr_flush_err") == sum(
+            facts.get("flushed", 0) for facts in scene.facts.values())
+        assert scene.total.errors("wr_flush_err") == []
 
     def test_full_send_queue(self, scene):
         entry, facts = explained(scene, "full_queue", "post_send: ENOMEM", count=2)
@@ -134,7 +135,7 @@ class ExplainsFailures:
     def test_healthy_qps_are_not_blamed(self, scene):
         healthy = {scene.facts["healthy"][end] for end in ("qp", "peer_qp")}
         assert [entry for entry in scene.total.json["errors"] if entry["labels"].get("qp") in healthy] == []
-        assert scene.total.errors("data_path_not_visible") == []
+        assert "direct_queues" not in scene.total.lost
 
     def test_first_times_follow_the_order_of_events(self, scene):
         order = ("retry_exc_err", "rnr_retry_exc_err", "post_send: ENOMEM")

@@ -2,7 +2,8 @@ find_package(GTest REQUIRED)
 find_library(RAPIDCHECK rapidcheck REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(unit_tests ${sources} ${PROJECT_SOURCE_DIR}/loader/preload/system.cpp)
+set(preload ${PROJECT_SOURCE_DIR}/loader/preload)
+add_executable(unit_tests ${sources} ${preload}/pinning.cpp ${preload}/system.cpp)
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests UNITY_BUILD_BATCH_SIZE 10)
 # The code under test is in the libraries; optimising the tests would only slow the build.
 target_compile_options(unit_tests PRIVATE -O0)

@@ -1,5 +1,7 @@
+#include "loader/diagnosis/direct_queues.h"
 #include "loader/diagnosis/explain.h"
 #include "loader/diagnosis/hints.h"
+#include "loader/model/problems.h"
 #include "loader/sources/netlink/qp_states.h"
 #include "tests/unit/support.h"
 
@@ -18,10 +20,11 @@ uint64_t failed(uint32_t status) { return vs_what(vs_kind_completion, VS_OPCODE_
 
 class Watch : public testing::Test {
 protected:
-    Snapshot at(int time, const Sheet& sheet, bool open = true) {
+    Snapshot at(int time, Sheet sheet, bool open = true) {
+        if (is_armed) sheet[vs_what(vs_kind_calls, vs_verb_req_notify_cq, 0)].count = 1;
         Reading reading{.sheets = {{kJob, sheet}}};
         for (const QueuePair& qp : earlier) reading.add_qp(qp.owner, qp.facts);
-        reading.add_qp(kJob, {.number = vs_qp(17), .state = VS_QPS_RTS, .open = open});
+        reading.add_qp(kJob, {.send_cq = 1, .number = vs_qp(17), .state = VS_QPS_RTS, .open = open});
         reading.tally_activity();
         watch.update(reading, Report::Time(milliseconds(time)));
         Snapshot snapshot;
@@ -30,6 +33,7 @@ protected:
         return snapshot;
     }
 
+    bool is_armed = true;
     QueueWatch watch;
     QpRows rows{8};
     std::vector<QueuePair> earlier;
@@ -66,6 +70,54 @@ TEST_F(Watch, StuckOutlivesTeardownButNotACompletion) {
     at(1000, {{kSignaled, {2}}});
     EXPECT_EQ(at(1100, {{kSignaled, {2}}, {failed(5), {1}}}, false).errors.size(), 1);
     EXPECT_TRUE(at(1200, {{kSignaled, {2}}, {failed(5), {1}}, {kCompleted, {1}}}, false).errors.empty());
+}
+
+TEST_F(Watch, OnlyALateEmptyPollOfItsOwnCqShowsThatAQpIsStuck) {
+    is_armed = false;
+    const uint64_t own = vs_what(vs_kind_calls, vs_verb_poll_cq, 1),
+                   other = vs_what(vs_kind_calls, vs_verb_poll_cq, 2);
+    at(0, {{kSignaled, {2}}});
+    at(100, {{kSignaled, {2}}, {own, {1, 1}}});
+    at(1000, {{kSignaled, {2}}, {own, {1, 1}}, {other, {50, 50}}});
+    EXPECT_TRUE(at(2000, {{kSignaled, {2}}, {own, {1, 1}}, {other, {99, 99}}}).errors.empty());
+    EXPECT_EQ(at(2100, {{kSignaled, {2}}, {own, {2, 2}}, {other, {99, 99}}}).errors.at(0).what, "stuck");
+}
+
+TEST_F(Watch, WithNoEndAQpIsStuckOnlyWhileItIsOpen) {
+    watch = QueueWatch(true);
+    at(0, {{kSignaled, {2}}});
+    EXPECT_EQ(at(1000, {{kSignaled, {2}}}).errors.size(), 1);
+    EXPECT_TRUE(at(2000, {{kSignaled, {2}}}, false).errors.empty());
+}
+
+TEST_F(Watch, OnEfaAQpIsStillWatchedAfterAnError) {
+    watch = QueueWatch(false, [](const std::string&) { return DeviceKind{DeviceKind::efa}; });
+    const uint64_t no_receive = failed(13);
+    at(0, {{kSignaled, {5}}, {no_receive, {3}}});
+    const Snapshot snapshot = at(1000, {{kSignaled, {5}}, {no_receive, {3}}});
+    EXPECT_EQ(std::tuple(total(snapshot.series, "outstanding"), snapshot.errors.at(0).what),
+              std::tuple(2, "stuck"));
+    const auto findings =
+        explain_failures({.sheets = {{kJob, {{no_receive, {3}}, {failed(15), {1}}}}}}, watch, {});
+    ASSERT_EQ(findings.size(), 1);
+    EXPECT_THAT(findings[0].hint, HasSubstr("The peer's QP does not exist"));
+}
+
+TEST_F(Watch, AFlushIsAProblemUnlessItsQpWasClosedInOrder) {
+    const auto is_problem = [&](vs_ending ending, uint64_t disconnects) {
+        Reading reading{.sheets = {{kJob, {{failed(5), {4}}}}}};
+        if (disconnects != 0)
+            reading.sheets[kJob][vs_what(vs_kind_event, VS_CM_EVENT | 10, 0)].count = disconnects;
+        reading.add_qp(kJob, {.ending = static_cast<__u8>(ending), .number = vs_qp(17)});
+        watch.update(reading, {});
+        Snapshot snapshot{.errors = explain_failures(reading, watch, {})};
+        settle_problems(snapshot, false);
+        return total(snapshot.series, "problems") != 0;
+    };
+    EXPECT_TRUE(is_problem(vs_ending_none, 0));
+    EXPECT_TRUE(is_problem(vs_ending_failed, 1));
+    EXPECT_FALSE(is_problem(vs_ending_none, 1));
+    EXPECT_FALSE(is_problem(vs_ending_asked, 0));
 }
 
 TEST_F(Watch, AReusedNumberIsDeclaredRatherThanGuessed) {
@@ -137,7 +189,7 @@ TEST(Explain, FlushesGoUnderTheEarliestErrorOfTheirOwnQp) {
     const Reading reading{
         .sheets = {{kJob, {{failed(4), {1}}, {failed(10), {1}}, {failed(5), {7}}, {elsewhere, {2}}}}},
         .evidence = {{kJob, {failed(4), 200}}, {kJob, {failed(10), 100}}, {kJob, {elsewhere, 300}}}};
-    const std::vector<Finding> findings = explain_failures(reading, {}, {});
+    const std::vector<Finding> findings = explain_failures(reading, QueueWatch(), {});
     ASSERT_EQ(findings.size(), 3);
     EXPECT_EQ(findings[0].what, "rem_access_err");
     EXPECT_EQ(findings[0].details.at("flushed"), Finding::Detail(uint64_t{7}));
@@ -154,9 +206,49 @@ TEST(Explain, ARefusalToPinExplainsOnlyTheFailureThatItCameWith) {
                            .pinning = {65536, 4096, 65536}};
     const Reading reading{.sheets = {{kJob, {{region, {1}}, {queue, {1}}}}},
                           .evidence = {{kJob, clue}, {kJob, {region, 100}}, {kJob, {queue, 200}}}};
-    const std::vector<Finding> findings = explain_failures(reading, {}, {});
+    const std::vector<Finding> findings = explain_failures(reading, QueueWatch(), {});
     EXPECT_THAT(findings.at(0).hint, HasSubstr("memlock limit is 65536 bytes; 4096 were already pinned"));
     EXPECT_THAT(findings.at(1).hint, testing::Not(HasSubstr("memlock")));
+}
+
+TEST(Explain, AQueuesSizeIsNotHeldAgainstTheLimitWhereTheKernelAllocatesIt) {
+    const uint64_t queue = vs_what(vs_kind_failure, vs_verb_create_qp, ENOMEM);
+    const Reading reading{
+        .sheets = {{kJob, {{queue, {1}}}}},
+        .evidence = {
+            {kJob,
+             {.key = queue, .time_ns = 1, .known = vs_known_pinning, .pinning = {4096, 0, 8192, 0, 1}}}}};
+    for (const auto driver : {DeviceKind::mlx5, DeviceKind::efa, DeviceKind::software}) {
+        const QueueWatch watch(false, [&](const std::string&) { return DeviceKind{driver}; });
+        EXPECT_EQ(explain_failures(reading, watch, {}).at(0).details.contains("memlock_limit"),
+                  driver == DeviceKind::mlx5);
+    }
+}
+
+TEST(Explain, TheKernelsRefusalToPinIsBlamedWhateverTheDriverReturns) {
+    const uint64_t region = vs_what(vs_kind_failure, vs_verb_reg_mr, EFAULT);
+    const vs_evidence clue{.key = vs_what(vs_kind_clue, vs_verb_reg_mr, 0),
+                           .time_ns = 90,
+                           .known = vs_known_pinning,
+                           .pinning = {65536, 4096, 65536}};
+    const Reading reading{.sheets = {{kJob, {{region, {1}}}}},
+                          .evidence = {{kJob, clue}, {kJob, {region, 100}}}};
+    EXPECT_THAT(explain_failures(reading, QueueWatch(), {}).at(0).hint, HasSubstr("memlock limit is 65536"));
+}
+
+TEST(Hints, GiveATimeoutInAFittingUnit) {
+    for (const auto& [timeout, text] : std::map<__u8, const char*>{
+             {1, "(8.19 us)"}, {12, "(16.8 ms)"}, {17, "(537 ms)"}, {20, "(4.29 s)"}, {31, "(8796 s)"}}) {
+        const vs_qp_facts facts{.set = VS_QP_TIMEOUT | VS_QP_RETRY_CNT, .timeout = timeout};
+        EXPECT_THAT(hints::failed_completion(12, &facts, 0), HasSubstr(text));
+    }
+}
+
+TEST(DirectQueues, AreNotSuspectedWhereUcxIsHeldToVerbs) {
+    for (const char* transports : {"", "all", "rc,sm", "dc_x", "ib", "^tcp", "^rc_mlx5"})
+        EXPECT_TRUE(ucx_may_bypass_verbs(transports)) << transports;
+    for (const char* transports : {"rc_verbs,ud_verbs", "tcp,cuda", "^rc_mlx5,dc_mlx5,ud_mlx5", "^ib"})
+        EXPECT_FALSE(ucx_may_bypass_verbs(transports)) << transports;
 }
 
 PROPERTY(Explain, MemlockIsBlamedExactlyWhenTheSumIsOverIt,

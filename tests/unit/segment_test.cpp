@@ -13,7 +13,7 @@ const uint64_t kPosts = vs_what(vs_kind_calls, vs_verb_post_send, 0);
 
 struct Segment {
     vs_segment_header header{VS_SEGMENT_MAGIC, VS_SEGMENT_VERSION, sizeof header, sizeof(Segment), 1, "app"};
-    vs_cells_record cells{{vs_record_cells, sizeof cells}, 7, {}, {{1000, 0, kPosts | 3}}};
+    vs_cells_record cells{{vs_record_cells, sizeof cells}, 7, 0, {}, {{1000, 0, kPosts | 3}}};
     vs_record from_a_later_release{99, 64};
     char its_body[56]{};
     vs_device_record device{{vs_record_device, sizeof device}, 3, {}, "mlx5_3"};
@@ -44,6 +44,42 @@ TEST(Segment, DamageIsDeclared) {
         Segment segment;
         fault(segment);
         EXPECT_EQ(segment.read().lost[vs_loss_unreadable_segments], 1);
+    }
+}
+
+// One cell passes from QP to QP, as the library would have it, and is read at some of the steps.
+PROPERTY(Segment, TotalsAndTheLastQpStayExactAsACellIsReused, (const std::vector<uint8_t>& steps)) {
+    struct Reused : Segment {
+        vs_bases_record bases{{vs_record_bases, sizeof bases}};
+    } segment;
+    segment.header.used_bytes = sizeof segment;
+    const uint64_t writes = vs_what(vs_kind_send, VS_SIGNALED, 20);
+    vs_cell& cell = segment.cells.cells[0];
+    uint32_t qp = vs_qp(0);
+    cell = {1, 64, writes | vs_whose(3, qp)};
+    Namer namer({});
+    SegmentReader reader(std::as_bytes(std::span(&segment, 1)), {42}, true, namer);
+    for (const uint8_t step : steps) {
+        if (step % 2 == 0) {
+            cell.key = writes | vs_whose(3, VS_QP_FREED);
+            if (step % 3 == 0) reader.read({});
+            segment.cells.bases = sizeof(Segment);
+            segment.bases.bases[0] = {cell.count, cell.sum};
+            cell.key = writes | vs_whose(3, qp = vs_qp(step / 64));
+        }
+        cell.count += step + 1;
+        cell.sum = 64 * cell.count;
+        if (step % 5 == 0) reader.read({});
+    }
+    const Reading reading = reader.read({});
+    Amount total;
+    for (const auto& [key, amount] : reading.sheets.begin()->second) total += amount;
+    RC_ASSERT(total.count == cell.count && total.sum == cell.sum && reading.lost == Losses{});
+    const Activity& activity = *reading.queues.at(0).activity;
+    for (size_t place = 0; place < activity.qps.size(); ++place) {
+        const uint64_t own =
+            activity.qps.number_at(place) == qp ? cell.count - segment.bases.bases[0].count : 0;
+        RC_ASSERT(activity.qps[place].sends == own);
     }
 }
 

@@ -82,3 +82,4 @@ target_compile_definitions(mpi_pingpong PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(mpi_pingpong PRIVATE PkgConfig::WORKLOAD_MPI)
 
 add_subdirectory(functions)
+add_subdirectory(habits habits.build)

@@ -115,7 +115,7 @@ void bad_rkey_extended(Link& link, Facts& facts) {
     link.close();
 }
 
-// Flushes that no error came before.
+// Flushes that the program asked for.
 void drained(Link& link, Facts& facts) {
     post_receives(link, link.sender, 6);
     set_state(link.sender, IBV_QPS_ERR);
@@ -157,13 +157,16 @@ void bad_gid_index(Link& link, Facts& facts) {
     link.close();
 }
 
-// Four requests complete; then five signalled SENDs and two others wait for a receive for ever.
+// Four requests complete; then five signalled SENDs and two others wait for a receive for ever, with the CQ
+// armed.
 void stuck(Link& link, Facts& facts) {
     require(Chain(link, IBV_WR_RDMA_WRITE, 4).post(link) == 0, "post_send");
     link.sends.await(4);
     Chain sends(link, IBV_WR_SEND, 7);
     sends.requests[1].send_flags = sends.requests[4].send_flags = 0;
     require(sends.post(link) == 0, "post_send");
+    require(booked::call(link.context, "req_notify_cq", ibv_req_notify_cq(link.sends.cq, 0)) == 0,
+            "arming the CQ");
     require(link.sends.poll(1) == 0, "polling a stuck QP");
     facts.add("outstanding", 5);
 }
@@ -178,7 +181,18 @@ void healthy(Link& link, Facts& facts) {
     facts.add("spare_receives", 3);
 }
 
-void in_error(Link& link, Facts& /*facts*/) { set_state(link.sender, IBV_QPS_ERR); }
+// Its failed completion is never polled.
+void in_error(Link& link, Facts& /*facts*/) {
+    Chain write(link, IBV_WR_RDMA_WRITE, 1);
+    write.piece.lkey = ~write.piece.lkey;
+    write.requests[0].send_flags = 0;
+    require(write.post(link) == 0, "post_send");
+    ibv_qp_attr now{};
+    for (ibv_qp_init_attr made{}; now.qp_state != IBV_QPS_ERR; usleep(1000))
+        require(
+            booked::call(link.context, "query_qp", ibv_query_qp(link.sender, &now, IBV_QP_STATE, &made)) == 0,
+            "query_qp");
+}
 
 int64_t pinned_bytes() {
     std::ifstream status("/proc/self/status");

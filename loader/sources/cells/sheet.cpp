@@ -57,9 +57,8 @@ void Reading::tally_activity() {
     for (const auto& [owner, sheet] : sheets) {
         Queues tallied{owner};
         Activity& activity = tallied.activity.edit();
-        for (const auto& [key, amount] : sheet) activity.add(key, activity.place_of(key), amount.count);
-        if (activity.polls != 0 || activity.traffic != 0 || activity.direct)
-            queues.push_back(std::move(tallied));
+        for (const auto& [key, amount] : sheet) activity.add(key, activity.place_of(key), amount);
+        if (activity.says_anything()) queues.push_back(std::move(tallied));
     }
 }
 
@@ -67,6 +66,8 @@ void Reading::reap_leftovers() {
     for (auto& [owner, sheet] : sheets) sheet += alive(sheet, vs_life_reaped);
     for (Queues& some : queues) {
         for (vs_qp_facts& facts : some.records.edit()) facts.open = 0;
+        SharedReceives& srqs = some.activity.edit().srqs;
+        srqs.queues_ended = std::max<uint64_t>(srqs.queues_begun, srqs.posted != 0 ? 1 : 0);
     }
 }
 

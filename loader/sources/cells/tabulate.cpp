@@ -10,13 +10,6 @@ namespace {
 
 bool is_negative(uint64_t number) { return static_cast<int64_t>(number) < 0; }
 
-bool has_length(uint32_t completion_opcode) {
-    constexpr uint32_t kFirstTagOperation = 0x82;
-    constexpr uint32_t kLastTagOperation = 0x84;
-    return (completion_opcode & VS_WC_RECV) != 0 &&
-           (completion_opcode < kFirstTagOperation || completion_opcode > kLastTagOperation);
-}
-
 Labels with(Labels labels, const char* name, std::string value) {
     labels[name] = std::move(value);
     return labels;
@@ -112,7 +105,7 @@ private:
         count("completions",
               {{"opcode", names::completion_opcode(opcode)}, {"status", names::completion_status(status)}},
               amount.count);
-        if (has_length(opcode)) count("recv_bytes", {}, amount.sum);
+        if (vs_is_receive(opcode) != 0) count("recv_bytes", {}, amount.sum);
     }
 
     void add_objects(uint32_t type, uint32_t life, const Amount& amount) {
@@ -160,12 +153,14 @@ void declare_blind_spots(const Owner& owner, uint64_t key, Health& health) {
                 "a uprobe cannot read an extended completion's opcode, length or QP");
     } else if (vs_key_kind(key) == vs_kind_completion && (vs_key_b(key) & VS_NO_LENGTH) != 0) {
         declare({"recv_bytes"}, "an extended CQ does not give its completions' lengths");
+    } else if (vs_key_kind(key) == vs_kind_completion && vs_key_qp(key) == VS_QP_NONE && !owner.kernel) {
+        declare({"completion_ns"}, "an extended CQ does not give its completions' QPs");
     } else if (what == vs_what(vs_kind_blind, vs_blind_unrecorded_qp, 0)) {
-        declare({"qps", "outstanding", "idle_ns"},
+        declare({"qps", "outstanding", "unconfirmed", "idle_ns"},
                 "the process made more QPs than its segment has records for");
     } else if (what == vs_what(vs_kind_blind, vs_blind_vendor_cq, 0)) {
         declare({"completions", "empty_polls", "recv_bytes"},
-                "extended polls of a CQ made by a vendor's own call are not seen");
+                "extended polls of a CQ whose creation was not seen are not counted");
     }
 }
 

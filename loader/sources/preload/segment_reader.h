@@ -1,7 +1,7 @@
 // Keeps a reading of one segment up to date.
 //
-// Records are only ever appended, and a cell keeps its key. So each record is parsed once, each cell is told
-// once which sum it adds to, and a later reading is one pass that compares the cells with what they were.
+// Records are only ever appended, and a cell seldom changes its key. So each record is parsed once, each cell
+// is told which sum it adds to, and a later reading is one pass that compares the cells with what they were.
 #pragma once
 
 #include <deque>
@@ -35,29 +35,47 @@ public:
     [[nodiscard]] uint64_t opens_started() const;
 
 private:
-    static constexpr size_t kCellsOfABlock = std::extent_v<decltype(vs_cells_record::cells)>;
+    static constexpr size_t kCellsOfABlock = VS_CELLS_IN_RECORD;
 
     // What has been taken from one cell. It is all zero until the cell has counted.
     struct Slot {
         uint64_t key = 0;
         Amount amount;
+        uint64_t extra = 0;
         Sheet* sheet = nullptr;  // of the reading
         Amount* sum = nullptr;   // in that
         uint32_t queues = 0;     // among the reading's
         uint32_t place = 0;      // in their activity
     };
+    // Of a cell that has passed from one QP to another.
+    struct Reuse {
+        vs_base base{};            // as it was taken
+        uint64_t shown_count = 0;  // of the base, which tells one QP's turn from the next
+        bool is_unsplit = false;   // the sheet has no room for its QP
+    };
     struct Block {
         const vs_cells_record* record;
         std::array<Slot, kCellsOfABlock> slots{};
+        std::vector<Reuse> reuses;  // by slot, once any has changed QP
+
+        [[nodiscard]] uint64_t shown_base(size_t index) const {
+            return reuses.empty() ? 0 : reuses[index].shown_count;
+        }
     };
 
     void update(const vs_segment_header& header, Vetting::Clock::time_point now);
     SegmentRecords take_new_records(const vs_segment_header& header, size_t used);
     std::vector<CellChange> find_changes(const vs_segment_header& header, size_t used);
-    void apply(const CellChange& change);
-    void bind_new_cells(const std::vector<CellChange>& changes);
+    [[nodiscard]] const vs_bases_record* bases_of(const vs_cells_record& cells) const;
+    [[nodiscard]] CellChange read_cell(const vs_cells_record& record, size_t index) const;
+    void apply(const std::vector<CellChange>& changes);
+    void bind(const CellChange& change, std::map<Sheet*, Tally>& additions);
+    void find_sums();
+    void forget_idle_qps();
+    [[nodiscard]] uint64_t sheet_key(const Block& block, size_t index) const;
     void add_qp(const vs_qp_record& record);
     void refresh_qps();
+    void refresh_traffic_times();
 
     [[nodiscard]] bool is_named(uint64_t key) const;
     [[nodiscard]] const std::string& device_of(uint32_t row) const;
@@ -75,6 +93,7 @@ private:
     bool is_damaged_ = false;
     Losses lost_{};
     std::map<uint32_t, std::string> devices_;
+    std::map<uint32_t, const vs_device_record*> device_records_;
     std::map<uint32_t, std::string> callers_{{VS_QP_OTHER, "other"}};
     std::deque<Block> blocks_;
     std::map<std::array<uint32_t, 3>, Sheet*> sheets_;          // by row, thread and caller

@@ -79,10 +79,11 @@ bool Vetting::review(std::vector<CellChange>& changes, Clock::time_point now) {
 }
 
 bool Vetting::is_plausible(const std::vector<CellChange>& changes, Clock::time_point now) {
-    for (const auto& [cell, device, key, kept, shown, is_new] : changes) {
+    for (const auto& [cell, device, key, kept, shown, is_new, extra, base] : changes) {
         if (is_new) {
             const uint64_t what =
-                vs_what(vs_key_kind(key), vs_key_a(key), has_bucket(key) ? 0 : vs_key_b(key));
+                vs_what(vs_key_kind(key), vs_key_a(key),
+                        has_bucket(key) || vs_key_kind(key) == vs_kind_calls ? 0 : vs_key_b(key));
             if (!could_be_the_librarys(key) || !has_room_for(allowance_, *device, what)) return false;
         }
         counted_ += shown.count - kept.count;

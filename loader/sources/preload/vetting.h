@@ -4,6 +4,7 @@
 #include <chrono>
 #include <set>
 
+#include "loader/preload/layout.h"
 #include "loader/sources/cells/sheet.h"
 
 namespace verbstat {
@@ -28,6 +29,8 @@ struct CellChange {
     Amount kept;
     Amount shown;
     bool is_new;
+    uint64_t extra = 0;
+    vs_base base{};
 };
 
 // Lets a segment's counts only rise, and no faster than a machine could make them. Once they do not, it

@@ -1,0 +1,125 @@
+#include "loader/preload/rebind.h"
+
+#include <fcntl.h>
+
+#include <atomic>
+#include <utility>
+
+#include "loader/preload/exports.h"
+#include "loader/preload/segment.h"
+#include "loader/preload/symbols.h"
+
+namespace verbstat::preload {
+namespace {
+
+std::atomic<bool> has_unsearched_objects{true};
+std::atomic<bool> has_opened_device;
+// How many objects there were before this thread's dlopen with RTLD_DEEPBIND; 0 once those after them are
+// rebound.
+thread_local size_t objects_before_deep;
+
+// This writes to a read-only table without changing its protection, which the loader may be setting
+// meanwhile.
+bool overwrite(void** slot, void* function) {
+    const long file = raw(SYS_openat, AT_FDCWD, "/proc/self/mem", O_WRONLY | O_CLOEXEC);
+    if (file < 0) return false;
+    const bool written = raw(SYS_pwrite64, file, &function, sizeof function, slot) == sizeof function;
+    raw(SYS_close, file);
+    return written;
+}
+
+class Rebinder {
+public:
+    Rebinder(const link_map& object, bool is_deep) : object_(object), table_(object), is_deep_(is_deep) {}
+
+    // False if a reference could not be changed.
+    [[nodiscard]] bool run() const {
+        if (!is_deep_ && !has_unversioned_verb()) return true;
+        bool done = true;
+        for (const auto& relocation : table_.data_relocations()) done &= rebind(relocation, false);
+        for (const auto& relocation : table_.call_relocations()) done &= rebind(relocation, true);
+        return done;
+    }
+
+private:
+    [[nodiscard]] bool has_unversioned_verb() const {
+        for (uint32_t index = 1, count = table_.import_count(); index < count; ++index) {
+            if (table_.address_of(index) == nullptr && find_export(table_.name_of(index)) != nullptr &&
+                table_.version_needed(index) == nullptr)
+                return true;
+        }
+        return false;
+    }
+
+    // Whether the loader would bind the reference to the function that the wrapper calls.
+    [[nodiscard]] bool leads_to(uint32_t index, const Export& symbol, void* original) const {
+        if (void* own = table_.address_of(index)) return is_deep_ && own == original;
+        if (const char* version = table_.version_needed(index))
+            return is_deep_ && (symbol.version == nullptr || same_text(version, symbol.version));
+        const link_map* start = is_deep_ ? own_object() : _r_debug.r_map;
+        return first_definition(start, symbol.name, SymbolTable::Version::first).address == original;
+    }
+
+    [[nodiscard]] bool rebind(const ElfW(Rela) & relocation, bool may_be_lazy) const {
+        const auto index = static_cast<uint32_t>(ELF64_R_SYM(relocation.r_info));
+        if (index == 0) return true;
+        const char* name = table_.name_of(index);
+        const Export* symbol = find_export(name);
+        void* wrapper = symbol != nullptr ? symbol->wrapper : is_deep_ ? loader_wrapper(name) : nullptr;
+        void* original = wrapper != nullptr ? next_in_libc(name) : nullptr;
+        if (original == nullptr) return true;
+        auto** slot = reinterpret_cast<void**>(object_.l_addr + relocation.r_offset);
+        // Until its first call, a lazy slot points into the object's own code.
+        const bool is_unbound = may_be_lazy && reinterpret_cast<uintptr_t>(*slot) >= object_.l_addr &&
+                                *slot < object_.l_ld && *slot != wrapper &&
+                                (object_.l_addr != 0 || *slot != nullptr);
+        if (*slot != original && !(is_unbound && (symbol == nullptr || leads_to(index, *symbol, original))))
+            return true;
+        return overwrite(slot, wrapper);
+    }
+
+    const link_map& object_;
+    SymbolTable table_;
+    bool is_deep_;
+};
+
+// Those from the `first_deep`th on were opened with RTLD_DEEPBIND.
+void rebind_objects(size_t first_deep, bool searches_all) {
+    const KeepErrno keep;
+    bool done = true;
+    with_objects_held([&] {
+        size_t place = 0;
+        for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next, ++place) {
+            const bool is_deep = first_deep != 0 && place >= first_deep;
+            if (is_deep || searches_all) done &= Rebinder(*object, is_deep).run();
+        }
+    });
+    if (done) return;
+    const Locked locked;
+    segment::lose(vs_loss_unreached_processes);
+}
+
+}  // namespace
+
+void expect_new_objects(bool binds_deeply) {
+    if (objects_before_deep != 0) rebind_objects(std::exchange(objects_before_deep, 0), false);
+    has_unsearched_objects = true;
+    if (!binds_deeply) return;
+    with_objects_held([] {
+        for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next)
+            ++objects_before_deep;
+    });
+}
+
+void rebind_new_objects() {
+    const bool searches_all = has_opened_device && has_unsearched_objects.exchange(false);
+    if (objects_before_deep != 0 || searches_all)
+        rebind_objects(std::exchange(objects_before_deep, 0), searches_all);
+}
+
+void rebind_unversioned_references() {
+    has_opened_device = true;
+    rebind_new_objects();
+}
+
+}  // namespace verbstat::preload

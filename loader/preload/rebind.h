@@ -1,0 +1,19 @@
+// Points at the wrappers those references to verbs that the loader binds past this library: any in an object
+// that was opened with RTLD_DEEPBIND, and those that name no version.
+#pragma once
+
+namespace verbstat::preload {
+
+// Just before a dlopen.
+void expect_new_objects(bool binds_deeply);
+
+// At the first chance after one. Unless there is work, it calls nothing.
+void rebind_new_objects();
+
+// When a device is opened. Until then, a process pays nothing for the search.
+void rebind_unversioned_references();
+
+// What this library has in place of dlopen, dlsym or dlvsym. Null for any other name.
+void* loader_wrapper(const char* name);
+
+}  // namespace verbstat::preload

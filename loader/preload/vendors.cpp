@@ -1,0 +1,93 @@
+#include "loader/preload/vendors.h"
+
+#include <utility>
+
+#include "loader/preload/cells.h"
+#include "loader/preload/effects.h"
+#include "loader/preload/symbols.h"
+#include "loader/preload/wrappers.h"
+
+namespace verbstat::preload {
+namespace {
+
+// The start of an mlx5dv_qp_init_attr.
+struct Mlx5QpAttributes {
+    static constexpr uint64_t kHasBuilders = 1 << 2;
+    uint64_t mask;
+    uint32_t create_flags;
+    std::array<uint64_t, 2> dc;
+    uint64_t builders;
+};
+
+// libmlx5 makes an mkey through its own exported DEVX call.
+thread_local bool is_making_mkey;
+
+vs_middleware middleware_of(vs_blind how) {
+    if (how == vs_blind_efa_direct)
+        return next_loaded("fi_getinfo") != nullptr ? vs_middleware_libfabric : vs_middleware_other;
+    if (next_loaded("uct_md_open") == nullptr) return vs_middleware_other;
+    return early_variable(environ, "UCX_TLS=") != nullptr ? vs_middleware_ucx_with_list : vs_middleware_ucx;
+}
+
+void declare(ibv_context* address, vs_blind what, uint32_t detail = 0) {
+    if (const Context* context = find_context(address))
+        add(cell(vs_what(vs_kind_blind, what, detail) | context->row), 1, 0);
+}
+
+void declare_direct(Word queue, vs_blind how) {
+    {
+        const Locked locked;
+        Object* object = find_object(reinterpret_cast<void*>(queue));
+        if (object != nullptr && std::exchange(object->is_direct, true)) return;
+    }
+    declare(context_of(vs_on_object, queue), how, middleware_of(how));
+}
+
+void declare_effect(Bypass bypass, const Arguments& arguments) {
+    const auto* words = reinterpret_cast<const Word*>(arguments[0]);
+    switch (bypass) {
+        case Bypass::mlx5_queue_memory:
+            for (uint32_t kind = 0; kind < kMlx5QueueKinds; ++kind) {
+                if ((arguments[1] >> kind & 1) != 0) declare_direct(words[2 * kind], vs_blind_mlx5_direct);
+            }
+            return;
+        case Bypass::efa_queue_memory: return declare_direct(arguments[0], vs_blind_efa_direct);
+        case Bypass::devx_mkey: return declare(context_of(vs_on_object, words[0]), vs_blind_devx);
+        case Bypass::devx_command: {
+            auto* context = reinterpret_cast<ibv_context*>(arguments[0]);
+            const auto* mailbox = reinterpret_cast<const uint8_t*>(arguments[1]);
+            declare(context, vs_blind_devx);
+            if (vs_devx_makes_queue(mailbox[0] << 8 | mailbox[1]) != 0)
+                declare(context, vs_blind_mlx5_direct, middleware_of(vs_blind_mlx5_direct));
+        }
+    }
+}
+
+}  // namespace
+
+Word call_bypass(Bypass bypass, void* original, const Arguments& arguments) {
+    const bool gives_status = bypass == Bypass::mlx5_queue_memory || bypass == Bypass::efa_queue_memory;
+    if (original == nullptr) {
+        errno = EOPNOTSUPP;
+        return gives_status ? EOPNOTSUPP : 0;
+    }
+    const auto [a, b, c, d, e, f, g, caller] = arguments;
+    const bool is_nested = std::exchange(is_making_mkey, bypass == Bypass::devx_mkey);
+    const Word result = reinterpret_cast<Function>(original)(a, b, c, d, e, f, g);
+    is_making_mkey = is_nested;
+    if (!is_nested && (gives_status ? static_cast<int>(result) == 0 : result != 0))
+        declare_effect(bypass, arguments);
+    return result;
+}
+
+void made_mlx5_qp(Word qp, Word attributes) {
+    const auto* given = reinterpret_cast<const Mlx5QpAttributes*>(attributes);
+    if (given == nullptr || (given->mask & Mlx5QpAttributes::kHasBuilders) == 0) return;
+    auto* vendor_part_of = reinterpret_cast<void* (*)(Word)>(next_loaded("mlx5dv_qp_ex_from_ibv_qp_ex"));
+    const Locked locked;
+    Object* object = find_object(reinterpret_cast<void*>(qp));
+    if (object != nullptr && vendor_part_of != nullptr)
+        wrap_mlx5_builders(*object, vendor_part_of(qp), given->builders);
+}
+
+}  // namespace verbstat::preload
