@@ -16,17 +16,26 @@ static __always_inline __u32 uobject_type(struct ib_uobject* uobject) {
     return type == vs_object_mr && is_queue_buffer(BPF_CORE_READ(uobject, object)) ? vs_object_none : type;
 }
 
+// The census meets an older object in each of its passes, so it says only that there are some.
+static __always_inline void count_blind(__u32 blind, __u32 row, __u32 inherited) {
+    if (inherited) {
+        declare_blind(blind, row);
+    } else {
+        add(vs_what(vs_kind_blind, blind, 0) | row, 1, 0);
+    }
+}
+
 // It is no verbs object. If it is a queue, no verb can post on it or poll it either.
-static __always_inline void declare_devx_object(struct ib_uobject* uobject, __u32 row) {
-    declare_blind(vs_blind_devx, row);
-    if (vs_devx_makes_queue(devx_command(uobject))) declare_blind(vs_blind_mlx5_direct, row);
+static __always_inline void count_devx_object(struct ib_uobject* uobject, __u32 row, __u32 inherited) {
+    count_blind(vs_blind_devx, row, inherited);
+    if (vs_devx_makes_queue(devx_command(uobject))) count_blind(vs_blind_mlx5_direct, row, inherited);
 }
 
 // Returns whether it went into the table.
 static __always_inline int add_uobject(__u64 address, __u32 row, __u64 owner, __u32 inherited) {
     struct ib_uobject* uobject = (struct ib_uobject*)address;
     struct vs_live_object object = {.row = row, .type = uobject_type(uobject), .inherited = inherited};
-    if (object.type == vs_object_none && is_devx_object(uobject)) declare_devx_object(uobject, row);
+    if (object.type == vs_object_none && is_devx_object(uobject)) count_devx_object(uobject, row, inherited);
     if (object.type == vs_object_none || (!inherited && is_replacing_region(object.type))) return 0;
     void* inner = BPF_CORE_READ(uobject, object);
     if (object.type == vs_object_mr) object.bytes = region_bytes(inner);

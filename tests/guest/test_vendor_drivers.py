@@ -89,7 +89,7 @@ def test_res_declares_the_qps_that_netlink_lacks(scene):
 
 
 def test_devx_objects_are_declared(scene):
-    assert scene.total.lost == {"devx_objects": 2, "direct_queues": 1}
+    assert scene.total.lost == {"devx_objects": 4, "direct_queues": 1}
     assert {"live", "send_wrs"} <= scene.unobserved("older_devx_queue")
     assert scene.unobserved("devx_key") & {"live", "send_wrs"} == {"live"}
     assert scene.unobserved("dc") == set()

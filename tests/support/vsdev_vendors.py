@@ -141,7 +141,8 @@ def older_devx_queue(context):
 
 def devx_key(context):
     gate()
-    context.make_devx_object(CREATE_MKEY)
+    for _ in range(3):
+        context.make_devx_object(CREATE_MKEY)
 
 
 def memlock(context):

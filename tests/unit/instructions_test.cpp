@@ -50,7 +50,7 @@ PROPERTY(LoadedSlot, FollowsAnyPageDistance, (int16_t pages, uint8_t word)) {
 }
 
 PROPERTY(LoadedSlot, NeedsAWholeInstruction, (const Bytes& code)) {
-    const Code cut = Code(code).first(std::min<size_t>(code.size(), 6));
+    const MachineCode cut = MachineCode(code).first(std::min<size_t>(code.size(), 6));
     RC_ASSERT(!x86_64::loaded_slot(cut, 0) && !arm64::loaded_slot(cut, 0));
     RC_ASSERT(!x86_64::added_constant(cut) && !arm64::added_constant(cut));
 }

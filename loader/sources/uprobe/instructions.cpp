@@ -8,7 +8,7 @@ namespace verbstat {
 namespace {
 
 // 0 past the end.
-uint32_t word_at(Code code, size_t offset) {
+uint32_t word_at(MachineCode code, size_t offset) {
     uint32_t word = 0;
     if (offset + sizeof word <= code.size()) std::memcpy(&word, &code[offset], sizeof word);
     return word;
@@ -18,7 +18,7 @@ uint32_t word_at(Code code, size_t offset) {
 
 namespace x86_64 {
 
-std::optional<uint64_t> added_constant(Code code) {
+std::optional<uint64_t> added_constant(MachineCode code) {
     constexpr uint32_t kEndbr64 = 0xfa1e0ff3;
     constexpr std::array<uint8_t, 3> kLeaRdiToRax{0x48, 0x8d, 0x87};
     constexpr uint8_t kRet = 0xc3;
@@ -30,7 +30,7 @@ std::optional<uint64_t> added_constant(Code code) {
     return static_cast<int32_t>(word_at(code, kLeaRdiToRax.size()));
 }
 
-std::optional<uint64_t> loaded_slot(Code code, uint64_t address) {
+std::optional<uint64_t> loaded_slot(MachineCode code, uint64_t address) {
     constexpr std::array<uint8_t, 3> kLoadRelativeToRax{0x48, 0x8b, 0x05};
     const size_t operand = std::ranges::search(code, kLoadRelativeToRax).end() - code.begin();
     const size_t next = operand + sizeof(int32_t);
@@ -51,7 +51,7 @@ uint32_t bits(uint32_t instruction, int lowest, int count) {
 
 }  // namespace
 
-std::optional<uint64_t> added_constant(Code code) {
+std::optional<uint64_t> added_constant(MachineCode code) {
     constexpr uint32_t kBtiC = 0xd503245f;
     constexpr uint32_t kAddToX0 = 0x91000000;
     constexpr uint32_t kAllButImmediate = 0xffc003ff;
@@ -63,7 +63,7 @@ std::optional<uint64_t> added_constant(Code code) {
 }
 
 // An adrp puts the slot's page in a register, and an ldr adds its place in the page.
-std::optional<uint64_t> loaded_slot(Code code, uint64_t address) {
+std::optional<uint64_t> loaded_slot(MachineCode code, uint64_t address) {
     constexpr uint32_t kAdrp = 0x90000000, kAdrpMask = 0x9f000000;
     constexpr uint32_t kLdr = 0xf9400000, kLdrMask = 0xffc00000;
     constexpr int kPageBits = 12;

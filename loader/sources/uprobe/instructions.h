@@ -7,20 +7,20 @@
 
 namespace verbstat {
 
-using Code = std::span<const uint8_t>;
+using MachineCode = std::span<const uint8_t>;
 
 constexpr size_t kShortFunctionBytes = 24;
 
 // `added_constant` is what a function such as `return &outer->member` adds to its argument.
 // `loaded_slot` is the address of the first slot that the function, at `address`, loads from its own file.
 namespace x86_64 {
-std::optional<uint64_t> added_constant(Code code);
-std::optional<uint64_t> loaded_slot(Code code, uint64_t address);
+std::optional<uint64_t> added_constant(MachineCode code);
+std::optional<uint64_t> loaded_slot(MachineCode code, uint64_t address);
 }  // namespace x86_64
 
 namespace arm64 {
-std::optional<uint64_t> added_constant(Code code);
-std::optional<uint64_t> loaded_slot(Code code, uint64_t address);
+std::optional<uint64_t> added_constant(MachineCode code);
+std::optional<uint64_t> loaded_slot(MachineCode code, uint64_t address);
 }  // namespace arm64
 
 #ifdef __aarch64__
