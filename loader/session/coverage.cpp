@@ -135,9 +135,8 @@ void Coverage::describe_without_kernel(const KernelOptions& options, Health& hea
         health.notes.emplace_back(
             "some processes ended before they could be told from the targets' children");
 
-    // A machine without a device has nothing to miss, and a run with no end starts the source once it has
-    // one.
-    if (!options.machine_wide || (options.recycles && !has_devices)) return;
+    // A run with no end starts the source once the kernel has a device, and misses nothing until then.
+    if (!options.machine_wide || (options.recycles && !kernel_has_devices)) return;
     declare_all(health, {{"origin", "user"}, {"pid", "other"}},
                 "without the kernel source, only processes with the preload library are counted");
     declare_all(health, {{"origin", "kernel"}}, "only the kernel source sees the kernel's own verbs");

@@ -25,7 +25,8 @@ struct Coverage {
     std::set<uint32_t> probed;
     std::set<uint32_t> probed_in_full;
     std::map<uint32_t, std::string> unreached;
-    bool has_devices = false;
+    bool has_devices = false;  // in the sysfs that libibverbs reads
+    bool kernel_has_devices = false;
     // These stand in for what the kernel source would tell.
     UnreachedPrograms unreached_programs;
     std::map<uint32_t, std::string> strays;

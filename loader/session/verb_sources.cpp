@@ -191,6 +191,7 @@ Reading VerbSources::read(const PreloadSource::WantsCells& wants_cells) {
     coverage_.preloaded = preload_.processes();
     coverage_.unreached_programs = preload_.unreached_programs();
     if (strays_) coverage_.strays = strays_->found();
+    coverage_.kernel_has_devices = !rdma_obstacle_ || !list_devices("/sys").empty();
     coverage_.has_devices = !devices_.all().empty();
     coverage_.unreached = unreached_processes(kernel.sheets, coverage_.preloaded);
     if (attacher_)

@@ -7,6 +7,7 @@ from support import books
 from support.network import QUICK_START
 from support.paths import workload
 from support.process import AS_NOBODY, wait_until
+from support.prometheus import Exporter
 from support.traces import traces
 
 
@@ -30,6 +31,11 @@ def kernel_reason(total):
 def test_machine_wide_without_privilege_is_incomplete(launch):
     total = launch.stat("-a", "--strict", "--duration", 0.1, prefix=AS_NOBODY).finish(4).total()
     assert "root" in kernel_reason(total) and total.lost == {"missing_sources": 1}
+
+
+def test_serve_without_privilege_declares_what_it_cannot_see(launch):
+    page = Exporter(launch, prefix=AS_NOBODY).scrape()
+    assert page.by("unobserved", "origin", series="send_wrs") == {"kernel": 1, "user": 1}
 
 
 def test_machine_wide_without_a_device_says_so(launch):

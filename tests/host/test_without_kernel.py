@@ -4,7 +4,7 @@ import os
 
 from support.attach import attach, gated, needs_uprobes, pids
 from support.paths import workload
-from support.prometheus import PRELOADED, Exporter
+from support.prometheus import PRELOADED
 
 # With no capability, verbstat cannot load a probe.
 UNPRIVILEGED = ("setpriv", "--bounding-set=-all") if os.geteuid() == 0 else ()
@@ -32,11 +32,6 @@ def test_machine_wide_counts_jobs_with_the_library(launch, fake_devices):
     assert (total.sum("send_wrs"), total.sources["kernel"]) == (8, "unavailable")
     assert total.lost == {"missing_sources": 1}
     assert gaps(total, "send_wrs") == [{"origin": "kernel"}, {"origin": "user", "pid": "other"}]
-
-
-def test_serve_declares_the_processes_that_it_cannot_see(launch, fake_devices):
-    exporter = Exporter(launch, prefix=UNPRIVILEGED)
-    assert exporter.scrape().by("unobserved", "origin", series="send_wrs") == {"kernel": 1, "user": 1}
 
 
 def test_attaching_reads_the_library_and_declares_the_rest(launch):
