@@ -27,7 +27,7 @@ def test_ucx(launch):
     put, tag = parts["put"], parts["tag"]
     assert put.report.sum("send_wrs", opcode="rdma_write", pid=put.client) == 1001
     assert tag.report.sum("send_wrs", opcode=SEND_OPCODES) == tag.port_sends > 1000
-    assert total.lost == {}
+    assert (total.lost, total.json["errors"]) == ({}, [])
 
 
 def test_open_mpi(launch, folder):
@@ -41,7 +41,7 @@ def test_open_mpi(launch, folder):
     ranks = report.by("send_wrs", "pid", opcode=SEND_OPCODES)
     assert sum(ranks.values()) == sent
     assert len(ranks) == 2 and min(ranks.values()) > 1000
-    assert report.lost == {}
+    assert (report.lost, report.json["errors"]) == ({}, [])
 
     recordings = sorted(folder.glob("verbstat.*/*"))
     assert [path.name for path in recordings] == ["run.0", "run.1"]

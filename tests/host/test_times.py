@@ -38,4 +38,4 @@ def test_span_of_traffic_leaves_out_set_up_and_what_never_completed(launch, mlx5
     milliseconds = {name: time // 10**6 for name, time in known.items()}
     assert milliseconds["before_first"] - 1 <= first <= milliseconds["after_first"] + 1
     assert milliseconds["near_last"] - 1 <= last <= milliseconds["after_last"] + 1
-    assert traffic["unfinished_bytes"] == 640
+    assert run.total().json["unfinished_bytes"] == 640
