@@ -142,8 +142,8 @@ private:
         Conduct& conduct = conduct_[{id.qp.device, id.qp.pid}];
         const std::optional<QueuePair> qp = queues_.find(id.qp);
         if (vs_key_kind(id.what) == vs_kind_completion)
-            return judge_completions(vs_key_b(id.what), queues_.kind_of(id.qp), qp ? &qp->facts : nullptr,
-                                     conduct.has_disconnected);
+            return judge_completions(vs_key_b(id.what), queues_.kind_of(id.qp),
+                                     qp && qp->is_current ? &qp->facts : nullptr, conduct.has_disconnected);
         if (vs_key_kind(id.what) != vs_kind_failure) return Verdict::problem;
         FailedCalls calls{vs_key_a(id.what), vs_key_b(id.what), failure.count, failure.retried};
         if (conduct.has_library) return judge_calls(calls);

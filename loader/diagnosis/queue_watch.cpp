@@ -185,7 +185,7 @@ std::optional<QueuePair> QueueWatch::find(const QpId& id) const {
     const auto place = group != groups_.end() ? group->second.entries.find(id.number) : std::nullopt;
     if (!place) return std::nullopt;
     const Entry& entry = group->second.entries[*place];
-    return QueuePair{*entry.owner, entry.facts, entry.posted_after};
+    return QueuePair{*entry.owner, entry.facts, entry.posted_after, entry.reading == readings_};
 }
 
 DeviceKind QueueWatch::kind_of(const QpId& id) const {

@@ -23,6 +23,7 @@ struct QueuePair {
     Owner owner;
     vs_qp_facts facts{};
     Report::Time posted_after;  // its latest post was no earlier
+    bool is_current = true;     // or else its record has gone, and may have changed unseen
 };
 
 class QueueWatch {

@@ -64,7 +64,10 @@ Verdict judge_completions(uint32_t status, const DeviceKind& device, const vs_qp
         (status == VS_WC_FLUSHED || names::completion_status(status) == "rnr_retry_exc_err"))
         return Verdict::routine;
     if (status != VS_WC_FLUSHED) return Verdict::problem;
-    if (qp == nullptr) return Verdict::problem_if_exit_fails;
+    // How the QP ended is not known. After a reset, or with a number that is used again, the flushes may be
+    // older.
+    if (qp == nullptr || (qp->restarted != 0 && qp->ending == vs_ending_none))
+        return Verdict::problem_if_exit_fails;
     const bool is_orderly =
         qp->ending == vs_ending_asked || (qp->ending == vs_ending_none && has_disconnected);
     return is_orderly ? Verdict::routine : Verdict::problem;

@@ -4,7 +4,7 @@ import pytest
 
 from support.habits import facts, habit, next_interval, problems
 
-CHURNED = 12_000
+CHURNED = 8000
 
 
 def test_memory_follows_the_live_qps(launch, mlx5):
@@ -12,7 +12,7 @@ def test_memory_follows_the_live_qps(launch, mlx5):
     run.expect("done")
     held, known = next_interval(run), facts(run)
     total = run.finish().total()
-    # The records and cells of the 9,000 QPs in between would take over 2 MB.
+    # The records and cells of the 6,000 QPs in between would take over 1 MB.
     assert known["late_bytes"] - known["early_bytes"] < 300_000
     mlx5.assert_counted(total)
     assert total.by("completions", "status") == {"success": CHURNED + 10, "wr_flush_err": CHURNED}

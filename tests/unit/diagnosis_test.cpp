@@ -104,11 +104,12 @@ TEST_F(Watch, OnEfaAQpIsStillWatchedAfterAnError) {
 }
 
 TEST_F(Watch, AFlushIsAProblemUnlessItsQpWasClosedInOrder) {
-    const auto is_problem = [&](vs_ending ending, uint64_t disconnects) {
+    const auto is_problem = [&](vs_ending ending, uint64_t disconnects, __u8 restarted = 0) {
         Reading reading{.sheets = {{kJob, {{failed(5), {4}}}}}};
         if (disconnects != 0)
             reading.sheets[kJob][vs_what(vs_kind_event, VS_CM_EVENT | 10, 0)].count = disconnects;
-        reading.add_qp(kJob, {.ending = static_cast<__u8>(ending), .number = vs_qp(17)});
+        reading.add_qp(kJob,
+                       {.ending = static_cast<__u8>(ending), .number = vs_qp(17), .restarted = restarted});
         watch.update(reading, {});
         Snapshot snapshot{.errors = explain_failures(reading, watch, {})};
         settle_problems(snapshot, false);
@@ -118,6 +119,7 @@ TEST_F(Watch, AFlushIsAProblemUnlessItsQpWasClosedInOrder) {
     EXPECT_TRUE(is_problem(vs_ending_failed, 1));
     EXPECT_FALSE(is_problem(vs_ending_none, 1));
     EXPECT_FALSE(is_problem(vs_ending_asked, 0));
+    EXPECT_FALSE(is_problem(vs_ending_none, 0, 1));
 }
 
 TEST_F(Watch, AReusedNumberIsDeclaredRatherThanGuessed) {
