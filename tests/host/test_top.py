@@ -178,7 +178,8 @@ def test_a_replay_steps_both_ways_and_stays_on_its_last_frame(tmux, recording):
     totals = []
     for frame in range(1, frames + 1):
         screen = tmux.expect(rf"(?s)replay {frame}/{frames} (paused|end).*\[1 Devices\].*").string
-        totals.append(int(table(screen)[0]["SENDS"].replace(",", "")) if table(screen) else 0)
+        rows = [] if "No RDMA device has been seen" in screen else table(screen)
+        totals.append(int(rows[0]["SENDS"].replace(",", "")) if rows else 0)
         tmux.press(".")
     assert totals == sorted(totals) and {0, 1200, 1234} <= set(totals)
     tmux.press(",", "+", "+", "-")
