@@ -19,8 +19,7 @@ function(verbstat_bpf_skeleton name source)
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(
     OUTPUT ${header}
-    COMMAND ${CMAKE_C_COMPILER_LAUNCHER}
-            ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -fno-strict-aliasing -g -Wall -Werror -D__TARGET_ARCH_${BPF_ARCH}
+    COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -fno-strict-aliasing -g -Wall -Werror -D__TARGET_ARCH_${BPF_ARCH}
             -I${PROJECT_SOURCE_DIR} --sysroot=${CMAKE_SYSROOT}/
             -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
