@@ -16,7 +16,7 @@ struct Segment {
     vs_cells_record cells{{vs_record_cells, sizeof cells}, 7, 0, {}, {{1000, 0, kPosts | 3}}};
     vs_record from_a_later_release{99, 64};
     char its_body[56]{};
-    vs_device_record device{{vs_record_device, sizeof device}, 3, {}, "mlx5_3"};
+    vs_device_record device{.record = {vs_record_device, sizeof device}, .index = 3, .name = "mlx5_3"};
 
     [[nodiscard]] Reading read() const {
         Namer namer({});

@@ -3,7 +3,7 @@
 #include "cli/render/table.h"
 #include "loader/model/catalogue.h"
 #include "loader/model/names.h"
-#include "loader/preload/verb_table.h"
+#include "loader/preload/vendor_table.h"
 #include "tests/unit/support.h"
 
 namespace verbstat {
@@ -32,8 +32,9 @@ TEST(Formats, AreOfferedByTheCommandsThatCanPrintThem) {
 TEST(Verbs, EachControlVerbOfUserSpaceHasARow) {
     using namespace preload;
     std::set<uint32_t> reached;
-#define REACH(symbol, version, verb) reached.insert((verb).id);
+#define REACH(symbol, version, verb) reached.insert((verb).id & ~VS_EXTENDED);
     VS_EXPORTED_VERBS(REACH)
+    VS_VENDOR_VERBS(REACH)
 #undef REACH
     for (const InlineVerb& row : kInlineVerbs) reached.insert(row.verb.id & ~VS_EXTENDED);
     const std::set<uint32_t> kernel_only{vs_verb_alloc_cq, vs_verb_free_cq, vs_verb_alloc_mr,
