@@ -3,7 +3,6 @@
 #include "loader/preload/cells.h"
 #include "loader/preload/evidence.h"
 #include "loader/preload/marks.h"
-#include "loader/preload/rebind.h"
 #include "loader/preload/retries.h"
 #include "loader/preload/segment.h"
 
@@ -21,7 +20,6 @@ thread_local ibv_context* last_event_context;
 // The segment is announced before the kernel hears of the open, so that no reader credits the kernel's
 // view of this process's calls as well.
 uint32_t begin_open(const Verb& verb, Word first, bool outermost) {
-    rebind_unversioned_references();
     const Locked locked;
     if (outermost) ++segment::header().opens_started;
     if (verb.on != vs_on_device || first == 0) return VS_MAX_DEVICES;

@@ -8,6 +8,7 @@
 
 #include "loader/preload/exports.h"
 #include "loader/preload/rebind.h"
+#include "loader/preload/segment.h"
 #include "loader/preload/symbols.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char stub_dlopen[], stub_dlsym[], stub_dlvsym[];
@@ -85,6 +86,12 @@ void* look_in_dependencies(const link_map* caller, const char* name, const char*
     return found;
 }
 
+bool is_second_copy(const void* function) {
+    const link_map* object = object_at(function);
+    void* own = object != nullptr ? SymbolTable(*object).find("verbs_open_device") : nullptr;
+    return own != nullptr && own != next_loaded("verbs_open_device");
+}
+
 template <bool versioned>
 Lookup choose(void* handle, const char* name, const char* version, const void* caller) {
     rebind_new_objects();
@@ -100,6 +107,11 @@ Lookup choose(void* handle, const char* name, const char* version, const void* c
     if (found == nullptr && original != nullptr && handle == RTLD_DEFAULT)
         found = look_in_dependencies<versioned>(object_at(caller), name, version);
     if (found != nullptr && found == original) return give_wrapper;
+    // A wrapper could not tell that its caller means this other copy.
+    if (found != nullptr && same_text(name, "ibv_open_device") && is_second_copy(found)) {
+        const Locked locked;
+        segment::lose(vs_loss_unreached_processes);
+    }
     return passes_here ? look_past_this_library<versioned> : real<versioned>();
 }
 
@@ -110,6 +122,15 @@ void* open_and_rebind(const char* file, int flags) {
 }
 
 }  // namespace
+
+void* bound_for(const void* caller, const char* name) {
+    // A verb that jumps to another returns straight to this library.
+    static thread_local const link_map* asker;
+    const KeepErrno keep;
+    if (const link_map* object = object_at(caller); object != own_object()) asker = object;
+    void* global = look_up<false>(RTLD_NEXT, name, nullptr);
+    return global != nullptr ? global : look_in_dependencies<false>(asker, name, nullptr);
+}
 
 void* loader_wrapper(const char* name) {
     const char* stub = same_text(name, "dlopen")   ? stub_dlopen

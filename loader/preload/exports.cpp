@@ -4,6 +4,7 @@
 
 #include "loader/preload/control.h"
 #include "loader/preload/effects.h"
+#include "loader/preload/rebind.h"
 #include "loader/preload/symbols.h"
 #include "loader/preload/vendors.h"
 
@@ -23,9 +24,10 @@
         static constexpr Verb kVerb = verb;                         \
         return call_export(exports[k_##name], kVerb, VS_ARGUMENTS); \
     }
-#define DEFINE_BYPASS(name, version, bypass)                                    \
-    Word wrapped_##name(VS_PARAMETERS) {                                        \
-        return call_bypass(bypass, exports[k_##name].original(), VS_ARGUMENTS); \
+#define DEFINE_BYPASS(name, version, bypass)                                                    \
+    Word wrapped_##name(VS_PARAMETERS) {                                                        \
+        return call_bypass(bypass, exports[k_##name].original_for(__builtin_return_address(0)), \
+                           VS_ARGUMENTS);                                                       \
     }
 
 #define OTHERS(X) VS_VENDOR_VERBS(X) VS_VENDOR_BYPASSES(X) X(ibv_qp_to_qp_ex, "IBVERBS_1.6", )
@@ -43,7 +45,8 @@ enum Index { VS_EXPORTED_VERBS(INDEX) OTHERS(INDEX) k_verbs_open_device };
 Export exports[] = {VS_EXPORTED_VERBS(VERB_ENTRY) OTHERS(ENTRY) ENTRY(verbs_open_device, nullptr, )};
 
 Word call_export(Export& symbol, const Verb& verb, const Arguments& arguments) {
-    if (void* original = symbol.original()) {
+    if (verb.on == vs_on_device || verb.on == vs_on_descriptor) rebind_unversioned_references();
+    if (void* original = symbol.original_for(reinterpret_cast<const void*>(arguments.back()))) {
         const Word result = call_control(verb, original, arguments);
         if (&symbol == &exports[k_mlx5dv_create_qp] && result != 0) made_mlx5_qp(result, arguments[2]);
         return result;
@@ -72,6 +75,11 @@ void* Export::original() {
     void* found = __atomic_load_n(&cached_original, __ATOMIC_RELAXED);
     if (found == nullptr) __atomic_store_n(&cached_original, found = next_pinned(name), __ATOMIC_RELAXED);
     return found;
+}
+
+void* Export::original_for(const void* caller) {
+    void* own = has_second_copy() ? bound_for(caller, name) : nullptr;
+    return own != nullptr ? own : original();
 }
 
 Export* find_export(const char* name) {

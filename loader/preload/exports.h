@@ -11,6 +11,8 @@ struct Export {
 
     // Null while no loaded library has it.
     void* original();
+    // The same, but of the copy of the library that this code is linked to.
+    void* original_for(const void* caller);
 };
 
 // Calls nothing in libc. Null for any other name.

@@ -14,6 +14,7 @@ namespace {
 
 std::atomic<bool> has_unsearched_objects{true};
 std::atomic<bool> has_opened_device;
+std::atomic<bool> found_second_copy;
 // How many objects there were before this thread's dlopen with RTLD_DEEPBIND; 0 once those after them are
 // rebound.
 thread_local size_t objects_before_deep;
@@ -93,6 +94,9 @@ void rebind_objects(size_t first_deep, bool searches_all) {
             const bool is_deep = first_deep != 0 && place >= first_deep;
             if (is_deep || searches_all) done &= Rebinder(*object, is_deep).run();
         }
+        const link_map* first = first_definition(own_object(), "verbs_open_device").object;
+        if (first != nullptr && first_definition(first->l_next, "verbs_open_device").object != nullptr)
+            found_second_copy = true;
     });
     if (done) return;
     const Locked locked;
@@ -116,6 +120,8 @@ void rebind_new_objects() {
     if (objects_before_deep != 0 || searches_all)
         rebind_objects(std::exchange(objects_before_deep, 0), searches_all);
 }
+
+bool has_second_copy() { return found_second_copy.load(std::memory_order_relaxed); }
 
 void rebind_unversioned_references() {
     has_opened_device = true;

@@ -13,6 +13,14 @@ void rebind_new_objects();
 // When a device is opened. Until then, a process pays nothing for the search.
 void rebind_unversioned_references();
 
+// Whether more than one library had the verbs when a device was last opened, as when a Python wheel brings
+// its own.
+bool has_second_copy();
+
+// The function that a reference from this code would be bound to, without this library. Null if there is
+// none.
+void* bound_for(const void* caller, const char* name);
+
 // What this library has in place of dlopen, dlsym or dlvsym. Null for any other name.
 void* loader_wrapper(const char* name);
 

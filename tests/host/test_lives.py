@@ -26,8 +26,9 @@ def test_memory_follows_the_live_qps(launch, mlx5):
 def test_child_that_runs_no_fork_handler_has_counters_of_its_own(launch, mlx5, way):
     run = habit(launch, way, 100, options=("--by", "process")).finish()
     parent, child = (str(facts(run)[name]) for name in ("parent", "child"))
-    assert run.total().by("send_wrs", "pid") == run.total().by("completions", "pid") == {parent: 3, child: 100}
-    assert run.total().by("calls", "pid", verb="alloc_pd") == {parent: 1, child: 1}
+    total = run.total()
+    assert total.by("send_wrs", "pid") == total.by("completions", "pid") == {parent: 3, child: 100}
+    assert total.by("calls", "pid", verb="alloc_pd") == {parent: 1, child: 1}
 
 
 def test_batch_may_move_between_threads(launch, mlx5):

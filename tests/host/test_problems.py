@@ -29,7 +29,8 @@ def test_failed_teardown_is_a_problem_if_the_program_then_fails(launch, mlx5):
 
 
 def test_another_success_is_no_retry(launch, mlx5):
-    assert problems(habit(launch, "never_retried").finish().total()) == ["create_qp: EINVAL", "reg_mr: EINVAL"]
+    total = habit(launch, "never_retried").finish().total()
+    assert problems(total) == ["create_qp: EINVAL", "reg_mr: EINVAL"]
 
 
 def test_gate_fails_on_an_error_completion(launch, mlx5):
@@ -49,4 +50,5 @@ def test_memlock(launch, mlx5, limit, case, size, error, blamed):
     run = habit(launch, case, size, prefix=("prlimit", f"--memlock={limit}", *user)).finish()
     entry, = run.total().json["errors"]
     assert facts(run)["errno"] == error
-    assert (entry["details"].get("memlock_limit"), "memlock" in entry["hint"]) == (limit if blamed else None, blamed)
+    assert entry["details"].get("memlock_limit") == (limit if blamed else None)
+    assert ("memlock" in entry["hint"]) is blamed

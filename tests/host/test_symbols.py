@@ -1,4 +1,4 @@
-"""The library changes neither which symbols a program finds nor whether it starts, and still sees every call."""
+"""The library changes neither which symbols a program finds nor whether it starts, and sees every call."""
 
 import os
 import re
@@ -37,10 +37,18 @@ def test_program_finds_the_same_symbols(launch, mlx5, flags):
 def test_plugin_is_counted_however_it_binds(launch, mlx5, plugin, flags, binding):
     # If it came with a deeply bound plug-in, libibverbs would go past the model too.
     library = ("open", "libibverbs.so.1", os.RTLD_NOW | (os.RTLD_GLOBAL if "unlinked" in str(plugin) else 0))
-    total = launch.stat(command=workload("optional_verbs", *library, "open", plugin, flags | binding, "run")).finish().total()
+    command = workload("optional_verbs", *library, "open", plugin, flags | binding, "run")
+    total = launch.stat(command=command).finish().total()
     assert total.by("calls", "verb", verb=("open_device", "alloc_pd", "reg_mr")) == {
         "open_device": 1, "alloc_pd": 1, "reg_mr": 3}
     assert (total.sum("created", object="mr"), total.lost) == (mlx5.counts().created["mr"], {})
+
+
+def test_plugin_keeps_its_own_copy_of_libibverbs(launch, mlx5):
+    steps = [word for name in ("linked", "wheel")
+             for word in ("open", WORKLOADS / f"lib{name}_plugin.so", os.RTLD_NOW, "run")]
+    total = launch.stat(command=workload("optional_verbs", *steps)).finish().total()
+    assert (total.by("calls", "device", verb="alloc_pd"), total.lost) == ({"mlx5_0": 1, "null0": 1}, {})
 
 
 def test_sanitizer_build_starts_with_the_library_always_on(launch):

@@ -34,7 +34,8 @@ def test_slow_call_is_a_sample_unless_it_was_preempted(launch, mlx5, preempted):
 def test_span_of_traffic_leaves_out_set_up_and_what_never_completed(launch, mlx5):
     run = habit(launch, "burst", 1000).finish()
     known, traffic = facts(run), run.total().json["traffic"]
-    first, last = (round(datetime.fromisoformat(traffic[end]).timestamp() * 1000) for end in ("first", "last"))
+    first, last = (round(datetime.fromisoformat(traffic[end]).timestamp() * 1000)
+                   for end in ("first", "last"))
     milliseconds = {name: time // 10**6 for name, time in known.items()}
     assert milliseconds["before_first"] - 1 <= first <= milliseconds["after_first"] + 1
     assert milliseconds["near_last"] - 1 <= last <= milliseconds["after_last"] + 1

@@ -11,7 +11,8 @@ def habit(launch, *arguments, options=(), prefix=()):
 
 
 def facts(run):
-    return {name: int(value) for name, value in re.findall(r"^fact (\w+) (-?\d+)$", run.stdout + run.stderr, re.MULTILINE)}
+    lines = re.findall(r"^fact (\w+) (-?\d+)$", run.stdout + run.stderr, re.MULTILINE)
+    return {name: int(value) for name, value in lines}
 
 
 def next_interval(run):
