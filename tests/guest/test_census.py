@@ -13,7 +13,7 @@ from support import books
 from support.attach import BOUND, gated, pids
 from support.hoard import ERR, GATE, INIT, RESET, RTR, RTS, destinations, order, take_over
 from support.incidents import STUCK_SECONDS
-from support.paths import WORKLOADS
+from support.paths import LIBUCT_IB
 from support.series import Report, Series
 from support.traces import patched_libraries
 
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 @pytest.fixture(scope="module")
 def outcome(launch_once):
-    first = gated(launch_once, "hoarder", env={"LD_PRELOAD": WORKLOADS / "stand_ins/libuct_ib.so.0"})
+    first = gated(launch_once, "hoarder", env={"LD_PRELOAD": LIBUCT_IB})
     second, killed = gated(launch_once, "hoarder"), gated(launch_once, "hoarder")
     order(first, "ah 10 7", "ah 11 35", "mw 1 2", "mw 2 1", "mr 4096 2", "mr 10000 1", f"rc {RESET} 1",
           f"rc {INIT} 2", f"rc {RTR} 3", f"rc {RTS} 4", f"rc {ERR} 1", f"ud {RTS} 2", GATE)
@@ -109,9 +109,7 @@ def test_data_path_off_places_no_uprobe(outcome):
     assert "send_wrs" in outcome.kernel_only.unobserved
 
 
-def test_middleware_that_never_posts(outcome):
-    # The second hoarder is just as silent, but has no middleware.
-    entry = outcome.split.error("data_path_not_visible")
-    assert entry["labels"]["pid"] == outcome.first
-    assert "UCX_TLS=rc_verbs,ud_verbs" in entry["hint"]
-    assert "send_wrs" in outcome.split.unobserved
+def test_silent_middleware_hides_nothing_on_soft_roce(outcome):
+    """UCX drives only mlx5's queues itself."""
+    assert "direct_queues" not in outcome.split.lost
+    assert not any("UCX_TLS" in note for note in outcome.split.health["notes"])

@@ -2,14 +2,12 @@
 
 import os
 import signal
-import time
 
 import pytest
 
 from support import books, incidents
-from support.attach import attach, gated, pids
-from support.incidents import CASES, SETTINGS, ExplainsFailures, NamesQpsInError, SplitsByQp
-from support.paths import WORKLOADS, workload
+from support.incidents import CASES, ExplainsFailures, NamesQpsInError, SplitsByQp
+from support.paths import workload
 from support.process import AS_NOBODY
 
 LIMITED = ("prlimit", f"--memlock={2 << 20}", *AS_NOBODY)
@@ -50,22 +48,3 @@ class TestAttached(OnSoftRoce, NamesQpsInError):
     @pytest.fixture(scope="class")
     def scene(self, launch_once):
         return incidents.attached(launch_once, [*CASES, "memlock"], *SPLIT, prefix=LIMITED)
-
-
-def test_attached_middleware_that_never_posts(launch, lingering):
-    """The census has the other two cases: QPs and UCX, and QPs without any middleware."""
-    def start(library, case):
-        return gated(launch, "incidents", "--late", case, prefix=LIMITED,
-                     env={"LD_PRELOAD": WORKLOADS / "stand_ins" / library})
-
-    # in_error opens QPs and makes no data-path call; memlock opens none.
-    fabric, without_qps = targets = start("libfabric.so.1", "in_error"), start("libuct_ib.so.0", "memlock")
-    observer = attach(lingering.launch, "-p", pids(fabric, without_qps))
-    for target in targets:
-        target.tell()
-        target.expect("done")
-    time.sleep(incidents.STUCK_SECONDS)
-    total = lingering.total(observer)
-    assert SETTINGS["efa"] in total.error("data_path_not_visible", pid=fabric.pid)["hint"]
-    assert len(total.errors("data_path_not_visible")) == 1
-    assert "send_wrs" in total.unobserved

@@ -1,4 +1,7 @@
+"""Host tests run on the NIC model's mlx5_0, unless they ask for `efa`, `fake` or `no_devices`."""
+
 import contextlib
+import shutil
 
 import pytest
 
@@ -6,39 +9,49 @@ from support import nic
 from support.paths import FAKE_PROVIDER
 from support.process import Launcher, open_folder
 
-
-def fake_environment(folder):
-    """The fake provider, and a sysfs without devices, whatever this machine has."""
-    (folder / "sys/class/infiniband").mkdir(parents=True)
-    return {"LD_LIBRARY_PATH": FAKE_PROVIDER, "SYSFS_PATH": folder / "sys", "NO_COLOR": None, "TERM": "xterm"}
+TERMINAL = {"NO_COLOR": None, "TERM": "xterm"}
 
 
 @pytest.fixture
-def environment(folder):
-    return fake_environment(folder)
+def mlx5(folder):
+    """See support/nic.py."""
+    with nic.running("mlx5", folder / "sys") as model:
+        yield model
+
+
+@pytest.fixture
+def environment(mlx5):
+    return TERMINAL | mlx5.environment
 
 
 @pytest.fixture(scope="module")
 def launch_once():
-    with open_folder() as path, contextlib.closing(Launcher(path, fake_environment(path))) as launcher:
-        yield launcher
+    with open_folder() as path, nic.running("mlx5", path / "sys") as model:
+        with contextlib.closing(Launcher(path, TERMINAL | model.environment)) as launcher:
+            yield launcher
 
 
 @pytest.fixture
-def fake_devices(folder, environment):
-    """Puts the fake provider's devices in that sysfs."""
-    for name in ("fake0", "fake1"):
-        (folder / "sys/class/infiniband" / name / "ports/1").mkdir(parents=True)
+def two_devices(mlx5):
+    mlx5.add_device()
 
 
 @pytest.fixture
-def mlx5(environment):
-    """Runs the test's processes on the NIC model. See support/nic.py."""
-    with nic.running("mlx5", environment) as model:
+def no_devices(environment):
+    """An empty sysfs, whatever this machine has, and no NIC model."""
+    shutil.rmtree(environment["SYSFS_PATH"])
+    (environment["SYSFS_PATH"] / "class/infiniband").mkdir(parents=True)
+    del environment["NIC_MODEL"], environment["LD_PRELOAD"]
+
+
+@pytest.fixture
+def efa(environment, no_devices):
+    with nic.running("efa", environment["SYSFS_PATH"]) as model:
+        environment.update(model.environment)
         yield model
 
 
 @pytest.fixture
-def efa(environment):
-    with nic.running("efa", environment) as model:
-        yield model
+def fake(environment, no_devices):
+    """The fake provider, for what workloads/fake/provider.h says that the model cannot give."""
+    environment["LD_LIBRARY_PATH"] = FAKE_PROVIDER

@@ -1,4 +1,4 @@
-"""`stat -p` through uprobes, on the fake provider: with no kernel driver, only calls can be seen."""
+"""`stat -p` through uprobes, on the NIC model: with no kernel driver, only calls can be seen."""
 
 import os
 import signal
@@ -87,7 +87,7 @@ class TestCounts:
         write(target, 3, 3)
         assert [run.finish().total().sum("completions") for run in (first, second)] == [120, 23]
 
-    def test_a_new_name_and_a_new_device_get_their_own_rows(self, launch):
+    def test_a_new_name_and_a_new_device_get_their_own_rows(self, launch, fake):
         target = gated(launch, "write_loop")
         observer = attach(launch, "-p", target.pid, "--by", "process", "-I", 20)
         for number, count in enumerate((100, -1, 20, -2, 3), 1):

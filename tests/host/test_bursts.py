@@ -10,6 +10,9 @@ from support.paths import workload
 from support.pipes import await_blocked_output, full_pipe
 from support.prometheus import PRELOADED, Exporter, Page
 
+# A thousand processes start far faster on it.
+pytestmark = pytest.mark.usefixtures("fake")
+
 # A stopped listener's backlog, and the one more that the kernel allows.
 ROOM = 401
 # Root is exempt from the limit on descriptors in flight.

@@ -19,7 +19,7 @@ def test_a_formula_can_select_every_series_by_every_label(launch, tmp_path):
     launch.command(VERBSTAT, "report", "-i", recording, "-M", "x = " + " + ".join(selections)).finish()
 
 
-def test_every_cause_of_loss_is_exported_and_documented(launch):
+def test_every_cause_of_loss_is_exported_and_documented(launch, no_devices):
     sources = "".join(path.read_text() for folder in ("loader", "cli")
                       for path in (CHECKOUT / folder).rglob("*.cpp"))
     named = set(re.findall(r'\blose\(\s*"(\w+)"', sources))

@@ -8,7 +8,8 @@ import signal
 import pytest
 
 from support import books
-from support.paths import FAKE_PROVIDER, PRELOAD, VERBSTAT, WORKLOADS, workload
+from support.nic import UVERBS
+from support.paths import PRELOAD, VERBSTAT, WORKLOADS, workload
 
 
 @pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -KILL $$", 137)])
@@ -53,9 +54,9 @@ def test_unwritable_output_fails_before_the_command(launch, folder, name):
     assert not (folder / "started").exists()
 
 
-def test_unknown_device_lists_the_real_ones(launch, folder, fake_devices):
+def test_unknown_device_lists_the_real_ones(launch, folder, two_devices):
     run = launch.table("-d", "mlx5_9", command=["touch", folder / "started"]).finish(2)
-    assert all(name in run.stderr for name in ("mlx5_9", "fake0", "fake1"))
+    assert all(name in run.stderr for name in ("mlx5_9", "mlx5_0", "mlx5_1"))
     assert not (folder / "started").exists()
 
 
@@ -97,14 +98,15 @@ def test_command_gets_its_own_descriptors_and_no_others(launch, folder):
             assert [line for line in observed.split("\n") if line.isdigit()] == bare.split()
 
 
-def test_user(launch, folder):
+def test_user(launch, folder, environment):
     user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
     # The checkout may be in a home that the user cannot enter.
-    for path in (VERBSTAT, PRELOAD, WORKLOADS / "write_loop", FAKE_PROVIDER / "libibverbs.so.1"):
+    for path in (VERBSTAT, PRELOAD, WORKLOADS / "write_loop", UVERBS):
         shutil.copy(path, folder)
+    environment["LD_PRELOAD"] = folder / UVERBS.name
     script = 'echo "ids $(id -u) $(id -ru) $(id -g) $(id -rg)"; exec "$0" 9'
     run = launch.stat("--user", user.pw_name, verbstat=folder / VERBSTAT.name,
-                      command=["sh", "-c", script, folder / "write_loop"], env={"LD_LIBRARY_PATH": folder})
+                      command=["sh", "-c", script, folder / "write_loop"])
     run.finish()
     run.expect(f"ids {user.pw_uid} {user.pw_uid} {user.pw_gid} {user.pw_gid}")
     books.assert_agrees(run.total(), run.books())

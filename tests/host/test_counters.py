@@ -34,7 +34,7 @@ class Sysfs:
 
 
 @pytest.fixture
-def sysfs(environment):
+def sysfs(environment, fake):
     made = Sysfs(environment["SYSFS_PATH"] / "class/infiniband")
     made.write(FILES)
     (made.root / "bare0/ports/1").mkdir(parents=True)

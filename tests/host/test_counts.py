@@ -1,4 +1,4 @@
-"""The preload library against the workloads' books, on the fake provider."""
+"""The preload library against the workloads' books, on the NIC model."""
 
 import pytest
 
@@ -13,11 +13,17 @@ def random_verbs(*options):
 
 @pytest.mark.parametrize("seed, end, status", [(1, "close", 0), (2, "leak", 0), (3, "kill", 137)])
 @pytest.mark.parametrize("by, rows", [(None, ()), ("process", ("pid",)), ("thread", ("pid", "tid"))])
-def test_random_workload(launch, seed, end, status, by, rows):
+def test_random_workload(launch, two_devices, seed, end, status, by, rows):
     options = ("--by", by) if by else ()
     run = launch.stat(*options, command=random_verbs("--seed", seed, "--end", end)).finish(status)
     books.assert_agrees(run.total(), run.books(), *rows)
     assert not run.total().unobserved & set(books.EVERY_SERIES)
+
+
+def test_each_object_keeps_its_own_functions_and_a_short_context_is_not_overrun(launch, fake):
+    run = launch.stat("--by", "thread", command=random_verbs()).finish()
+    books.assert_agrees(run.total(), run.books(), "pid", "tid")
+    assert set(run.total().by("calls", "device")) == {"fake0", "fake1"}
 
 
 def test_hundreds_of_threads(launch):
@@ -25,10 +31,12 @@ def test_hundreds_of_threads(launch):
     books.assert_agrees(run.total(), run.books(), "tid")
 
 
-def test_program_does_the_same_when_observed(launch):
-    for command in (random_verbs(), workload("every_verb")):
-        bare, observed = launch.command(*command).finish(), launch.stat(command=command).finish()
-        books.assert_same(observed.books(), bare.books(), books.EVERY_SERIES, "device")
+@pytest.mark.parametrize("provider, command", [
+    ("two_devices", random_verbs()), ("fake", workload("every_verb"))], ids=["random_verbs", "every_verb"])
+def test_program_does_the_same_when_observed(launch, request, provider, command):
+    request.getfixturevalue(provider)
+    bare, observed = launch.command(*command).finish(), launch.stat(command=command).finish()
+    books.assert_same(observed.books(), bare.books(), books.EVERY_SERIES, "device")
 
 
 def test_live_objects_of_a_running_program(launch):
@@ -41,7 +49,7 @@ def test_live_objects_of_a_running_program(launch):
     books.assert_agrees(run.total(), kept, "pid", "tid")
 
 
-def test_every_verb(launch):
+def test_every_verb(launch, fake):
     run = launch.stat(command=workload("every_verb")).finish()
     report, kept = run.total(), run.books()
     assert report.lost == {}
@@ -68,10 +76,10 @@ def test_data_path_latency_is_sampled(launch):
         assert 0 < report.sum("call_ns", verb=verb) < 100_000
 
 
-def test_one_device(launch, fake_devices):
-    run = launch.stat("-d", "fake1", command=random_verbs()).finish()
-    assert set(run.total().by("calls", "device")) == {"fake1"}
-    books.assert_agrees(run.total(), run.books(), device="fake1")
+def test_one_device(launch, two_devices):
+    run = launch.stat("-d", "mlx5_1", command=random_verbs()).finish()
+    assert set(run.total().by("calls", "device")) == {"mlx5_1"}
+    books.assert_agrees(run.total(), run.books(), device="mlx5_1")
 
 
 def test_only_descendants_are_counted(launch):

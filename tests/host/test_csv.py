@@ -65,9 +65,9 @@ def test_gaps_do_not_look_complete(launch):
     assert select(rows, kind="lost", name="unreached_processes", value="1")
     assert rows == select(rows, complete="false")
 
-    run = launch.table(*CSV, command=workload("direct_queues", "efa"))
+    run = launch.table(*CSV, command=workload("random_verbs", "--no-lengths"))
     rows = rows_of(run.finish().stdout)
-    gaps = select(rows, name="send_wrs")
+    gaps = select(rows, name="recv_bytes")
     assert gaps and gaps == select(gaps, kind="unobserved", value="", complete="false")
     assert select(rows, name="calls", verb="open_device", value="1", complete="true")
 

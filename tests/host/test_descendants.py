@@ -8,6 +8,9 @@ import pytest
 from support.paths import FAKE_PROVIDER, workload
 from support.process import wait_until
 
+# These programs lose LD_PRELOAD, and with it the NIC model.
+pytestmark = pytest.mark.usefixtures("fake")
+
 FUNCTIONS = ["execve", "execvpe", "execle", "fexecve", "posix_spawn", "posix_spawnp", "vfork", "execv",
              "execvp", "execl", "execlp"]
 CLEARED = f"env -i BOOKS=/dev/null LD_LIBRARY_PATH={FAKE_PROVIDER}"

@@ -10,7 +10,7 @@ from support.process import AS_NOBODY
 UNPRIVILEGED = AS_NOBODY if os.geteuid() == 0 else ()
 
 
-def test_without_privilege_or_a_device(launch):
+def test_without_privilege_or_a_device(launch, no_devices):
     checks, features = examine(launch, prefix=UNPRIVILEGED)
     assert "ok" not in (checks["privileges"]["state"], checks["devices"]["state"])
     assert checks["preload library"]["state"] == "ok"

@@ -1,4 +1,4 @@
-"""What the report says about each failure, on the fake provider."""
+"""What the report says about each failure, on the NIC model."""
 
 import os
 import re
@@ -7,8 +7,10 @@ import signal
 import pytest
 
 from support import incidents
-from support.incidents import CASES, SETTINGS, ExplainsFailures, NamesQpsInError, SplitsByQp
-from support.paths import workload
+from support.attach import attach, gated, needs_uprobes, pids
+from support.hoard import RTS, order
+from support.incidents import ADVICE, CASES, ExplainsFailures, NamesQpsInError, SplitsByQp
+from support.paths import LIBUCT_IB, workload
 from support.process import AS_NOBODY, IGNORING_SIGINT
 
 UNPRIVILEGED = AS_NOBODY if os.geteuid() == 0 else ()
@@ -34,8 +36,8 @@ def test_flushes_are_folded_on_an_extended_cq(launch):
     facts = incidents.facts_of(run)["bad_rkey_extended"]
     entry, = run.total().json["errors"]
     assert (entry["what"], entry["count"], entry["labels"]["qp"]) == ("rem_access_err", 1, facts["qp"])
-    # The fake provider's code is 0x80 more than the status.
-    incidents.assert_details(entry, facts | {"vendor_err": 0x8a}, "flushed", "vendor_err", "peer_qp")
+    # The model's code for an access error.
+    incidents.assert_details(entry, facts | {"vendor_err": 0x88}, "flushed", "vendor_err", "peer_qp")
 
 
 def test_stuck_qp_is_remembered_after_a_kill(launch):
@@ -82,19 +84,32 @@ def test_memlock_limit_is_blamed(launch):
     pytest.param(65536, UNPRIVILEGED, id="within the limit"),
     pytest.param(4096, (), id="exempt from it",
                  marks=pytest.mark.skipif(os.geteuid() != 0, reason="needs root"))])
-def test_other_causes_are_not_blamed_on_memlock(launch, limit, user):
+def test_other_causes_are_not_blamed_on_memlock(launch, fake, limit, user):
     total, _ = refused(launch, limit, user, "exhausted")
     for what, count in (("reg_mr: ENOMEM", 3), ("create_cq: ENOMEM", 1)):
         assert (total.error(what)["count"], "memlock" in total.error(what)["hint"]) == (count, False)
 
 
-@pytest.mark.parametrize("case", ["mlx5_qp", "mlx5_cq", "efa"])
-def test_program_that_asks_for_its_queues(launch, case):
-    total = launch.stat(command=workload("direct_queues", case)).finish().total()
-    assert SETTINGS[case.partition("_")[0]] in total.error("data_path_not_visible")["hint"]
+def test_program_that_asks_efa_for_its_queues(launch):
+    total = launch.stat(command=workload("newer_calls", "queues")).finish().total()
+    assert (total.json["errors"], total.lost) == ([], {"direct_queues": 1})
     assert "send_wrs" in total.unobserved
+    assert not any(ADVICE["efa"] in note for note in total.health["notes"])
 
 
-def test_asking_for_a_pd_hides_nothing(launch):
-    total = launch.stat(command=workload("direct_queues", "mlx5_pd")).finish().total()
-    assert (total.json["errors"], "send_wrs" in total.unobserved) == ([], False)
+def test_advice_for_libfabric(launch):
+    run = launch.stat(command=workload("newer_calls", "queues", "libfabric.so.1"))
+    assert any(ADVICE["efa"] in note for note in run.finish().total().health["notes"])
+
+
+@needs_uprobes
+def test_attached_middleware_that_never_posts(launch):
+    ucx = gated(launch, "hoarder", env={"LD_PRELOAD": LIBUCT_IB})
+    without_middleware = gated(launch, "hoarder")
+    observer = attach(launch, "-p", pids(ucx, without_middleware))
+    for target in (ucx, without_middleware):
+        order(target, f"rc {RTS} 1")
+    total = observer.finish().total()
+    assert (total.json["errors"], total.lost["direct_queues"]) == ([], 1)
+    gaps = [gap["labels"]["pid"] for gap in total.health["unobserved"] if gap["series"] == "send_wrs"]
+    assert gaps == [str(ucx.pid)]

@@ -1,4 +1,4 @@
-"""Who holds what, and the splits by QP and caller, for a launched program on the fake provider."""
+"""Who holds what, and the splits by QP and caller, for a launched program on the NIC model."""
 
 import re
 import time
@@ -88,7 +88,7 @@ def test_overflow_row_keeps_totals_exact(launch):
     assert rows.pop("other") > 0 and len(rows) <= 4
 
 
-def test_nothing_is_outstanding_after_random_work(launch):
+def test_nothing_is_outstanding_after_random_work(launch, two_devices):
     run = launch.stat(prefix=IGNORING_SIGINT,
                       command=workload("random_verbs", "--threads", 2, "--steps", 600, "--hold"))
     run.expect("done")

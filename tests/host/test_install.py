@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from support import books
+from support.nic import UVERBS
 from support.paths import VERBSTAT, workload
 from support.process import open_folder
 from vmtest.paths import CHECKOUT, build_dir
@@ -27,7 +28,7 @@ def assert_counts_exactly(launch, prefix):
     command = ["sh", "-c", 'echo "preloaded $LD_PRELOAD"; exec "$@"', "sh", *JOB]
     job = launch.stat(command=command, verbstat=prefix / "bin/verbstat").finish()
     books.assert_agrees(job.total(), job.books())
-    assert f"preloaded {prefix}/lib/verbstat/libverbstat.so\n" in job.stderr
+    assert f"preloaded {UVERBS}:{prefix}/lib/verbstat/libverbstat.so\n" in job.stderr
 
 
 @pytest.fixture(scope="module")
@@ -158,5 +159,5 @@ def test_embedding_example(launch, installed_clone, folder):
         f"-DCMAKE_PREFIX_PATH={installed_clone}", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror")
     run("cmake", "--build", folder / "embed")
     job = launch.command(folder / "embed/count_sends", *workload("write_loop", 50)).finish()
-    assert job.stdout == "finished\nsend_wrs fake0 rdma_write 50\nsend_bytes fake0 rdma_write 3200\n"
+    assert job.stdout == "finished\nsend_wrs mlx5_0 rdma_write 50\nsend_bytes mlx5_0 rdma_write 3200\n"
     launch.command(folder / "embed/count_sends", "sh", "-c", "exit 7").finish(7)

@@ -27,7 +27,7 @@ def examples(folder):
 def test_dev_commands(launch, folder):
     """The tree is built already, and the demo needs the real libibverbs."""
     reader = Reader(launch, folder, TRY_IT, CHECKOUT,
-                    env={"VERBSTAT_NO_BUILD": 1, "LD_LIBRARY_PATH": None, "SYSFS_PATH": None})
+                    env={"VERBSTAT_NO_BUILD": 1, "LD_PRELOAD": None, "NIC_MODEL": None, "SYSFS_PATH": None})
     assert has_row(reader.run().output, "rdma_write", "5,000", "19.5 MiB")
     # The one command that is not run from here, since it is what runs this test.
     assert reader.take() == "./dev test"

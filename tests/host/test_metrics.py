@@ -1,4 +1,4 @@
-"""-M, --metrics and --fail-if, on the fake provider and software events."""
+"""-M, --metrics and --fail-if, on the NIC model and software events."""
 
 import json
 import re

@@ -20,17 +20,17 @@ def recording(folder):
 @pytest.mark.parametrize("options, words", [
     (["--series", "send_wr"], "did you mean send_wrs"), (["--series", "calls,sned_*"], "no series 'sned_*'"),
     (["--series", "request_rate"], "add -M request_rate"),
-    (["--fail-if", "send_wrs{device=fake9} > 0"], "did you mean fake0 or fake1"),
+    (["--fail-if", "send_wrs{device=mlx5_9} > 0"], "did you mean mlx5_0 or mlx5_1"),
     (["-M", "n = failures{errno=12}"], "did you mean ENOMEM"),
     (["-M", "n = completions{opcode=send_with_imm}"], "no opcode is 'send_with_imm'"),
     (["-M", "n = async_events{event=port_er}"], "did you mean port_err")])
-def test_before_the_command_runs(launch, folder, fake_devices, options, words):
+def test_before_the_command_runs(launch, folder, two_devices, options, words):
     run = launch.table(*options, command=["touch", folder / "ran"]).finish(2)
     assert words in run.stderr and not (folder / "ran").exists()
 
 
-def test_right_names_that_count_nothing(launch, fake_devices):
-    run = launch.stat("--series", "mads,ipc,n", "-M", "n = send_wrs{device=fake1}",
+def test_right_names_that_count_nothing(launch, two_devices):
+    run = launch.stat("--series", "mads,ipc,n", "-M", "n = send_wrs{device=mlx5_1}",
                       "--fail-if", "failures{errno=ENOMEM} + problems > 0", command=workload("write_loop", 1))
     assert [(entry["name"], entry["value"]) for entry in run.finish().total().entries] == [("n", 0)]
 

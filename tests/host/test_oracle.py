@@ -27,9 +27,9 @@ def test_fake_provider_has_the_real_symbol_versions():
     assert exports(FAKE_PROVIDER / real.name) - private < exports(real)
 
 
-def test_random_workload_reaches_every_case(launch):
+def test_random_workload_reaches_every_case(launch, two_devices):
     kept = launch.command(*BUSY).finish().books()
-    assert set(kept.by("calls", "device")) == {"fake0", "fake1"}
+    assert set(kept.by("calls", "device")) == {"mlx5_0", "mlx5_1"}
     assert len(kept.by("send_wrs", "opcode")) == 10
     assert len(kept.by("completions", "opcode", status="success")) == 9
     assert set(kept.by("completions", "status")) == {"success", "rem_access_err", "wr_flush_err"}
@@ -59,13 +59,14 @@ def test_gate_divides_the_books(launch):
     assert run.books(phase="after").sum("send_wrs") == run.books().sum("send_wrs") > 0
 
 
-def test_every_verb_means_every_verb(launch):
+def test_every_verb_means_every_verb(launch, fake):
     table = (CHECKOUT / "bpf/cells.h").read_text().partition("#define VS_VERBS(X)")[2].partition("\n\n")[0]
     kernel_only = {"alloc_cq", "free_cq", "alloc_mr", "alloc_mr_integrity", "reg_user_mr"}
-    newer_than_the_headers = {"alloc_dmah", "dealloc_dmah", "query_port_speed"}
+    newer_than_the_headers = {"alloc_dmah", "dealloc_dmah", "query_port_speed", "create_comp_cntr",
+                              "attach_comp_cntr", "destroy_comp_cntr"}
     called = set(launch.command(*workload("every_verb")).finish().books().by("calls", "verb"))
-    # The random workload makes the one call that is left.
-    called.add("post_srq_recv")
+    # The random workload and vendor_calls make the two calls that are left.
+    called |= {"post_srq_recv", "create_flow_action"}
     assert called == set(re.findall(r"X\((\w+)\)", table)) - kernel_only - newer_than_the_headers
 
 

@@ -29,7 +29,7 @@ def test_json_report(launch):
     start, end = (datetime.strptime(report.json[key], "%Y-%m-%dT%H:%M:%S.%f%z") for key in ("start", "time"))
     assert earliest <= start <= end <= datetime.now(timezone.utc)
     assert report.select("send_wrs") == [{"name": "send_wrs", "kind": "counter", "value": 3, "labels": {
-        "device": "fake0", "origin": "user", "opcode": "rdma_write"}}]
+        "device": "mlx5_0", "origin": "user", "opcode": "rdma_write"}}]
     sizes, = report.select("send_size")
     assert (sizes["buckets"], sizes["count"], sizes["sum"], sizes["sampled"]) == ([[64, 3]], 3, 192, False)
 
@@ -43,7 +43,7 @@ def test_by_adds_labels(launch, by, added):
     run.tell(1)
     entry, = run.finish().total().select("send_wrs")
     values = {"pid": pid, "tid": pid, "comm": "write_loop", "cpu": "unknown"}
-    assert entry["labels"] == {"device": "fake0", "origin": "user", "opcode": "rdma_write",
+    assert entry["labels"] == {"device": "mlx5_0", "origin": "user", "opcode": "rdma_write",
                                **{key: values[key] for key in added}}
 
 

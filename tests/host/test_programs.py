@@ -14,13 +14,17 @@ from support.process import wait_until
 @pytest.mark.parametrize("command", [
     workload("late_binding", "dlvsym"),
     workload("late_binding", "dlsym"),
-    workload("old_abi"),
     workload("write_loop_asan", 100),
     workload("close_and_run", *workload("write_loop", 100)),
     workload("failures", "orphan"),
-], ids=["dlvsym", "dlsym", "old_abi", "asan", "closed_descriptors", "orphan"])
+], ids=["dlvsym", "dlsym", "asan", "closed_descriptors", "orphan"])
 def test_counted_exactly(launch, command):
     run = launch.stat("--by", "process", command=command).finish()
+    books.assert_agrees(run.total(), run.books(), "pid")
+
+
+def test_old_abi(launch, fake):
+    run = launch.stat("--by", "process", command=workload("old_abi")).finish()
     books.assert_agrees(run.total(), run.books(), "pid")
 
 
@@ -37,7 +41,7 @@ def test_users_own_preload_still_wraps(launch):
     assert run.stderr.count("shim: alloc_pd\n") == run.books().sum("calls", verb="alloc_pd")
 
 
-def test_errno_is_preserved(launch):
+def test_errno_is_preserved(launch, fake):
     launch.command(*workload("errno_check")).finish()
     report = launch.stat(command=workload("errno_check")).finish().total()
     assert report.sum("empty_polls") == 30_000
@@ -54,7 +58,7 @@ def test_program_without_verbs(launch):
     assert (report.sum("calls"), report.lost) == (0, {})
 
 
-def test_no_system_call_on_the_data_path(launch, folder):
+def test_no_system_call_on_the_data_path(launch, fake, folder):
     trace = folder / "trace"
     run = launch.stat(command=["strace", "-o", trace, *workload("write_loop")])
     # The first round may have memory to set up.
@@ -100,7 +104,7 @@ def test_killing_verbstat_harms_nothing(launch, folder):
     assert list(scratch.iterdir()) == []
 
 
-def test_stopped_verbstat_blocks_nothing(launch):
+def test_stopped_verbstat_blocks_nothing(launch, fake):
     script = 'echo ready; read -r go; for i in $(seq 400); do "$@" >/dev/null || exit; done; echo done'
     run = launch.stat(command=["sh", "-c", script, "sh", *workload("write_loop", 1)])
     run.expect("ready")
@@ -112,12 +116,12 @@ def test_stopped_verbstat_blocks_nothing(launch):
     assert report.sum("send_wrs") == 400 or (report.sum("send_wrs") < 400 and report.lost)
 
 
-def test_fork_never_deadlocks(launch):
+def test_fork_never_deadlocks(launch, fake):
     total = launch.stat(command=["timeout", "-s", "KILL", 60, *workload("fork_traps")]).finish().total()
     assert total.sum("calls", verb="alloc_pd") == 3
 
 
-def test_program_that_drops_the_library_is_not_a_silent_zero(launch):
+def test_program_that_drops_the_library_is_not_a_silent_zero(launch, fake):
     total = launch.stat(command=["env", "-u", "LD_PRELOAD", *workload("write_loop", 1)]).finish().total()
     assert total.lost == {"unreached_processes": 1}
     assert any("without it" in note for note in total.health["notes"])

@@ -1,4 +1,4 @@
-"""record, report and diff, on the fake provider and on the sample recording."""
+"""record, report and diff, on the NIC model and on the sample recording."""
 
 import csv
 import gzip

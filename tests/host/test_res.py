@@ -4,6 +4,8 @@ import pytest
 
 from support import schema
 
+pytestmark = pytest.mark.usefixtures("no_devices")
+
 
 def test_a_machine_without_devices_says_so(launch):
     table = launch.table(subcommand="res").finish()

@@ -1,4 +1,4 @@
-"""What `verbstat serve` and `--format prometheus` export, against the books, on the fake provider."""
+"""What `verbstat serve` and `--format prometheus` export, against the books, on the NIC model."""
 
 import os
 import shutil
@@ -12,7 +12,6 @@ from support.paths import VERBSTAT, WORKLOADS, workload
 from support.process import wait_until
 from support.prometheus import EXAMPLES, PRELOADED, Exporter, Page, promtool
 
-pytestmark = pytest.mark.usefixtures("fake_devices")
 AS_PAGE = ("--format", "prometheus")
 
 
@@ -52,10 +51,10 @@ def test_live_objects_and_qps_in_error(launch):
     hoarder = launch.command(*workload("hoarder"), env=PRELOADED)
     hoard.order(hoarder, "ah 1 7", "drop 1 2", f"rc {hoard.ERR} 3", f"rc {hoard.RTS} 1")
     page = exporter.scrape().linted()
-    assert (page.sum("live", object="ah"), page.by("qps_in_error", "device")) == (5, {"fake0": 3})
+    assert (page.sum("live", object="ah"), page.by("qps_in_error", "device")) == (5, {"mlx5_0": 3})
     hoarder.finish()
     page = exporter.scrape()
-    assert (page.sum("live"), page.one("qps_in_error", device="fake0")["value"]) == (0, 0)
+    assert (page.sum("live"), page.one("qps_in_error", device="mlx5_0")["value"]) == (0, 0)
 
 
 def test_rows_expire_and_totals_stay(launch):
@@ -159,19 +158,19 @@ def test_serve_outlasts_a_folder_that_goes_away(launch, folder):
 
 
 def test_counters_res_and_func(launch, folder, environment):
-    counters = environment["SYSFS_PATH"] / "class/infiniband/fake0/ports/1/hw_counters"
+    counters = environment["SYSFS_PATH"] / "class/infiniband/mlx5_0/ports/1/hw_counters"
     counters.mkdir()
     (counters / "retries").write_text("7\n")
     (counters / "active_ahs").write_text("5\n")
     page = Page(launch.table(*AS_PAGE, subcommand="counters").finish().stdout).linted()
     assert (page.by("hw", "counter"), page.by("hw_level", "counter")) == ({"retries": 7}, {"active_ahs": 5})
-    shutil.rmtree(environment["SYSFS_PATH"] / "class/infiniband")
-    launch.table(*AS_PAGE, "-o", folder / "res.prom", subcommand="res").finish()
-    assert Page((folder / "res.prom").read_text()).linted().select("source", source="netlink")
     run = launch.table(*AS_PAGE, "libc.so.6:getppid", "-e", "none", subcommand="func",
                        command=workload("write_loop", 1)).finish()
     page = Page(run.stdout).linted()
     assert page.by("calls", "function") == page.by("call_seconds_count", "function") == {"getppid": 2}
+    shutil.rmtree(environment["SYSFS_PATH"] / "class/infiniband")
+    launch.table(*AS_PAGE, "-o", folder / "res.prom", subcommand="res").finish()
+    assert Page((folder / "res.prom").read_text()).linted().select("source", source="netlink")
 
 
 def test_a_job_that_forks_and_execs_equals_its_books(launch):

@@ -51,11 +51,11 @@ def test_plugin_keeps_its_own_copy_of_libibverbs(launch, mlx5):
     assert (total.by("calls", "device", verb="alloc_pd"), total.lost) == ({"mlx5_0": 1, "null0": 1}, {})
 
 
-def test_sanitizer_build_starts_with_the_library_always_on(launch):
+def test_sanitizer_build_starts_with_the_library_always_on(launch, fake):
     launch.command(*workload("write_loop_asan", 1), env={"LD_PRELOAD": PRELOAD}).finish()
 
 
-def test_sanitizer_keeps_its_own_options_and_finds_faults(launch):
+def test_sanitizer_keeps_its_own_options_and_finds_faults(launch, fake):
     always_on = launch.command(*workload("asan_with_options"), env={"LD_PRELOAD": PRELOAD}).finish(23)
     launched = launch.stat(command=workload("asan_with_options")).finish(23)
     assert all("heap-buffer-overflow" in run.stderr for run in (always_on, launched))

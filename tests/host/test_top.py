@@ -19,7 +19,7 @@ COLOUR = re.compile(r"\x1b\[(\d+;)*3[1-7]m")
 
 
 @pytest.fixture
-def tmux(launch, folder, fake_devices):
+def tmux(launch, folder):
     return Tmux(launch, folder)
 
 
@@ -108,16 +108,16 @@ def test_live_numbers_are_the_books_at_every_level(tmux, launch):
     tmux.press("t")
     for job in (busy, quiet, hoarder):
         books = job.books(running=[job.pid])
-        await_row(tmux, PID=str(job.pid), DEVICE="fake0", **traffic(books), **polls(books), ERRORS=0,
+        await_row(tmux, PID=str(job.pid), DEVICE="mlx5_0", **traffic(books), **polls(books), ERRORS=0,
                   mark=" ", MEMORY=books.sum("registered_bytes"),
                   **{f"{kind.upper()}S": books.sum("live", object=kind) for kind in ("qp", "cq", "mr", "ah")})
 
     tmux.press("1")
-    await_row(tmux, DEVICE="fake0", SENDS=12352, SENT=12352 * 64, AHS=37)
+    await_row(tmux, DEVICE="mlx5_0", SENDS=12352, SENT=12352 * 64, AHS=37)
     tmux.press("Enter")
     await_column(tmux, "PID", [str(job.pid) for job in (busy, quiet, hoarder)])
     tmux.press("Enter")
-    tmux.expect(rf"fake0 > write_loop \(pid {busy.pid}\)")
+    tmux.expect(rf"mlx5_0 > write_loop \(pid {busy.pid}\)")
     sender = await_row(tmux, STATE="rts", TYPE="rc", **traffic(busy.books()))
     receiver = await_row(tmux, STATE="rts", SENDS=0)
     assert [row["PEER"].split("@")[0] for row in (sender, receiver)] == [receiver["QP"], sender["QP"]]
@@ -161,8 +161,8 @@ def test_errors_are_marked_and_explained(tmux, launch, colour):
     await_column(tmux, "PROCESS", ["failures"])
     for page in ("d", "4"):
         tmux.press(page)
-        tmux.expect(r"\[4 Problems\]" if page == "4" else r"^fake0 > failures")
-        tmux.expect(rf"^Problems\n  ! rem_access_err on fake0 QP \d+, in failures, pid {job.pid}.*\n.*rkey")
+        tmux.expect(r"\[4 Problems\]" if page == "4" else r"^mlx5_0 > failures")
+        tmux.expect(rf"^Problems\n  ! rem_access_err on mlx5_0 QP \d+, in failures, pid {job.pid}.*\n.*rkey")
 
 
 def test_a_replay_steps_both_ways_and_stays_on_its_last_frame(tmux, recording):
@@ -204,13 +204,13 @@ def test_recordings_merge_and_say_what_they_lack(tmux, recording):
 
 
 def test_a_device_has_its_moving_counters_and_no_zero_for_what_was_not_observed(tmux, folder):
-    counters = folder / "sys/class/infiniband/fake0/ports/1/hw_counters"
+    counters = folder / "sys/class/infiniband/mlx5_0/ports/1/hw_counters"
     counters.mkdir()
     for name in ("out_of_buffer", "out_of_sequence"):
         (counters / name).write_text("100\n")
     start(tmux, "-I", 50)
     tmux.press("t", "1")
-    await_row(tmux, DEVICE="fake0", SENDS="?", SENT="?", COMPL="?", POLLS="?")
+    await_row(tmux, DEVICE="mlx5_0", SENDS="?", SENT="?", COMPL="?", POLLS="?")
     with (counters / "out_of_buffer").open("r+") as counter:
         counter.write("142\n")
     tmux.press("d")
@@ -233,7 +233,7 @@ def test_hostile_names_stay_text_in_their_column(tmux, launch, folder, locale):
     for shown in names.values():
         await_row(tmux, PROCESS=shown, SENDS=5)
     screen = tmux.screen()
-    starts = re.findall(r"^( +\d+ .*) fake0", screen, re.MULTILINE)
+    starts = re.findall(r"^( +\d+ .*) mlx5_0", screen, re.MULTILINE)
     widths = [sum(2 if unicodedata.east_asian_width(c) == "W" else 1 for c in text) for text in starts]
     assert len(widths) == len(names) and len(set(widths)) == 1
     assert (screen.isascii() and "#" in screen) if locale == "C" else "█" in screen

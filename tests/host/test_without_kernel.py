@@ -25,7 +25,7 @@ def test_a_target_that_has_ended_leaves_the_others(launch):
     assert any(f"no running process {ended.pid}," in note for note in total.health["notes"])
 
 
-def test_machine_wide_counts_jobs_with_the_library(launch, fake_devices):
+def test_machine_wide_counts_jobs_with_the_library(launch):
     observer = attach(launch, "-a", "--strict", prefix=UNPRIVILEGED)
     launch.command(*workload("write_loop", 8), env=PRELOADED).finish()
     total = observer.finish(4).total()

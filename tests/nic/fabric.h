@@ -25,9 +25,26 @@ constexpr uint64_t kStateOffset = 1ULL << 37;
 constexpr uint64_t kWindowSize = 2 << 20;
 constexpr uint64_t window_of(uint32_t handle) { return 2 * kStateOffset + handle * kWindowSize; }
 
-enum class Kind : uint8_t { free, context, pd, mr, mw, mkey, cq, qp, srq, wq, ah, dm, flow, umem, other };
-inline constexpr std::array kKindNames{"free", "context", "pd", "mr", "mw",   "mkey", "cq",   "qp",
-                                "srq",  "wq",      "ah", "dm", "flow", "umem", "other"};
+enum class Kind : uint8_t {
+    free,
+    context,
+    pd,
+    mr,
+    mw,
+    mkey,
+    cq,
+    qp,
+    srq,
+    wq,
+    ah,
+    dm,
+    flow,
+    flow_action,
+    umem,
+    other
+};
+inline constexpr std::array kKindNames{"free", "context", "pd", "mr", "mw",   "mkey",        "cq",   "qp",
+                                       "srq",  "wq",      "ah", "dm", "flow", "flow_action", "umem", "other"};
 
 enum class Transport : uint8_t { rc, uc, ud, dci, dct, srd, other };
 inline constexpr std::array kTransportNames{"rc", "uc", "ud", "dci", "dct", "srd", "other"};
@@ -143,6 +160,8 @@ public:
 
     State& state;
     const int file;
+    // The process, if any, whose memory is the caller's own and can be trusted to be mapped.
+    pid_t local_pid = Memory::kGone;
 
 private:
     Object* take_slot();

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "nic/fabric.h"
 
@@ -30,6 +31,10 @@ bool with_region(const Fabric& fabric, const Segment& segment, uint32_t access, 
 
 bool Memory::read(const Fabric& fabric, uint64_t address, std::span<std::byte> into) const {
     if (pid == kGone) return false;
+    if (pid == fabric.local_pid) {
+        std::memcpy(into.data(), reinterpret_cast<const void*>(address), into.size());
+        return true;
+    }
     const iovec local{into.data(), into.size()};
     const iovec remote{reinterpret_cast<void*>(address), into.size()};
     return std::ssize(into) == (pid == kDevicePages
@@ -39,6 +44,10 @@ bool Memory::read(const Fabric& fabric, uint64_t address, std::span<std::byte> i
 
 bool Memory::write(const Fabric& fabric, uint64_t address, std::span<const std::byte> from) const {
     if (pid == kGone) return false;
+    if (pid == fabric.local_pid) {
+        std::memcpy(reinterpret_cast<void*>(address), from.data(), from.size());
+        return true;
+    }
     const iovec local{const_cast<std::byte*>(from.data()), from.size()};
     const iovec remote{reinterpret_cast<void*>(address), from.size()};
     return std::ssize(from) == (pid == kDevicePages

@@ -1,14 +1,14 @@
-"""The NIC model (docs/nic-model.md): the real libmlx5 and libefa on a software adapter that keeps its own counts.
+"""The NIC model (docs/nic-model.md): the real libmlx5 and libefa, on a software adapter that counts.
 
-A host test asks for the fixture `mlx5` or `efa`. Everything that `launch` then starts is on that adapter, as root
-or as nobody, and sees the one device mlx5_0 or efa_0. The build target is `nic_model`.
+Everything that a host test starts with `launch` is on the adapter `mlx5`, as root or as nobody, and sees
+the one device mlx5_0. A test that asks for the fixture `efa` has efa_0 instead.
 
     def test_writes(launch, mlx5):
         report = launch.stat(command=workload("write_loop", 100)).finish().total()
         mlx5.assert_counted(report)                     # requests, bytes and completions equal the model's
         assert mlx5.counts().send_wrs == {"rdma_write": 100}
 
-    launch.command(*command, env=mlx5.always_on)        # with libverbstat.so preloaded as well
+    launch.command(*command, env=mlx5.always_on)        # or any other LD_PRELOAD: the model's is added to it
     launch.command(*command)                            # unobserved, to attach to
     launch.stat(command=("env", "-i", *mlx5.assignments, *command))
     launch.stat(prefix=LOOPBACK_ONLY, command=server_and_client(server, client))
@@ -47,9 +47,9 @@ FAMILIES = {
 
 
 def server_and_client(server, client):
-    """One command that starts the client once the server listens, and fails if either does. Needs LOOPBACK_ONLY.
+    """One command that starts the client once the server listens, and fails if either does.
 
-    Their output goes to stderr, which leaves stdout to the report.
+    It needs LOOPBACK_ONLY. Their output goes to stderr, which leaves stdout to the report.
     """
     server, client = (shlex.join(map(str, command)) for command in (server, client))
     return ["sh", "-c", f"""exec >&2
@@ -65,13 +65,13 @@ class Nic:
         self._file = folder / "fabric"
         self._sysfs = sysfs
         self._roce = False
-        self._adapter = subprocess.Popen([ADAPTER, self._file, "run"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                                         start_new_session=True)
+        self._adapter = subprocess.Popen([ADAPTER, self._file, "run"], stdin=subprocess.PIPE,
+                                         stdout=subprocess.PIPE, start_new_session=True)
         assert self._adapter.stdout.readline() == b"ready\n"
         self.pid = self._adapter.pid
         self.environment = {"NIC_MODEL": self._file, "SYSFS_PATH": sysfs, "LD_PRELOAD": UVERBS}
         self.assignments = [f"{name}={value}" for name, value in self.environment.items()]
-        self.always_on = {"LD_PRELOAD": f"{PRELOAD}:{UVERBS}"}
+        self.always_on = {"LD_PRELOAD": PRELOAD}
         if family == "efa":
             self.set(efa=True)
         self.device = self.add_device()
@@ -96,13 +96,15 @@ class Nic:
         receives, recv_bytes    successful receive completions, and their lengths
         unpolled                CQEs left in an mlx5 CQ, which are in none of the last three
         created, destroyed      objects by kind
-        qps                     the first six for each QP that had work, with its qp, pid, device, transport and devx
+        qps                     the first seven for each QP that had work, with its qp, pid, device, transport
+                                and devx. Only the first 4,096 that were destroyed are listed.
 
-        An mlx5 process that ends without destroying a QP takes its rings with it. That QP's counts then lack the
-        WRs that the adapter had not taken, and include its unpolled CQEs.
+        An mlx5 process that ends without destroying a QP takes its rings with it. That QP's counts then lack
+        the WRs that the adapter had not taken, and include its unpolled CQEs.
         """
-        counts = json.loads(subprocess.run([ADAPTER, self._file, "counts"], check=True, stdout=subprocess.PIPE).stdout)
-        counts["qps"] = [SimpleNamespace(**qp | {"device": self.devices[qp["device"]]}) for qp in counts["qps"]]
+        counts = json.loads(subprocess.check_output([ADAPTER, self._file, "counts"]))
+        counts["qps"] = [SimpleNamespace(**qp | {"device": self.devices[qp["device"]]})
+                         for qp in counts["qps"]]
         return SimpleNamespace(**counts)
 
     def assert_counted(self, report):
@@ -110,10 +112,12 @@ class Nic:
         counts = self.counts()
         assert counts.send_wrs, "the model saw no request"
 
-        reported = {"send_wrs": report.by("send_wrs", "opcode"), "send_bytes": report.by("send_bytes", "opcode"),
+        reported = {"send_wrs": report.by("send_wrs", "opcode"),
+                    "send_bytes": report.by("send_bytes", "opcode"),
                     "completions": report.by("completions", "status"), "recv_wrs": report.sum("recv_wrs"),
                     "recv_bytes": report.sum("recv_bytes")}
-        assert reported == {name: getattr(counts, name) for name in reported}
+        for name, value in reported.items():
+            assert value == getattr(counts, name), name
 
     def add_device(self):
         """Puts another device in sysfs, as libibverbs, UCX and libfabric look for it. Returns its name."""
@@ -125,8 +129,8 @@ class Nic:
         uverbs = self._sysfs / f"class/infiniband_verbs/uverbs{number}"
         driver = self._sysfs / "bus/pci/drivers" / family.driver
         guid = f"0200:0000:0000:{number + 1:04x}"
-        _write(pci, vendor=f"{family.vendor:#x}", device=f"{family.part:#x}",
-               modalias=f"pci:v{family.vendor:08X}d{family.part:08X}sv{family.vendor:08X}sd00000001bc02sc07i00")
+        alias = f"pci:v{family.vendor:08X}d{family.part:08X}sv{family.vendor:08X}sd00000001bc02sc07i00"
+        _write(pci, vendor=f"{family.vendor:#x}", device=f"{family.part:#x}", modalias=alias)
         _write(device, node_type=family.node_type, node_guid=guid, sys_image_guid=guid)
         _write(uverbs, abi_version=1, ibdev=name, dev="0:0")
         _write(uverbs.parent, abi_version=6)
@@ -141,8 +145,8 @@ class Nic:
     def _describe_port(self, number):
         port = self._sysfs / "class/infiniband" / self.devices[number] / "ports/1"
         link_layer = "Unknown" if self.family == "efa" else "Ethernet" if self._roce else "InfiniBand"
-        _write(port, link_layer=link_layer, state="4: ACTIVE", phys_state="5: LinkUp", rate="100 Gb/sec (4X EDR)",
-               lid=hex(link_layer == "InfiniBand"))
+        _write(port, link_layer=link_layer, state="4: ACTIVE", phys_state="5: LinkUp",
+               rate="100 Gb/sec (4X EDR)", lid=hex(link_layer == "InfiniBand"))
         _write(port / "pkeys", **{"0": "0xffff"})
         gids = [ipaddress.IPv6Address("fe80::200:0:0:1") + number + (index << 8) for index in range(2)]
         if self._roce:
@@ -158,11 +162,10 @@ def _write(folder, /, **files):
 
 
 @contextlib.contextmanager
-def running(family, environment):
-    """Starts an adapter, and changes `environment`, which has a SYSFS_PATH, so that programs run on it."""
+def running(family, sysfs):
+    """Starts an adapter. Programs run on it if they have its `environment`."""
     # The file is sparse and large, and its pages are never worth writing to a disk.
     with tempfile.TemporaryDirectory(prefix="verbstat-nic-", dir="/dev/shm") as name:
         Path(name).chmod(0o755)
-        with contextlib.closing(Nic(family, Path(name), environment["SYSFS_PATH"])) as nic:
-            environment.update(nic.environment, LD_LIBRARY_PATH=None)
+        with contextlib.closing(Nic(family, Path(name), sysfs)) as nic:
             yield nic

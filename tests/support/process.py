@@ -161,7 +161,11 @@ class Launcher:
     def command(self, *command, env=None, **popen):
         """A value of None in `env` unsets the variable."""
         folder = self._folder / f"process{len(self._started)}"
-        self._started.append(Process(command, folder, self._environment | (env or {}), **popen))
+        variables = self._environment | (env or {})
+        # The NIC model's library stays, after any that the test adds.
+        if (env or {}).get("LD_PRELOAD") and "LD_PRELOAD" in self._environment:
+            variables["LD_PRELOAD"] = f"{env['LD_PRELOAD']}:{self._environment['LD_PRELOAD']}"
+        self._started.append(Process(command, folder, variables, **popen))
         return self._started[-1]
 
     def table(self, *options, command=(), prefix=(), verbstat=VERBSTAT, subcommand="stat", **settings):

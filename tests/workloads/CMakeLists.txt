@@ -1,5 +1,5 @@
-# Programs for verbstat to observe. They link with the real libibverbs, and run on the fake one when
-# LD_LIBRARY_PATH names its folder.
+# Programs for verbstat to observe. They link with the real libibverbs, and run in a guest, on the NIC model, or on
+# the fake provider when LD_LIBRARY_PATH names its folder.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/workloads)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/workloads)
 set(CMAKE_CXX_VISIBILITY_PRESET default)
@@ -37,25 +37,12 @@ add_executable(hoarder_stripped hoarder.cpp)
 target_link_libraries(hoarder_stripped PRIVATE workload_common)
 target_link_options(hoarder_stripped PRIVATE -s)
 
-# Libraries that have the names and symbol versions of those through which programs drive queues themselves.
-function(stand_in name version source)
-    add_library(stand_in_${name} SHARED stand_ins/${source}.cpp)
-    set_target_properties(stand_in_${name} PROPERTIES
-        OUTPUT_NAME ${name}
-        SOVERSION ${version}
-        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stand_ins)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/stand_ins/${source}.map)
-        target_link_options(stand_in_${name} PRIVATE
-            LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/stand_ins/${source}.map)
-    endif()
-endfunction()
-stand_in(mlx5 1 mlx5)
-stand_in(efa 1 efa)
-stand_in(uct_ib 0 middleware)
-stand_in(fabric 1 middleware)
+add_library(newer_vendors SHARED fake/newer_vendors.cpp)
+target_link_libraries(newer_vendors PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(newer_vendors PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/fake/newer_vendors.map)
 
-add_executable(direct_queues direct_queues.cpp)
-target_link_libraries(direct_queues PRIVATE workload_common stand_in_mlx5 stand_in_efa)
+add_executable(newer_calls newer_calls.cpp)
+target_link_libraries(newer_calls PRIVATE workload_common newer_vendors)
 
 add_executable(write_loop_asan write_loop.cpp)
 target_link_libraries(write_loop_asan PRIVATE workload_common)
@@ -71,6 +58,10 @@ target_link_libraries(user_shim PRIVATE ${CMAKE_DL_LIBS})
 add_library(fork_handler SHARED fork_handler.cpp)
 add_executable(fork_traps fork_traps.cpp)
 target_link_libraries(fork_traps PRIVATE fork_handler ibverbs Threads::Threads)
+
+add_subdirectory(../nic ${CMAKE_BINARY_DIR}/tests/nic)
+add_subdirectory(nccl)
+add_subdirectory(vendor)
 
 add_executable(close_and_run close_and_run.cpp)
 

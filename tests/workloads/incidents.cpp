@@ -127,14 +127,14 @@ void drained(Link& link, Facts& facts) {
 // The peer has no receives, so nothing leaves the queue. The second post fails with other numbers.
 void full_queue(Link& link, Facts& facts) {
     require(Chain(link, IBV_WR_SEND, 27).post(link) == 0, "post_send");
-    Chain first(link, IBV_WR_SEND, 150);
+    Chain first(link, IBV_WR_SEND, link.send_depth + 23);
     ibv_send_wr* bad = nullptr;
     const int error = ibv_post_send(link.sender, chain(first.requests), &bad);
     require(booked::call(link.context, "post_send", error) == ENOMEM, "filling the queue");
     for (const ibv_send_wr* request = first.requests.data(); request != bad; ++request)
         booked::sent(link.sender, *request);
     require(Chain(link, IBV_WR_SEND, 9).post(link) == ENOMEM, "posting on a full queue");
-    facts.add("queue_depth", link.options.depth);
+    facts.add("queue_depth", link.send_depth);
     facts.add("accepted", bad - first.requests.data());
     facts.add("chain_length", std::ssize(first.requests));
     link.close();
@@ -231,9 +231,10 @@ void memlock(Scene& scene) {
     refuse_region(scene, note_limit(scene.facts) - pinned_bytes() + sysconf(_SC_PAGESIZE));
 }
 
-// Only the fake provider pins a CQ's memory, or runs out of anything else.
+// Soft-RoCE does not pin a CQ's memory.
 void memlock_cq(Scene& scene) { refuse_cq(scene, note_limit(scene.facts)); }
 
+// Needs the fake provider.
 void exhausted(Scene& scene) {
     refuse_region(scene, fake::exhausting_region);
     refuse_cq(scene, fake::exhausting_cq);

@@ -15,8 +15,8 @@
 #include <string_view>
 #include <vector>
 
-#include "nic/adapter/engine.h"
 #include "nic/adapter/report.h"
+#include "nic/engine.h"
 
 namespace nic {
 namespace {

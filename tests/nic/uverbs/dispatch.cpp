@@ -106,6 +106,13 @@ bool run_mlx5_method(Command& command, uint32_t id) {
         case method(UVERBS_OBJECT_FLOW, UVERBS_METHOD_FLOW_DESTROY):
             destroy(command, kCoreHandle, Kind::flow);
             break;
+        case method(UVERBS_OBJECT_FLOW_ACTION, MLX5_IB_METHOD_FLOW_ACTION_CREATE_MODIFY_HEADER):
+        case method(UVERBS_OBJECT_FLOW_ACTION, MLX5_IB_METHOD_FLOW_ACTION_CREATE_PACKET_REFORMAT):
+            command.create_at(kDriverHandle, Kind::flow_action);
+            break;
+        case method(UVERBS_OBJECT_FLOW_ACTION, UVERBS_METHOD_FLOW_ACTION_DESTROY):
+            destroy(command, kCoreHandle, Kind::flow_action);
+            break;
         case method(MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_CREATE):
             command.create_at(kDriverHandle, Kind::other);
             break;

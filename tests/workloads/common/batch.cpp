@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/booked.h"
+#include "common/doorbell.h"
 #include "common/require.h"
 
 namespace {
@@ -67,6 +68,7 @@ int post_batch(ibv_qp* qp, const ibv_send_wr* chain, Ending ending) {
         return 0;
     }
     const int error = booked::call(qp->context, "post_send", ibv_wr_complete(extended), books::Api::extended);
+    ring_doorbell(qp);
     for (; error == 0 && chain; chain = chain->next) booked::sent(qp, *chain);
     return error;
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "common/doorbell.h"
 #include "common/require.h"
 
 namespace booked {
@@ -104,7 +105,9 @@ ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, unsigned access) {
 }
 
 int modify_qp(ibv_qp* qp, ibv_qp_attr attributes, int mask) {
-    return call(qp->context, "modify_qp", ibv_modify_qp(qp, &attributes, mask));
+    const int error = call(qp->context, "modify_qp", ibv_modify_qp(qp, &attributes, mask));
+    if (attributes.qp_state == IBV_QPS_ERR) ring_doorbell(qp);
+    return error;
 }
 
 void sent(ibv_qp* qp, const ibv_send_wr& request) {
@@ -133,6 +136,7 @@ void completed(ibv_context* context, const ibv_wc& completion, Api api) {
 int post_send(ibv_qp* qp, ibv_send_wr* chain) {
     ibv_send_wr* bad = nullptr;
     const int error = call(qp->context, "post_send", ibv_post_send(qp, chain, &bad));
+    ring_doorbell(qp);
     for (const auto* end = first_refused(error, chain, bad); chain != end; chain = chain->next) {
         sent(qp, *chain);
     }

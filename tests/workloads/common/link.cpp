@@ -19,7 +19,7 @@ constexpr unsigned remote_access =
 // rxe's entry for its IPv4 address.
 constexpr int gid_index = 1;
 
-ibv_qp* create_qp(const Link& link, ibv_cq* cq, ibv_srq* srq) {
+ibv_qp* create_qp(Link& link, ibv_cq* cq, ibv_srq* srq) {
     const LinkOptions& options = link.options;
     ibv_qp_init_attr_ex attributes{};
     attributes.send_cq = attributes.recv_cq = cq;
@@ -40,10 +40,12 @@ ibv_qp* create_qp(const Link& link, ibv_cq* cq, ibv_srq* srq) {
                                      IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_LOCAL_INV |
                                      IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_SEND_WITH_INV;
     }
-    return required(
-        booked::created(link.context, "create_qp", "qp", ibv_create_qp_ex(link.context, &attributes),
-                        options.extended_qp ? Api::extended : Api::classic),
-        "create_qp");
+    ibv_qp* qp =
+        required(booked::created(link.context, "create_qp", "qp", ibv_create_qp_ex(link.context, &attributes),
+                                 options.extended_qp ? Api::extended : Api::classic),
+                 "create_qp");
+    if (link.sender == nullptr) link.send_depth = attributes.cap.max_send_wr;
+    return qp;
 }
 
 }  // namespace

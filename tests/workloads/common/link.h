@@ -72,6 +72,8 @@ struct Link {
     CompletionQueue receives;
     ibv_srq* srq = nullptr;
     ibv_ah* ah = nullptr;
+    // As the provider rounded it.
+    uint32_t send_depth = 0;
     ibv_qp* sender = nullptr;
     ibv_qp* receiver = nullptr;
 };

@@ -11,7 +11,6 @@ namespace fake {
 namespace {
 
 constexpr int largest_cq = 1 << 20;
-constexpr int entry_bytes = 64;
 
 template <int variant>
 Cq& own(ibv_cq_ex* handle) {
@@ -67,7 +66,7 @@ void set_poll_ops(ibv_cq_ex& ops, uint64_t flags) {
 
 Cq* make_cq(ibv_context* context, int64_t entries, void* cq_context, ibv_comp_channel* channel) {
     if (entries > largest_cq) return fail(EINVAL);
-    if (entries == exhausting_cq || !may_pin(entries * entry_bytes)) return fail(ENOMEM);
+    if (entries == exhausting_cq) return fail(ENOMEM);
     auto* cq = new Cq{};
     cq->cq.context = context;
     cq->cq.cq_context = cq_context;

@@ -1,8 +1,5 @@
 // The fake provider's exported verbs for PDs, memory, SRQs and AHs.
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include "fake/provider.h"
 
 #undef ibv_reg_mr
@@ -21,11 +18,6 @@ ibv_mr* make_mr(ibv_pd* pd, void* address, size_t length) {
 ibv_pd* make_pd(ibv_context* context) { return &(new fake::Pd{{context, 0}, 0})->pd; }
 
 }  // namespace
-
-bool fake::may_pin(size_t bytes) {
-    rlimit limit{};
-    return geteuid() == 0 || (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && bytes <= limit.rlim_cur);
-}
 
 ibv_srq* fake::create_srq(ibv_pd* pd, const ibv_srq_attr& attributes) {
     auto* srq = new Srq{{}, {attributes.max_sge, 0}};
@@ -46,7 +38,7 @@ int ibv_dealloc_pd(ibv_pd* pd) {
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t /*iova*/, unsigned access) {
     if ((access & IBV_ACCESS_REMOTE_WRITE) && !(access & IBV_ACCESS_LOCAL_WRITE)) return fake::fail(EINVAL);
-    if (length == fake::exhausting_region || !fake::may_pin(length)) return fake::fail(ENOMEM);
+    if (length == fake::exhausting_region) return fake::fail(ENOMEM);
     return make_mr(pd, addr, length);
 }
 

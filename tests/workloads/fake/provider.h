@@ -1,9 +1,13 @@
-// A stand-in for libibverbs and its provider, with the habits of mlx5 that Soft-RoCE lacks.
+// A stand-in for libibverbs and its provider, for what the NIC model cannot give:
 //
-// There are two devices. fake0 has every op. fake1 lacks some, and its verbs_context is as short as an old
-// library's, with an inaccessible page where the rest would be. Devices, QPs and CQs each get their own
-// functions, which abort if they are handed another's object. Requests complete during the post,
-// except that one which may wait for a receive for ever, and finds none, blocks its queue for good.
+//   - the ABI of version 1.0, and a success for every verb, including those that the model lacks;
+//   - a verbs_context as short as an old library's, and functions that differ between devices, QPs and CQs;
+//   - ENOMEM that memlock does not cause, an errno that nothing else touches, and messages of any size;
+//   - verbs that need no system call, no dlopen and no preloaded library.
+//
+// There are two devices. fake0 has every op. fake1 lacks some, and has an inaccessible page where the rest of
+// its verbs_context would be. An object's functions abort if they are handed another's. Requests complete
+// during the post, so a SEND must find a receive.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -97,9 +101,6 @@ struct Qp {
     bool failed;
     uint32_t max_sge;
     uint32_t peer;
-    uint32_t depth;
-    uint32_t blocked;
-    uint8_t rnr_retry;
     ReceiveQueue receives;
     bool in_batch;
     int batch_error;
@@ -124,7 +125,6 @@ void set_completion_queue_ops(verbs_context& context);
 void set_optional_ops(verbs_context& context);
 
 // control.cpp
-bool may_pin(size_t bytes);
 ibv_srq* create_srq(ibv_pd* pd, const ibv_srq_attr& attributes);
 
 }  // namespace fake

@@ -12,9 +12,6 @@ namespace {
 std::array<Qp*, 1 << 20> by_number;
 std::atomic<uint32_t> next_number = 17;
 
-constexpr uint8_t for_ever = 7;
-constexpr int gid_entries = 8;
-
 ibv_wc_opcode completion_for(ibv_wr_opcode opcode) {
     static constexpr std::array opcodes{
         IBV_WC_RDMA_WRITE, IBV_WC_RDMA_WRITE, IBV_WC_SEND,      IBV_WC_SEND,    IBV_WC_RDMA_READ,
@@ -22,26 +19,19 @@ ibv_wc_opcode completion_for(ibv_wr_opcode opcode) {
     return opcodes.at(opcode);
 }
 
-bool peer_is_dead(const Qp& qp) {
-    if (qp.qp.qp_base.qp_type != IBV_QPT_RC) return false;
-    const Qp* peer = by_number.at(qp.peer);
-    return !peer || !is_ready(*peer);
-}
-
-bool receive(const Qp& sender, const Request& request, ibv_wc_opcode opcode) {
+void receive(const Qp& sender, const Request& request, ibv_wc_opcode opcode) {
     const bool datagram = sender.qp.qp_base.qp_type == IBV_QPT_UD;
     Qp& peer = *by_number.at(datagram ? request.destination : sender.peer);
     const ibv_qp& base = peer.qp.qp_base;
     ReceiveQueue& queue = base.srq ? inside<Srq>(base.srq).receives : peer.receives;
-    if (queue.waiting == 0) return false;
+    insist(queue.waiting > 0, "a request found no receive");
     --queue.waiting;
     complete(base.recv_cq, peer, IBV_WC_SUCCESS, opcode, request.length + (datagram ? sizeof(ibv_grh) : 0));
-    return true;
 }
 
 int post_send(Qp& qp, ibv_send_wr* chain, ibv_send_wr** bad) {
     for (; chain; chain = chain->next) {
-        if (!is_ready(qp) || chain->num_sge > static_cast<int>(qp.max_sge) || qp.blocked == qp.depth) {
+        if (!is_ready(qp) || chain->num_sge > static_cast<int>(qp.max_sge)) {
             *bad = chain;
             return is_ready(qp) ? ENOMEM : EINVAL;
         }
@@ -66,7 +56,6 @@ Qp* make_qp(ibv_pd* pd, const Attributes& attributes) {
     base.qp_type = attributes.qp_type;
     base.qp_num = next_number++;
     qp->variant = static_cast<int>(base.qp_num % variants);
-    qp->depth = attributes.cap.max_send_wr;
     qp->max_sge = attributes.cap.max_send_sge;
     qp->receives.max_sge = attributes.cap.max_recv_sge;
     return by_number.at(base.qp_num) = qp;
@@ -111,23 +100,12 @@ void execute(Qp& qp, const Request& request) {
     ibv_cq* cq = qp.qp.qp_base.send_cq;
     const ibv_wc_opcode opcode = completion_for(request.opcode);
     if (qp.failed) return complete(cq, qp, IBV_WC_WR_FLUSH_ERR, opcode, 0);
-    const auto fail_with = [&](ibv_wc_status status) {
+    if (opcode == IBV_WC_RDMA_WRITE && request.rkey != good_rkey) {
         qp.failed = true;
-        complete(cq, qp, status, opcode, 0);
-    };
-    if (peer_is_dead(qp)) return fail_with(IBV_WC_RETRY_EXC_ERR);
-    if (opcode == IBV_WC_RDMA_WRITE && request.rkey != good_rkey) return fail_with(IBV_WC_REM_ACCESS_ERR);
-
-    bool delivered = qp.blocked == 0;
-    if (delivered && opcode == IBV_WC_SEND) delivered = receive(qp, request, IBV_WC_RECV);
-    if (delivered && request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
-        delivered = receive(qp, request, IBV_WC_RECV_RDMA_WITH_IMM);
+        return complete(cq, qp, IBV_WC_REM_ACCESS_ERR, opcode, 0);
     }
-    if (!delivered) {
-        if (qp.rnr_retry != for_ever) return fail_with(IBV_WC_RNR_RETRY_EXC_ERR);
-        ++qp.blocked;
-        return;
-    }
+    if (opcode == IBV_WC_SEND) receive(qp, request, IBV_WC_RECV);
+    if (request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) receive(qp, request, IBV_WC_RECV_RDMA_WITH_IMM);
     if (request.signalled) complete(cq, qp, IBV_WC_SUCCESS, opcode, request.length);
 }
 
@@ -151,8 +129,6 @@ ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) { return inside<Qp>(qp).extended ? &insid
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
     Qp& own = inside<Qp>(qp);
     if (qp->state == IBV_QPS_RTS && attr->qp_state == IBV_QPS_INIT) return EINVAL;
-    if ((attr_mask & IBV_QP_AV) && attr->ah_attr.grh.sgid_index >= fake::gid_entries) return EINVAL;
-    if (attr_mask & IBV_QP_RNR_RETRY) own.rnr_retry = attr->rnr_retry;
     if (attr_mask & IBV_QP_DEST_QPN) own.peer = attr->dest_qp_num;
     qp->state = attr->qp_state;
     for (; qp->state == IBV_QPS_ERR && own.receives.waiting > 0; --own.receives.waiting) {

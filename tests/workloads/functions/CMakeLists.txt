@@ -38,7 +38,3 @@ foreach(source ${CMAKE_CURRENT_SOURCE_DIR}/map_shapes.bpf.c ${PROJECT_SOURCE_DIR
         DEPENDS ${source})
     add_custom_target(func_${name} ALL DEPENDS ${object})
 endforeach()
-
-add_subdirectory(../../nic ${CMAKE_BINARY_DIR}/tests/nic)
-add_subdirectory(../nccl nccl)
-add_subdirectory(../vendor vendor)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <string_view>
 
 #include "common/batch.h"
 #include "common/booked.h"
@@ -146,6 +147,8 @@ void wreck(Link& link, Dice& dice) {
         link.receives.await(static_cast<int>(count));
     }
     set_state(link.sender, IBV_QPS_RESET);
+    // libmlx5 takes a post in any state.
+    if (std::string_view(booked::device_of(link.context)).starts_with("mlx5")) return;
     std::vector requests(dice.between(1, 3), link.request(IBV_WR_SEND, &piece, 1));
     require(post(link, requests, choose_batch(link, dice)) != 0, "posting on a QP in RESET");
 }

@@ -140,6 +140,7 @@ void Worker::fail_control_verb(const Link& link) {
         case 3: {
             ibv_ah_attr no_such_port = own_address(context);
             no_such_port.port_num = 9;
+            errno = EINVAL;  // libmlx5 refuses without setting it
             failed = !booked::created(context, "create_ah", "ah", ibv_create_ah(link.pd, &no_such_port));
             break;
         }

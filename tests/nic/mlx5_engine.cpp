@@ -6,7 +6,7 @@
 #include <cstring>
 #include <string>
 
-#include "nic/adapter/engine.h"
+#include "nic/engine.h"
 #include "nic/mlx5_queue.h"
 
 namespace nic {

@@ -2,8 +2,8 @@
 #include <cstring>
 #include <vector>
 
-#include "nic/adapter/engine.h"
 #include "nic/efa_queue.h"
+#include "nic/engine.h"
 
 namespace nic {
 namespace {
