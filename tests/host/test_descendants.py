@@ -27,7 +27,8 @@ def total_of(launch, script, status=0):
     f"{CLEARED} sh -c '{WRITE_LOOP} 60; {CLEARED} {WRITE_LOOP} 40'",
     f"LD_PRELOAD=libm.so.6 {WRITE_LOOP} 100",
     f"env -u VERBSTAT_SOCKETS {WRITE_LOOP} 100",
-], ids=["cleared", "twice", "other_preload", "no_sockets"])
+    f"{CLEARED} {WRITE_LOOP}_asan 100",
+], ids=["cleared", "twice", "other_preload", "no_sockets", "asan"])
 def test_a_program_with_another_environment_is_counted(launch, script):
     total = total_of(launch, script)
     assert (total.sum("send_wrs"), total.lost) == (100, {})

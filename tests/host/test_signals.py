@@ -71,8 +71,10 @@ def test_one_signal_sent_each_way_in_turn(launch):
     run.expect(r"ready \d+")
     for count, way in enumerate(["group", "verbstat", "each", "verbstat", "group"], 1):
         senders(run)[way](signal.SIGUSR1)
-        wait_until(lambda: len(received(run)) >= count or not run.running, f"the signal to {way}")
-    assert end_logger(run) == [signal.SIGUSR1] * 5
+        # Once this has been passed on, the next SIGUSR1 cannot merge with the last in verbstat.
+        run.signal(signal.SIGRTMIN)
+        wait_until(lambda: len(received(run)) >= 2 * count or not run.running, f"the signal to {way}")
+    assert end_logger(run) == [signal.SIGUSR1] * 5 + [signal.SIGRTMIN] * 5
 
 
 def test_no_witness_answers_to_verbstats_name(launch):

@@ -99,7 +99,6 @@ TEST(Environment, KeepsTheUsersSettingsAndOneCopyOfTheLibrary) {
                               {"ASAN_OPTIONS", "x=1"},
                               {"VERBSTAT_SOCKETS", "t:@outer"}};
     const Environment expected{{"LD_PRELOAD", "a.so:b.so:/opt/libverbstat.so"},
-                               {"ASAN_OPTIONS", "verify_asan_link_order=0:x=1"},
                                {"VERBSTAT_SOCKETS", "u:@inner,t:@outer"}};
     EXPECT_EQ(preload_variables(present, "/opt/libverbstat.so", "u:@inner"), expected);
 }

@@ -72,8 +72,6 @@ Environment preload_variables(const Environment& present, const std::filesystem:
     // Last, so that what the user's own wrappers pass on is what gets counted.
     variables["LD_PRELOAD"] = joined(without_our_library(value("LD_PRELOAD")), ':', entry);
     variables[VS_SOCKETS_VARIABLE] = joined(addresses, ',', value(VS_SOCKETS_VARIABLE));
-    // ASan otherwise refuses to start when any library is loaded before its own.
-    variables["ASAN_OPTIONS"] = joined("verify_asan_link_order=0", ':', value("ASAN_OPTIONS"));
     return variables;
 }
 

@@ -26,6 +26,13 @@ bool is_abandoned(const std::string& path) {
            errno == ECONNREFUSED;
 }
 
+// It is mapped before its header is written, and would pass for a damaged one. It is announced just after.
+bool is_being_made(const Fd& segment) {
+    vs_segment_header header{};
+    return pread(segment.get(), &header, sizeof header, 0) == sizeof header &&
+           (header.magic == 0 || header.version == 0 || header.header_bytes == 0 || header.used_bytes == 0);
+}
+
 }  // namespace
 
 std::filesystem::path prepare_run_folder() {
@@ -57,7 +64,7 @@ std::vector<Announcement> find_segments(const Process& process, const std::vecto
     std::vector<Announcement> found;
     for (const Region& region : regions) {
         if (!is_segment(region)) continue;
-        if (Fd segment = process.open_mapped(region, O_RDWR))
+        if (Fd segment = process.open_mapped(region, O_RDWR); segment && !is_being_made(segment))
             found.push_back({process.pid(), process.user(), std::move(segment)});
     }
     return found;
