@@ -1,7 +1,9 @@
 // Announcements that are kept until it is known whether their processes are targets.
 #pragma once
 
+#include <chrono>
 #include <deque>
+#include <optional>
 #include <set>
 
 #include "loader/sources/preload/listener.h"
