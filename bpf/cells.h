@@ -71,7 +71,7 @@ enum vs_kind {
     vs_kind_command,
     vs_kind_mad,      // a: vs_mad; b: a completion's status, or a failed post's errno
     vs_kind_event,    // a: the event; b: a connection's status, or the port of a device's event
-    vs_kind_retried,  // a and b as for a failure; how many of those calls were made again, and succeeded
+    vs_kind_retried,  // a and b as in another cell, of which this many were retried or asked for: see `extra`
 };
 
 enum vs_mad { vs_mad_send, vs_mad_recv, vs_mad_buffer };
@@ -82,9 +82,14 @@ enum vs_blind {
                            // vs_middleware
     vs_blind_efa_direct,   // the same
     vs_blind_unrecorded_qp,
-    vs_blind_devx,     // any DEVX object
-    vs_blind_raw_wqe,  // a raw WQE that could not be decoded
+    vs_blind_devx,         // any DEVX object
+    vs_blind_raw_wqe,      // a raw WQE that could not be decoded
+    vs_blind_inherited,    // a forked child destroyed an object of its parent's
+    vs_blind_written_off,  // b: vs_left; of one QP, and never to complete
 };
+
+// What a QP had left when it was reset, or when its number passed to a new QP.
+enum vs_left { vs_left_sends, vs_left_receives, vs_left_failures, vs_left_count };
 
 // The library that drives a queue, which decides what setting makes it use verbs.
 enum vs_middleware {
@@ -117,6 +122,7 @@ enum {
     VS_NO_LENGTH = 0x200,       // or-ed into a status: the completion's length cannot be read
     VS_CM_EVENT = 0x100,        // or-ed into an event of the connection manager
     VS_ERRNO = 0x200,           // or-ed into a status that is an errno
+    VS_WC_LENGTH_ERROR = 1,
     VS_WC_FLUSHED = 5,
     VS_WC_RECV = 0x80,  // receives have this bit, and so do other opcodes: see vs_is_receive
     // Requests that only mlx5's own builders make.
@@ -137,8 +143,9 @@ struct vs_cell {
     __u64 count;
     __u64 sum;
     __u64 key;  // 0 while the cell is free
-    // Only the preload library uses this. For failures, it is how many were retried with success. For
-    // signalled requests, it is how many unsignalled ones came before them.
+    // Only the preload library uses this. It is how many failures were retried with success, how many flushes
+    // followed a request for the error state, how many arms were for solicited events only, or how many
+    // unsignalled requests came before these signalled ones.
     __u64 extra;
 };
 VS_ASSERT_SIZE(struct vs_cell, 32);

@@ -109,7 +109,7 @@ static __noinline void on_query_return(const struct call* call) {
         if (has_peer && reached >= VS_QPS_RTS && type == VS_QPT_RC)
             mask |= VS_QP_TIMEOUT | VS_QP_RETRY_CNT | VS_QP_RNR_RETRY;
         record_modify(args[0], args[1], mask);
-        if (facts) facts->ending = vs_ending_none;  // nothing tells who put it in its state
+        if (facts) facts->closing = 0;  // nothing tells who put it in its state
     }
     end_frame(&open);
 }

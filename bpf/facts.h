@@ -69,13 +69,13 @@ struct vs_address {
     __u16 port;
 };
 
-// Why a QP left service, whichever came first.
-enum vs_ending { vs_ending_none, vs_ending_asked, vs_ending_failed };
+// A QP was reset, or its number was used before, so some requests will have no completion.
+enum vs_restart { vs_restart_none, vs_restart_uncounted, vs_restart_written_off };
 
 struct __attribute__((aligned(8))) vs_qp_facts {
     struct vs_address peer;
     __u16 send_cq;           // its vs_cq_tag, or 0 if that is not known
-    __u8 ending;             // a vs_ending
+    __u8 closing;            // the program asked for the error state
     __u8 counts_unsignaled;  // its cells' `extra` tells which unsignalled requests a signalled one has
                              // followed
     __u32 number;            // as a key's QP field; 0 while the record is unused
@@ -92,7 +92,7 @@ struct __attribute__((aligned(8))) vs_qp_facts {
     __u8 signals_all;
     __u8 open;
     __u8 older;      // than the run
-    __u8 restarted;  // it was reset, or its number reused, so requests went without a completion
+    __u8 restarted;  // a vs_restart
     __u8 srq;        // it takes its receives from a shared queue
 };
 VS_ASSERT_SIZE(struct vs_qp_facts, 56);
@@ -100,9 +100,8 @@ VS_ASSERT_SIZE(struct vs_qp_facts, 56);
 // Takes in a successful modify_qp. Only the fields of `asked` that the mask names are read.
 VS_INLINE void vs_apply_modify(struct vs_qp_facts* qp, const struct vs_qp_facts* asked, __u32 mask) {
     if (mask & VS_QP_STATE) {
-        if (asked->state == VS_QPS_RESET && qp->state != VS_QPS_RESET) qp->restarted = 1;
-        if (asked->state == VS_QPS_RESET) qp->ending = vs_ending_none;
-        if (asked->state == VS_QPS_ERR && qp->ending == vs_ending_none) qp->ending = vs_ending_asked;
+        if (asked->state == VS_QPS_RESET && qp->state != VS_QPS_RESET) qp->restarted = vs_restart_uncounted;
+        qp->closing = asked->state == VS_QPS_ERR;
         qp->state = asked->state;
     }
     if (mask & VS_QP_AV) qp->peer = asked->peer;

@@ -89,8 +89,6 @@ __noinline int count_user_completion(__u64 address, __u64 row, __u64 device) {
     const __u64 queue = user_queue(device, wc.qp_num);
     if (wc.status) {
         forget_flight(queue);
-        struct vs_qp_facts* facts = facts_of(queue);
-        if (facts && facts->ending == vs_ending_none) facts->ending = vs_ending_failed;
         return add_failed_completion(whose, wc.status, wc.vendor_err);
     }
     if (vs_completes_send(wc.opcode)) note_completed(queue, wc.wr_id, whose);

@@ -7,7 +7,6 @@
 #include "loader/diagnosis/queue_gauges.h"
 #include "loader/diagnosis/routine.h"
 #include "loader/model/names.h"
-#include "loader/model/problems.h"
 
 namespace verbstat {
 namespace {
@@ -22,7 +21,9 @@ struct FailureId {
     uint64_t what;
 
     FailureId(const Owner& owner, uint64_t key) : qp(id_of(owner, vs_key_qp(key))), what(vs_key_what(key)) {
-        if (vs_key_kind(key) == vs_kind_failure || vs_key_kind(key) == vs_kind_retried)
+        if (what == vs_what(vs_kind_retried, VS_OPCODE_UNKNOWN, VS_WC_FLUSHED))
+            what = kFlush;
+        else if (vs_key_kind(key) == vs_kind_failure || vs_key_kind(key) == vs_kind_retried)
             what = vs_what(vs_kind_failure, vs_key_a(key) & ~VS_EXTENDED, vs_key_b(key));
     }
     auto operator<=>(const FailureId&) const = default;
@@ -75,6 +76,15 @@ void merge(vs_evidence& kept, const vs_evidence& more) {
     kept.time_ns = earliest;
 }
 
+// Nothing if that cannot be told of a QP's flushes.
+std::optional<bool> were_asked_for(const Failure& flushes, const Conduct& conduct,
+                                   const std::optional<QueuePair>& qp) {
+    if (conduct.has_library) return flushes.retried >= flushes.count;
+    if (conduct.has_disconnected || (qp && qp->facts.closing != 0)) return true;
+    // After a reset, or with a number that is used again, the flushes may be older than the record.
+    return qp && qp->is_current && qp->facts.restarted == 0 ? std::optional(false) : std::nullopt;
+}
+
 class Explainer {
 public:
     Explainer(const Reading& reading, const QueueWatch& queues) : queues_(queues) {
@@ -118,8 +128,7 @@ public:
             if (verdict == Verdict::routine) continue;
             result.push_back(describe(id.what, qp, failure));
             result.back().first_time = first_time;
-            if (verdict == Verdict::problem_if_exit_fails)
-                result.back().details[kOnlyIfExitFails] = uint64_t{1};
+            result.back().only_if_exit_fails = verdict == Verdict::problem_if_exit_fails;
         }
         return result;
     }
@@ -142,8 +151,8 @@ private:
         Conduct& conduct = conduct_[{id.qp.device, id.qp.pid}];
         const std::optional<QueuePair> qp = queues_.find(id.qp);
         if (vs_key_kind(id.what) == vs_kind_completion)
-            return judge_completions(vs_key_b(id.what), queues_.kind_of(id.qp),
-                                     qp && qp->is_current ? &qp->facts : nullptr, conduct.has_disconnected);
+            return judge_completions(
+                {vs_key_b(id.what), queues_.kind_of(id.qp), were_asked_for(failure, conduct, qp)});
         if (vs_key_kind(id.what) != vs_kind_failure) return Verdict::problem;
         FailedCalls calls{vs_key_a(id.what), vs_key_b(id.what), failure.count, failure.retried};
         if (conduct.has_library) return judge_calls(calls);
@@ -200,7 +209,7 @@ private:
         const vs_qp_facts* facts = qp ? &qp->facts : nullptr;
         // A QP's record names its consumer even where the counts do not.
         Finding finding{
-            .count = failure.count - failure.retried,
+            .count = failure.count - std::min(failure.retried, failure.count),
             .labels = finding_labels(qp && failure.owner.kernel ? qp->owner : failure.owner, id.number)};
         if (vs_key_kind(what) == vs_kind_event) {
             describe_event(what, failure.evidence, finding);

@@ -9,7 +9,7 @@ namespace verbstat {
 namespace {
 
 bool is_in_error(const vs_qp_facts& facts) {
-    return (facts.state == VS_QPS_ERR || facts.state == VS_QPS_SQE) && facts.ending != vs_ending_asked;
+    return (facts.state == VS_QPS_ERR || facts.state == VS_QPS_SQE) && facts.closing == 0;
 }
 
 Finding standing(const char* what, const QueuePair& qp) {
@@ -74,11 +74,14 @@ void QueueWatch::report_group(const Group& group, const Watched& watched, QueueG
             if (std::exchange(owner, entry.owner) != entry.owner) gauges.turn_to(*owner, watched(*owner));
             gauges.add(entry.facts,
                        {entry.countable, entry.outstanding_sends(),
-                        shortfall(traffic.receives, traffic.receive_completions + traffic.length_errors),
+                        shortfall(traffic.receives,
+                                  traffic.receive_completions + traffic.written_off[vs_left_receives] +
+                                      (entry.goes_on_after_errors ? traffic.length_errors : 0)),
                         entry.unconfirmed_sends(), now_ - entry.last_progress});
         }
         if (!group.anonymous && !endless_) snapshot.unfinished_bytes += entry.unfinished_bytes();
-        if (is_open(entry) && is_in_error(entry.facts) && traffic.errors + traffic.flushes == 0) {
+        if (is_open(entry) && is_in_error(entry.facts) &&
+            traffic.errors + traffic.flushes == traffic.written_off[vs_left_failures]) {
             Finding& finding = findings[entry.facts.number];
             finding = standing("qp_in_error", {*entry.owner, entry.facts});
             finding.hint = hints::in_error(entry.facts);

@@ -20,13 +20,14 @@ Labels finding_labels(const Owner& owner, uint32_t qp) {
 }
 
 uint64_t QueueWatch::Entry::outstanding_sends() const {
-    return shortfall(signaled(), traffic.send_completions +
+    return shortfall(signaled(), traffic.send_completions + traffic.written_off[vs_left_sends] +
                                      (goes_on_after_errors ? traffic.errors - traffic.length_errors : 0));
 }
 
 std::optional<uint64_t> QueueWatch::Entry::unconfirmed_sends() const {
     const uint64_t unsignaled = traffic.sends - signaled();
-    if (unsignaled != 0 && signaled() != 0 && facts.counts_unsignaled == 0) return std::nullopt;
+    const bool is_ordered = signaled() == 0 || facts.counts_unsignaled != 0;
+    if (unsignaled != 0 && (!is_ordered || facts.restarted != 0)) return std::nullopt;
     return shortfall(unsignaled, traffic.followed);
 }
 
@@ -74,7 +75,7 @@ void QueueWatch::take_records(Group& group, const Queues& queues) {
         entry.owner = owner;
         entry.reading = readings_;
         entry.goes_on_after_errors = group.device.driver == DeviceKind::efa;
-        if (reuses_number) entry.facts.restarted = 1;
+        if (reuses_number) entry.facts.restarted = vs_restart_uncounted;
         const bool has_gid = facts.peer.gid[0] != 0 || facts.peer.gid[1] != 0;
         if (has_gid && (!group.device.has_lids || facts.peer.lid >= VS_FIRST_MULTICAST_LID))
             entry.facts.peer.lid = 0;
@@ -83,7 +84,7 @@ void QueueWatch::take_records(Group& group, const Queues& queues) {
 
 void QueueWatch::take_activity(Group& group, std::span<const Queues* const> parts) const {
     std::vector<Traffic> traffic(group.entries.size());
-    std::vector<Polling> cqs(1);
+    std::map<uint32_t, Polling> cqs;
     uint64_t transfers = 0;
     group.anonymous = false;
     group.srqs = {};
@@ -93,8 +94,7 @@ void QueueWatch::take_activity(Group& group, std::span<const Queues* const> part
         group.anonymous = group.anonymous || activity.anonymous;
         group.srqs += activity.srqs;
         if (activity.srqs.posted != 0) group.srq_owner = &*group.owners.insert(queues->owner).first;
-        cqs.resize(std::max(cqs.size(), activity.cqs.size()));
-        for (size_t tag = 0; tag < activity.cqs.size(); ++tag) cqs[tag] += activity.cqs[tag];
+        for (const auto& [tag, cq] : activity.cqs) cqs[tag] += cq;
         for (size_t i = 0; i < activity.qps.size(); ++i) {
             if (const auto place = group.entries.find(activity.qps.number_at(i), i))
                 traffic[*place] += activity.qps[i];
@@ -103,13 +103,14 @@ void QueueWatch::take_activity(Group& group, std::span<const Queues* const> part
     if (std::exchange(group.transfers, transfers) != transfers) group.last_transfer = now_;
     // Where a poll or a QP does not name its CQ, it may be any.
     Polling all;
-    for (const Polling& cq : cqs) all += cq;
+    for (const auto& [tag, cq] : cqs) all += cq;
+    const Polling untagged = cqs[0];
     for (size_t place = 0; place < traffic.size(); ++place) {
         Entry& entry = group.entries[place];
         if (entry.reading != readings_) continue;
-        const size_t tag = entry.facts.send_cq;
-        Polling cq = tag == 0 ? all : cqs.front();
-        if (tag != 0 && tag < cqs.size()) cq += cqs[tag];
+        const uint32_t tag = entry.facts.send_cq;
+        Polling cq = tag == 0 ? all : untagged;
+        if (const auto own = cqs.find(tag); tag != 0 && own != cqs.end()) cq += own->second;
         advance(group, entry, traffic[place], cq);
     }
 }
@@ -123,7 +124,8 @@ void QueueWatch::advance(const Group& group, Entry& entry, const Traffic& traffi
     // Flushes are what tearing down a stuck QP gives, so they are no progress.
     const bool sends_ended =
         traffic.send_completions + traffic.errors != before.send_completions + before.errors;
-    const bool sends_moved = sends_ended || (free && traffic.sends != before.sends);
+    const bool sends_moved =
+        sends_ended || (free && traffic.sends != before.sends) || traffic.written_off != before.written_off;
     if (has_opened || sends_moved) {
         entry.last_send_progress = now_;
         entry.polled_in_vain = false;
@@ -136,13 +138,18 @@ void QueueWatch::advance(const Group& group, Entry& entry, const Traffic& traffi
     if (std::exchange(entry.empty_polls, cq.empty_polls) != cq.empty_polls &&
         2 * (previous_ - entry.last_send_progress) >= kPatience)
         entry.polled_in_vain = true;
-    if (sends_moved || entry.facts.restarted != 0 || (endless_ && !open)) entry.wait.reset();
+    // An arm lasts for one completion, and the next arm usually comes just before its poll.
+    if (sends_ended) entry.spent_arms = entry.arms;
+    entry.arms = cq.arms;
+    const bool is_uncounted = entry.facts.restarted == vs_restart_uncounted;
+    if (sends_moved || is_uncounted || (endless_ && !open)) entry.wait.reset();
 
     entry.traffic = traffic;
-    entry.countable = !group.anonymous && entry.facts.restarted == 0 &&
-                      (entry.goes_on_after_errors || traffic.errors + traffic.flushes == 0);
+    const uint64_t old_failures = traffic.written_off[vs_left_failures];
+    entry.countable = !group.anonymous && !is_uncounted &&
+                      old_failures == (entry.goes_on_after_errors ? 0 : traffic.errors + traffic.flushes);
     // A kernel consumer polls when the device interrupts, and so does a program that arms its CQ.
-    const bool is_looking = entry.polled_in_vain || cq.arms != 0 || entry.owner->kernel;
+    const bool is_looking = entry.polled_in_vain || cq.arms != entry.spent_arms || entry.owner->kernel;
     if (!open || !entry.countable || !is_looking || now_ - entry.last_send_progress < kPatience) return;
     const uint64_t outstanding = entry.outstanding_sends();
     // Busy programs leave unsignalled requests unconfirmed all the time.

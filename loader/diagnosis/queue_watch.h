@@ -77,7 +77,8 @@ private:
         Time last_progress;
         Time last_send_progress;
         Time posted_after;
-        uint64_t empty_polls = 0;  // of its send CQ
+        uint64_t empty_polls = 0;           // of its send CQ
+        uint64_t arms = 0, spent_arms = 0;  // likewise
         std::unique_ptr<Wait> wait;
 
         [[nodiscard]] uint64_t signaled() const {

@@ -57,20 +57,15 @@ Verdict judge_calls(const FailedCalls& calls) {
                : Verdict::problem;
 }
 
-Verdict judge_completions(uint32_t status, const DeviceKind& device, const vs_qp_facts* qp,
-                          bool has_disconnected) {
+Verdict judge_completions(const FailedCompletions& completions) {
+    const auto& [status, device, were_asked_for] = completions;
     // EFA leaves it to the program to send again when the peer has no receive, and flushes only at a destroy.
     if (device.driver == DeviceKind::efa &&
         (status == VS_WC_FLUSHED || names::completion_status(status) == "rnr_retry_exc_err"))
         return Verdict::routine;
     if (status != VS_WC_FLUSHED) return Verdict::problem;
-    // How the QP ended is not known. After a reset, or with a number that is used again, the flushes may be
-    // older.
-    if (qp == nullptr || (qp->restarted != 0 && qp->ending == vs_ending_none))
-        return Verdict::problem_if_exit_fails;
-    const bool is_orderly =
-        qp->ending == vs_ending_asked || (qp->ending == vs_ending_none && has_disconnected);
-    return is_orderly ? Verdict::routine : Verdict::problem;
+    if (!were_asked_for) return Verdict::problem_if_exit_fails;
+    return *were_asked_for ? Verdict::routine : Verdict::problem;
 }
 
 }  // namespace verbstat

@@ -2,6 +2,8 @@
 // problems.
 #pragma once
 
+#include <optional>
+
 #include "bpf/facts.h"
 #include "loader/diagnosis/device_kind.h"
 
@@ -20,8 +22,13 @@ struct FailedCalls {
 
 Verdict judge_calls(const FailedCalls& calls);
 
-// For completions with this status that no other error on the QP accounts for. `qp` may be null.
-Verdict judge_completions(uint32_t status, const DeviceKind& device, const vs_qp_facts* qp,
-                          bool has_disconnected);
+// Of one QP and one status, which no other error on that QP accounts for.
+struct FailedCompletions {
+    uint32_t status = 0;
+    DeviceKind device;
+    std::optional<bool> were_asked_for;  // flushes, by a disconnect or a change to the error state
+};
+
+Verdict judge_completions(const FailedCompletions& completions);
 
 }  // namespace verbstat

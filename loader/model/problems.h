@@ -5,10 +5,6 @@
 
 namespace verbstat {
 
-// A finding with this detail is one that healthy programs have too, such as a refused teardown. It is a
-// problem only if the program then exits with an error.
-inline constexpr const char* kOnlyIfExitFails = "only_if_exit_fails";
-
 // Makes the series `problems` agree with `errors`.
 inline void count_problems(Snapshot& snapshot) {
     std::erase_if(snapshot.series, [](const auto& series) { return series.first.name == "problems"; });
@@ -18,10 +14,9 @@ inline void count_problems(Snapshot& snapshot) {
 
 // For each report, just before it is shown or recorded.
 inline void settle_problems(Snapshot& snapshot, bool exited_with_error) {
-    std::erase_if(snapshot.errors, [&](const Finding& finding) {
-        return !exited_with_error && finding.details.contains(kOnlyIfExitFails);
-    });
-    for (Finding& finding : snapshot.errors) finding.details.erase(kOnlyIfExitFails);
+    if (!exited_with_error)
+        std::erase_if(snapshot.errors, [](const Finding& finding) { return finding.only_if_exit_fails; });
+    for (Finding& finding : snapshot.errors) finding.only_if_exit_fails = false;
     count_problems(snapshot);
 }
 

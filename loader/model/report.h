@@ -52,6 +52,9 @@ struct Finding {
     Labels labels;
     std::map<std::string, Detail> details;
     std::string hint;
+    // Healthy programs have it too, as they do a refused teardown. No report holds such a finding: see
+    // problems.h.
+    bool only_if_exit_fails = false;
 };
 
 // The findings that have recurred, with how often, and those that stand.

@@ -226,6 +226,11 @@ template <class Handle, class... Arguments>
     return result;
 }
 
+[[gnu::always_inline]] inline int arm_cq(Queue& queue, ibv_cq* cq, int solicited_only) {
+    if (solicited_only != 0) ++queue.calls->extra;
+    return plain_call(queue, cq, solicited_only);
+}
+
 }  // namespace
 
 void wrap_classic_data_path(Context& context) {
@@ -236,8 +241,7 @@ void wrap_classic_data_path(Context& context) {
     context.wrap(VS_CLASSIC_SLOT(post_srq_recv),
                  post_entry<Path::srq_recv, vs_verb_post_srq_recv, ibv_srq, ibv_recv_wr>());
     context.wrap(VS_CLASSIC_SLOT(poll_cq), quick_entry<Path::poll, vs_verb_poll_cq, poll_cq, poll_usually>());
-    context.wrap(VS_CLASSIC_SLOT(req_notify_cq),
-                 entry<Path::notify, vs_verb_req_notify_cq, plain_call<ibv_cq, int>>());
+    context.wrap(VS_CLASSIC_SLOT(req_notify_cq), entry<Path::notify, vs_verb_req_notify_cq, arm_cq>());
     context.wrap(
         VS_EXTENDED_SLOT(post_srq_ops),
         entry<Path::srq_ops, vs_verb_post_srq_ops, plain_call<ibv_srq, ibv_ops_wr*, ibv_ops_wr**>>());

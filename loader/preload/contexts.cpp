@@ -57,6 +57,7 @@ void close_context(Context& context) {
         if (context.originals[i] != nullptr) slots[i] = context.originals[i];
     }
     context.originals = {};
+    context.libraries = {};
     context.address = nullptr;
 }
 

@@ -1,6 +1,8 @@
 // The open devices, each with the functions that were in its tables before ours.
 #pragma once
 
+#include <link.h>
+
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -14,6 +16,8 @@ struct Context {
     std::atomic<ibv_context*> address;  // null while the record is free
     Context* next;
     uint32_t row;
+    // Its libibverbs and its provider, if the process had two copies of the first when it was opened.
+    std::array<const link_map*, 2> libraries;
     std::array<void*, sizeof(verbs_context) / sizeof(void*)> originals;
 
     void*& original(ptrdiff_t slot) {

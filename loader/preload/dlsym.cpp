@@ -19,6 +19,9 @@ namespace {
 using Lookup = void* (*)(void*, const char*, const char*);
 using Open = void* (*)(const char*, int);
 
+// The object that is opening a device. A verb that jumps to another returns straight to this library.
+thread_local const link_map* asker;
+
 void* nothing_found() { return nullptr; }
 
 void* cached_in_libc(void*& cached, const char* name) {
@@ -52,16 +55,7 @@ void* look_past_this_library(void* /*handle*/, const char* name, const char* ver
 }
 
 void* give_wrapper(void* /*handle*/, const char* name, const char* /*version*/) {
-    return find_export(name)->wrapper;
-}
-
-const link_map* object_at(const void* address) {
-    auto* describe = reinterpret_cast<decltype(&dladdr1)>(next_in_libc("dladdr1"));
-    Dl_info info{};
-    void* object = nullptr;
-    return describe != nullptr && describe(address, &info, &object, RTLD_DL_LINKMAP) != 0
-               ? static_cast<link_map*>(object)
-               : nullptr;
+    return wrapper_of_first_copy(*find_export(name));
 }
 
 // Whether RTLD_NEXT would come as far as this library, which is among those that were loaded at the start.
@@ -123,11 +117,13 @@ void* open_and_rebind(const char* file, int flags) {
 
 }  // namespace
 
-void* bound_for(const void* caller, const char* name) {
-    // A verb that jumps to another returns straight to this library.
-    static thread_local const link_map* asker;
-    const KeepErrno keep;
+void set_asker(const void* caller) {
     if (const link_map* object = object_at(caller); object != own_object()) asker = object;
+}
+
+void* bound_for(const void* caller, const char* name) {
+    const KeepErrno keep;
+    set_asker(caller);
     void* global = look_up<false>(RTLD_NEXT, name, nullptr);
     return global != nullptr ? global : look_in_dependencies<false>(asker, name, nullptr);
 }

@@ -1,6 +1,7 @@
 #include "loader/preload/effects.h"
 
 #include <cstring>
+#include <utility>
 
 #include "loader/preload/callers.h"
 #include "loader/preload/qp_numbers.h"
@@ -12,14 +13,6 @@ namespace {
 // A parent domain or an imported object is freed like the others, but was never created here.
 bool may_be_vendor_made(vs_object type) {
     return type != vs_object_pd && type != vs_object_mr && type != vs_object_ctx;
-}
-
-vs_address address_of(const ibv_ah_attr& attributes) {
-    vs_address address{{}, attributes.dlid, attributes.port_num};
-    if (attributes.is_global == 0) return address;
-    std::memcpy(address.gid, attributes.grh.dgid.raw, sizeof address.gid);
-    if (address.lid >= VS_FIRST_MULTICAST_LID) address.lid = 0;
-    return address;
 }
 
 void created_qp(const Call& call, Object& qp) {
@@ -78,24 +71,31 @@ void modified_qp(const Call& call, bool succeeded) {
     if (qp == nullptr) return;
     // mlx5 swaps wr_complete as a QP changes state.
     if (qp->originals != nullptr) wrap_extended_qp(*qp);
-    if (!succeeded) return;
-    // A DCT gets its number as it becomes ready.
-    const uint32_t number = vs_qp(call.argument<ibv_qp>(0)->qp_num);
-    if (call.verb.id == vs_verb_modify_qp && number != call.qp) {
-        close_qp_number(*qp);
-        open_qp_number(*qp);
+    if (!succeeded) {
+        if (call.began_closing && qp->number != nullptr) qp->number->is_closing = false;
+        return;
     }
     const auto& attributes = *call.argument<ibv_qp_attr>(1);
     const bool has_state = (call.arguments[2] & IBV_QP_STATE) != 0;
-    if (call.verb.id == vs_verb_modify_qp && has_state && attributes.qp_state == IBV_QPS_RESET)
-        forget_requests(*qp);
-    if (qp->facts == nullptr) return;
     if (call.verb.id == vs_verb_query_qp) {
         // The device moves a QP to these states by itself.
-        if (has_state && (attributes.qp_state == IBV_QPS_ERR || attributes.qp_state == IBV_QPS_SQE))
+        if (qp->facts != nullptr && has_state &&
+            (attributes.qp_state == IBV_QPS_ERR || attributes.qp_state == IBV_QPS_SQE))
             qp->facts->state = attributes.qp_state;
         return;
     }
+    // A DCT gets its number as it becomes ready.
+    if (vs_qp(call.argument<ibv_qp>(0)->qp_num) != call.qp) {
+        close_qp_number(*qp);
+        open_qp_number(*qp);
+    }
+    if (qp->number == nullptr) return;
+    // Flushes from before a reset may be polled after it.
+    if (has_state && attributes.qp_state == IBV_QPS_RTR) qp->number->is_closing = false;
+    const bool resets = has_state && attributes.qp_state == IBV_QPS_RESET;
+    if (resets) stop_timing_requests(*qp);
+    const bool has_counted = resets && qp->number->write_off_outstanding();
+    if (qp->facts == nullptr) return;
     vs_qp_facts asked{address_of(attributes.ah_attr)};
     asked.state = attributes.qp_state;
     asked.peer_qp = attributes.dest_qp_num;
@@ -103,6 +103,18 @@ void modified_qp(const Call& call, bool succeeded) {
     asked.retry_cnt = attributes.retry_cnt;
     asked.rnr_retry = attributes.rnr_retry;
     vs_apply_modify(qp->facts, &asked, call.arguments[2]);
+    if (resets) qp->facts->restarted = has_counted ? vs_restart_written_off : vs_restart_none;
+}
+
+// The device flushes during the call, and another thread may be polling.
+void modifying_qp(Call& call) {
+    call.qp = vs_qp(call.argument<ibv_qp>(0)->qp_num);
+    if ((call.arguments[2] & IBV_QP_STATE) == 0 || call.argument<ibv_qp_attr>(1)->qp_state != IBV_QPS_ERR)
+        return;
+    const Locked locked;
+    has_closed_a_qp = true;
+    QpNumber* number = find_qp_number(vs_whose(call.context->row, call.qp), false);
+    call.began_closing = number != nullptr && !std::exchange(number->is_closing, true);
 }
 
 void reregistered_mr(const Call& call) {
@@ -113,8 +125,16 @@ void reregistered_mr(const Call& call) {
 
 }  // namespace
 
+vs_address address_of(const ibv_ah_attr& attributes) {
+    vs_address address{{}, attributes.dlid, attributes.port_num};
+    if (attributes.is_global == 0) return address;
+    std::memcpy(address.gid, attributes.grh.dgid.raw, sizeof address.gid);
+    if (address.lid >= VS_FIRST_MULTICAST_LID) address.lid = 0;
+    return address;
+}
+
 void before_call(Call& call) {
-    if (call.verb.id == vs_verb_modify_qp) call.qp = vs_qp(call.argument<ibv_qp>(0)->qp_num);
+    if (call.verb.id == vs_verb_modify_qp) modifying_qp(call);
     if (call.verb.does != Does::destroy) return;
     const Locked locked;
     void* address = call.argument<void>(0);

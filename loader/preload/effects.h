@@ -13,13 +13,16 @@ struct Call {
     Context* context;    // null during an open, until it has succeeded
     const void* caller;  // the address that the outermost verb returns to
     Object* doomed = nullptr;
-    uint32_t qp = VS_QP_NONE;  // the QP that it acts on, as a key's field
+    bool began_closing = false;  // its QP
+    uint32_t qp = VS_QP_NONE;    // the QP that it acts on, as a key's field
 
     template <class T>
     [[nodiscard]] T* argument(size_t index) const {
         return reinterpret_cast<T*>(arguments[index]);
     }
 };
+
+vs_address address_of(const ibv_ah_attr& attributes);
 
 void before_call(Call& call);
 void after_call(Call& call, Word result, bool succeeded);

@@ -148,12 +148,17 @@ EXPORT(int, execvpe, const char* name, Words arguments, Words environment) {
                   [&](Words entries) { return NEXT(execvpe)(name, arguments, entries); });
 }
 
+// Another library may have a hook on these two and not on those above.
 EXPORT(int, execv, const char* path, Words arguments) {
-    return launchers().empty() ? NEXT(execv)(path, arguments) : wrapped_execve(path, arguments, environ);
+    return follow(path, false, environ, [&](Words entries) {
+        return entries == environ ? NEXT(execv)(path, arguments) : NEXT(execve)(path, arguments, entries);
+    });
 }
 
 EXPORT(int, execvp, const char* name, Words arguments) {
-    return launchers().empty() ? NEXT(execvp)(name, arguments) : wrapped_execvpe(name, arguments, environ);
+    return follow(name, true, environ, [&](Words entries) {
+        return entries == environ ? NEXT(execvp)(name, arguments) : NEXT(execvpe)(name, arguments, entries);
+    });
 }
 
 EXPORT(int, fexecve, int file, Words arguments, Words environment) {

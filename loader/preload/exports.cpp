@@ -24,11 +24,8 @@
         static constexpr Verb kVerb = verb;                         \
         return call_export(exports[k_##name], kVerb, VS_ARGUMENTS); \
     }
-#define DEFINE_BYPASS(name, version, bypass)                                                    \
-    Word wrapped_##name(VS_PARAMETERS) {                                                        \
-        return call_bypass(bypass, exports[k_##name].original_for(__builtin_return_address(0)), \
-                           VS_ARGUMENTS);                                                       \
-    }
+#define DEFINE_BYPASS(name, version, bypass) \
+    Word wrapped_##name(VS_PARAMETERS) { return call_bypass(bypass, exports[k_##name], VS_ARGUMENTS); }
 
 #define OTHERS(X) VS_VENDOR_VERBS(X) VS_VENDOR_BYPASSES(X) X(ibv_qp_to_qp_ex, "IBVERBS_1.6", )
 
@@ -44,9 +41,33 @@ namespace {
 enum Index { VS_EXPORTED_VERBS(INDEX) OTHERS(INDEX) k_verbs_open_device };
 Export exports[] = {VS_EXPORTED_VERBS(VERB_ENTRY) OTHERS(ENTRY) ENTRY(verbs_open_device, nullptr, )};
 
+// A device belongs to the copy of libibverbs that listed it, which is the one that the caller is linked to.
+Word open_device(void* original, const Verb& verb, const Arguments& arguments) {
+    const Word result = call_control(verb, original, arguments);
+    Context* context =
+        has_second_copy() && result != 0 ? find_context(reinterpret_cast<ibv_context*>(result)) : nullptr;
+    if (context != nullptr)
+        context->libraries = {object_at(original), object_at(context->original(VS_CLASSIC_SLOT(post_send)))};
+    return result;
+}
+
+Word open_with_first_copy(VS_PARAMETERS) {
+    constexpr Verb kOpen = VS_CREATES(vs_verb_open_device, device, ctx);
+    rebind_unversioned_references();
+    void* original = exports[k_ibv_open_device].original();
+    if (has_second_copy()) set_asker(original);
+    return open_device(original, kOpen, VS_ARGUMENTS);
+}
+
 Word call_export(Export& symbol, const Verb& verb, const Arguments& arguments) {
-    if (verb.on == vs_on_device || verb.on == vs_on_descriptor) rebind_unversioned_references();
-    if (void* original = symbol.original_for(reinterpret_cast<const void*>(arguments.back()))) {
+    if (verb.on == vs_on_device || verb.on == vs_on_descriptor) {
+        rebind_unversioned_references();
+        void* own = has_second_copy()
+                        ? bound_for(reinterpret_cast<const void*>(arguments.back()), symbol.name)
+                        : nullptr;
+        if (void* original = own != nullptr ? own : symbol.original())
+            return open_device(original, verb, arguments);
+    } else if (void* original = symbol.original_for(context_of(verb.on, arguments[0]))) {
         const Word result = call_control(verb, original, arguments);
         if (&symbol == &exports[k_mlx5dv_create_qp] && result != 0) made_mlx5_qp(result, arguments[2]);
         return result;
@@ -65,7 +86,8 @@ DEFINE(verbs_open_device, "", kVerbsOpenDevice)
 
 // No program can reach the ibv_wr_* functions of a QP without asking this first.
 Word wrapped_ibv_qp_to_qp_ex(VS_PARAMETERS) {
-    auto* original = reinterpret_cast<Function>(exports[k_ibv_qp_to_qp_ex].original());
+    auto* original =
+        reinterpret_cast<Function>(exports[k_ibv_qp_to_qp_ex].original_for(context_of(vs_on_object, a)));
     const Word qp = original != nullptr ? original(a, b, c, d, e, f, g) : 0;
     if (qp != 0) found_extended_qp(reinterpret_cast<ibv_qp_ex*>(qp));
     return qp;
@@ -77,9 +99,18 @@ void* Export::original() {
     return found;
 }
 
-void* Export::original_for(const void* caller) {
-    void* own = has_second_copy() ? bound_for(caller, name) : nullptr;
-    return own != nullptr ? own : original();
+void* Export::original_for(const ibv_context* context) {
+    const Context* known = has_second_copy() && context != nullptr ? find_context(context) : nullptr;
+    for (size_t i = 0; known != nullptr && i < known->libraries.size(); ++i) {
+        const link_map* library = known->libraries[i];
+        if (void* own = library != nullptr ? SymbolTable(*library).find(name) : nullptr) return own;
+    }
+    return original();
+}
+
+void* wrapper_of_first_copy(const Export& symbol) {
+    return &symbol == &exports[k_ibv_open_device] ? reinterpret_cast<void*>(&open_with_first_copy)
+                                                  : symbol.wrapper;
 }
 
 Export* find_export(const char* name) {

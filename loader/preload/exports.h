@@ -1,6 +1,8 @@
 // The functions of libibverbs and its providers that this library stands in front of.
 #pragma once
 
+struct ibv_context;
+
 namespace verbstat::preload {
 
 struct Export {
@@ -11,9 +13,12 @@ struct Export {
 
     // Null while no loaded library has it.
     void* original();
-    // The same, but of the copy of the library that this code is linked to.
-    void* original_for(const void* caller);
+    // The same, but of the copy of the library that opened this context.
+    void* original_for(const ibv_context* context);
 };
+
+// What dlsym gives for a function of the first copy of libibverbs.
+void* wrapper_of_first_copy(const Export& symbol);
 
 // Calls nothing in libc. Null for any other name.
 Export* find_export(const char* name);

@@ -1,5 +1,7 @@
 #include "loader/preload/marks.h"
 
+#include <array>
+
 #include "loader/preload/system.h"
 
 // A jump is the cheapest instruction to probe: every kernel emulates it.
@@ -9,6 +11,12 @@
 #else
 #define VS_MARK(name) ".globl " name "\n.type " name ", %%function\n" name ": b 1f\n1:"
 #define VS_RESULT_REGISTER "x0"
+#endif
+
+#if __has_attribute(noipa)
+#define VS_ONE_COPY gnu::noipa
+#else
+#define VS_ONE_COPY gnu::noinline
 #endif
 
 namespace verbstat::preload {
@@ -21,20 +29,23 @@ namespace {
     marking = early_variable(environment, VS_MARKS_VARIABLE "=") != nullptr;
 }
 
+// The probes match the marks by the stack pointer, which passing an argument on the stack would move.
+[[VS_ONE_COPY]] uintptr_t call_with(void* function, const std::array<uintptr_t, 7>& arguments) {
+    const auto [a, b, c, d, e, f, g] = arguments;
+    using Function =
+        uintptr_t (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+    return reinterpret_cast<Function>(function)(a, b, c, d, e, f, g);
+}
+
 }  // namespace
 
 // There must be just one copy of each mark.
-#if __has_attribute(noipa)
-[[gnu::noipa]]
-#endif
-uintptr_t
-call_marked(const vs_mark& mark, void* function, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,
-            uintptr_t e, uintptr_t f, uintptr_t g) {
-    using Function =
-        uintptr_t (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+[[VS_ONE_COPY]] uintptr_t call_marked(const vs_mark& mark, void* function, uintptr_t a, uintptr_t b,
+                                      uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f, uintptr_t g) {
+    const std::array arguments{a, b, c, d, e, f, g};
     register const vs_mark* shown asm(VS_RESULT_REGISTER) = &mark;
     asm volatile(VS_MARK(VS_MARK_BEGINS) : : "r"(shown) : "memory");
-    const uintptr_t result = reinterpret_cast<Function>(function)(a, b, c, d, e, f, g);
+    const uintptr_t result = call_with(function, arguments);
     asm volatile(VS_MARK(VS_MARK_ENDS) : : : "memory");
     return result;
 }

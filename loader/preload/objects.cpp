@@ -59,6 +59,7 @@ Object* track(void* address, vs_object type, Context& context, uint64_t bytes, u
     object->address = address;
     object->context = &context;
     object->type = type;
+    object->forks = fork_count;
     object->bytes = bytes;
     if (type == vs_object_qp) open_qp_number(*object);
     if (type == vs_object_cq) object->tag = vs_cq_tag(cq_count++);
@@ -109,10 +110,9 @@ void resize(Object& object, uint64_t bytes) {
     object.bytes = bytes;
 }
 
-void forget_requests(Object& qp) {
+void stop_timing_requests(Object& qp) {
     const auto& made = *static_cast<ibv_qp*>(qp.address);
     if (Object* cq = find_object(made.send_cq)) stop_timing(*cq, vs_qp(made.qp_num));
-    if (qp.number != nullptr) qp.number->forget_outstanding();
 }
 
 void begin_destroy(Object& object) {
@@ -120,12 +120,15 @@ void begin_destroy(Object& object) {
     const vs_object type = object.type;
     if (type == vs_object_qp || type == vs_object_cq || type == vs_object_srq || type == vs_object_wq)
         forget_queues(object.address);
-    if (type == vs_object_qp) forget_requests(object);
+    if (type == vs_object_qp) stop_timing_requests(object);
 }
 
 void end_destroy(Object& object, bool destroyed) {
     object.dying = false;
-    if (destroyed) finish(object, object.destroyed);
+    if (!destroyed) return;
+    if (object.forks != fork_count)
+        add(cell(vs_what(vs_kind_blind, vs_blind_inherited, 0) | object.context->row), 1, 0);
+    finish(object, object.destroyed);
 }
 
 void reap_objects(const Context& context) {

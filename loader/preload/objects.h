@@ -37,6 +37,7 @@ struct Object {
     bool is_direct;    // the program has taken its memory
     bool signals_all;  // of a QP
     uint16_t tag;      // of a CQ
+    uint32_t forks;    // the fork_count of the process that made it
     uint64_t bytes;
     Destination* destination;  // of an address handle
     QpNumber* number;          // of a QP
@@ -69,7 +70,7 @@ bool has_originals(Object& object);
 void resize(Object& object, uint64_t bytes);
 
 // For a QP that is reset or destroyed.
-void forget_requests(Object& qp);
+void stop_timing_requests(Object& qp);
 
 void begin_destroy(Object& object);
 void end_destroy(Object& object, bool destroyed);

@@ -1,5 +1,6 @@
 #include "loader/preload/qp_numbers.h"
 
+#include <array>
 #include <utility>
 
 #include "loader/preload/contexts.h"
@@ -12,7 +13,9 @@ namespace {
 constexpr uint32_t kMaxDestroyed = 1024;
 
 constinit Table<QpNumber> numbers;
-QpNumber *oldest_destroyed, *newest_destroyed, *spare;
+QpNumber *oldest_destroyed, *newest_destroyed;
+// By row, since a record stays its device's.
+std::array<QpNumber*, VS_MAX_DEVICES + 1> spares;
 uint32_t destroyed_count;
 
 // A child process has its parent's QPs, but not their records or cells.
@@ -24,47 +27,71 @@ QpNumber& of_this_process(QpNumber& number) {
     return number;
 }
 
+void list_as_destroyed(QpNumber& number) {
+    number.is_listed = true;
+    number.next = nullptr;
+    (oldest_destroyed != nullptr ? newest_destroyed->next : oldest_destroyed) = &number;
+    newest_destroyed = &number;
+}
+
 void free_oldest_destroyed() {
     while (destroyed_count > kMaxDestroyed) {
         QpNumber& number = of_this_process(*std::exchange(oldest_destroyed, oldest_destroyed->next));
         number.is_listed = false;
-        if (!number.is_destroyed) continue;
+        const bool is_recent = std::exchange(number.was_used_again, false);
+        if (number.is_destroyed && is_recent) list_as_destroyed(number);
+        if (!number.is_destroyed || is_recent) continue;
         --destroyed_count;
         if (number.facts != nullptr) __atomic_store_n(&number.facts->number, 0, __ATOMIC_RELEASE);
         free_cells(number.send_completions);
         free_cells(number.other_cells);
         numbers.erase(number.key);
-        number.next = std::exchange(spare, &number);
+        number.next = std::exchange(spares[vs_key_row(number.key)], &number);
     }
 }
 
 // SRD goes on after an error, which stands for one request. Other QPs start afresh from a reset.
 bool ends_a_send(uint64_t key) {
-    constexpr uint32_t kReceiveTooShort = IBV_WC_LOC_LEN_ERR;
     const uint32_t status = vs_key_b(key) & ~VS_NO_LENGTH;
     return vs_key_kind(key) == vs_kind_completion &&
            (status == 0 ? vs_completes_send(vs_key_a(key)) != 0
-                        : status != VS_WC_FLUSHED && status != kReceiveTooShort);
+                        : status != VS_WC_FLUSHED && status != VS_WC_LENGTH_ERROR);
+}
+
+// What a cell adds to the work that is left and has not been written off.
+void add_left(uint64_t key, int64_t count, std::array<int64_t, vs_left_count>& left) {
+    const uint32_t a = vs_key_a(key);
+    switch (vs_key_kind(key)) {
+        case vs_kind_send: left[vs_left_sends] += (a & VS_SIGNALED) != 0 ? count : 0; break;
+        case vs_kind_recv: left[vs_left_receives] += count; break;
+        case vs_kind_blind: left[vs_key_b(key)] -= count; break;
+        case vs_kind_completion:
+            if (a == VS_OPCODE_UNKNOWN) left[vs_left_failures] += count;
+            if (vs_is_receive(a) != 0) left[vs_left_receives] -= count;
+            if (vs_completes_send(a) != 0) left[vs_left_sends] -= count;
+            break;
+        default: break;
+    }
 }
 
 void write_record(QpNumber& number, const ibv_qp& qp, bool restarted) {
     if (number.facts == nullptr) {
-        vs_qp_record* record = segment::has_room_for_detail() ? segment::append(vs_qp_record{}) : nullptr;
+        vs_qp_record* record =
+            segment::has_room_for_detail()
+                ? segment::append(vs_qp_record{.facts = {.row = static_cast<__u16>(vs_key_row(number.key))}})
+                : nullptr;
         if (record == nullptr)
             return add(cell(vs_what(vs_kind_blind, vs_blind_unrecorded_qp, 0) | vs_key_row(number.key)), 1,
                        0);
         number.facts = &record->facts;
     }
     vs_qp_facts facts{};
-    // iWARP's connection manager closes a QP in the kernel, where the program's request is not seen.
-    facts.ending =
-        qp.context->device->transport_type == IBV_TRANSPORT_IWARP ? vs_ending_asked : vs_ending_none;
     facts.counts_unsignaled = 1;
     facts.number = vs_key_qp(number.key);
     facts.row = vs_key_row(number.key);
     facts.type = qp.qp_type;
     facts.state = qp.state;
-    facts.restarted = restarted ? 1 : 0;
+    facts.restarted = restarted ? vs_restart_written_off : vs_restart_none;
     facts.srq = qp.srq != nullptr ? 1 : 0;
     *number.facts = facts;
     __atomic_store_n(&number.facts->open, 1, __ATOMIC_RELEASE);
@@ -98,10 +125,26 @@ uint64_t QpNumber::completed_requests() const {
     return total;
 }
 
+bool QpNumber::write_off_outstanding() {
+    never_completed += signaled_requests() - completed_requests();
+    std::array<int64_t, vs_left_count> left{};
+    for (const CellLink* list : {send_completions, other_cells}) {
+        for (const CellLink* link = list; link != nullptr; link = link->next)
+            add_left(link->cell->key, static_cast<int64_t>(link->count()), left);
+    }
+    for (uint32_t kind = 0; kind < left.size(); ++kind) {
+        if (left[kind] > 0)
+            add(cell(vs_what(vs_kind_blind, vs_blind_written_off, kind) | key, this), left[kind], 0);
+    }
+    return send_completions != nullptr || other_cells != nullptr;
+}
+
 QpNumber* find_qp_number(uint64_t key, bool may_add) {
     key -= vs_key_what(key);
     if (QpNumber* known = numbers.find(key)) return &of_this_process(*known);
-    if (spare == nullptr && may_add) spare = allocate<QpNumber>();
+    if (!may_add) return nullptr;
+    QpNumber*& spare = spares[vs_key_row(key)];
+    if (spare == nullptr) spare = allocate<QpNumber>();
     if (spare == nullptr || !numbers.insert(key, spare)) return nullptr;
     QpNumber& number = of_this_process(*std::exchange(spare, spare->next));
     number = {.key = key, .facts = number.facts, .forks = fork_count};
@@ -119,8 +162,9 @@ void open_qp_number(Object& qp) {
         last->facts = nullptr;
     }
     if (std::exchange(number->is_destroyed, false)) --destroyed_count;
-    number->forget_outstanding();
-    write_record(*number, made, number->send_completions != nullptr || number->other_cells != nullptr);
+    number->was_used_again = number->is_listed;
+    number->is_closing = false;
+    write_record(*number, made, number->write_off_outstanding());
     qp.number = number;
     qp.facts = number->facts;
     for (const ibv_cq* cq : {made.send_cq, made.recv_cq}) forget_completion_cells(cq, vs_qp(made.qp_num));
@@ -133,10 +177,7 @@ void close_qp_number(Object& qp) {
     number->qp = nullptr;
     number->is_destroyed = true;
     ++destroyed_count;
-    if (std::exchange(number->is_listed, true)) return;
-    number->next = nullptr;
-    (oldest_destroyed != nullptr ? newest_destroyed->next : oldest_destroyed) = number;
-    newest_destroyed = number;
+    if (!number->is_listed) list_as_destroyed(*number);
 }
 
 }  // namespace verbstat::preload

@@ -19,14 +19,20 @@ struct QpNumber {
     QpNumber* next;            // among the destroyed, or the spare
     uint32_t forks;            // the fork_count of the process whose record and cells these are
     bool is_destroyed;
-    bool is_listed;  // among the destroyed, which it may no longer be
+    bool is_closing;      // the program has asked for the error state, so flushes are no surprise
+    bool was_used_again;  // since it was listed
+    bool is_listed;       // among the destroyed, which it may no longer be
 
     void take(CellLink& link);
     // Of all threads.
     [[nodiscard]] uint64_t signaled_requests() const;
     [[nodiscard]] uint64_t completed_requests() const;
-    void forget_outstanding() { never_completed += signaled_requests() - completed_requests(); }
+    // At a reset, or for a new QP. It needs the lock, and says whether the number had counted anything.
+    bool write_off_outstanding();
 };
+
+// For flushes that do not name their QP.
+inline bool has_closed_a_qp;
 
 // These need the lock. The first is for the device and the QP of a cell's key.
 QpNumber* find_qp_number(uint64_t key, bool may_add);

@@ -38,6 +38,17 @@ vs_object type_of(uint32_t verb) {
     }
 }
 
+// iWARP's connection manager closes a QP in the kernel, where the program's request is not seen.
+bool is_orderly_flush(const Queue& queue, uint64_t key) {
+    if (queue.object != nullptr &&
+        queue.object->context->address.load()->device->transport_type == IBV_TRANSPORT_IWARP)
+        return true;
+    const Locked locked;
+    if (vs_key_qp(key) == VS_QP_NONE) return has_closed_a_qp;
+    const QpNumber* number = find_qp_number(key, false);
+    return number != nullptr && number->is_closing;
+}
+
 void open_send_queue(Queue& queue) {
     prepare_timing(queue);
     // Each sender knows only the order of its own requests.
@@ -95,13 +106,9 @@ void count_failure(Queue& queue, int result, uint32_t length, uint32_t accepted)
 void count_failed_completion(Queue& queue, uint32_t status, uint32_t qp, uint32_t vendor_err) {
     const uint64_t key =
         vs_what(vs_kind_completion, VS_OPCODE_UNKNOWN, status & 0xff) | vs_whose(vs_key_row(queue.whose), qp);
-    if (is_first_failure(key)) {
+    if (is_first_failure(key))
         record_evidence({.key = key, .known = vs_known_vendor_err, .vendor_err = vendor_err});
-        const Locked locked;
-        const QpNumber* number = find_qp_number(key, false);
-        vs_qp_facts* facts = number != nullptr ? number->facts : nullptr;
-        if (facts != nullptr && facts->ending == vs_ending_none) facts->ending = vs_ending_failed;
-    }
+    if (status == VS_WC_FLUSHED && is_orderly_flush(queue, key)) ++cell(key)->extra;
     // Flushes are no traffic, and may come long after it.
     queue.fruitful_polls = queue.calls->count - queue.calls->sum;
     if (queue.object != nullptr) stop_timing(*queue.object, qp);

@@ -18,6 +18,7 @@ std::atomic<bool> found_second_copy;
 // How many objects there were before this thread's dlopen with RTLD_DEEPBIND; 0 once those after them are
 // rebound.
 thread_local size_t objects_before_deep;
+std::atomic<size_t> latest_before_deep;  // of any thread
 
 // This writes to a read-only table without changing its protection, which the loader may be setting
 // meanwhile.
@@ -44,6 +45,8 @@ public:
 
 private:
     [[nodiscard]] bool has_unversioned_verb() const {
+        // An object that exports nothing does not say how many imports it has.
+        if (table_.import_count() <= 1) return true;
         for (uint32_t index = 1, count = table_.import_count(); index < count; ++index) {
             if (table_.address_of(index) == nullptr && find_export(table_.name_of(index)) != nullptr &&
                 table_.version_needed(index) == nullptr)
@@ -103,22 +106,31 @@ void rebind_objects(size_t first_deep, bool searches_all) {
     segment::lose(vs_loss_unreached_processes);
 }
 
+size_t take_own_deep() {
+    size_t own = objects_before_deep;
+    latest_before_deep.compare_exchange_strong(own, 0);
+    return std::exchange(objects_before_deep, 0);
+}
+
 }  // namespace
 
 void expect_new_objects(bool binds_deeply) {
-    if (objects_before_deep != 0) rebind_objects(std::exchange(objects_before_deep, 0), false);
+    if (objects_before_deep != 0) rebind_objects(take_own_deep(), false);
     has_unsearched_objects = true;
     if (!binds_deeply) return;
     with_objects_held([] {
         for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next)
             ++objects_before_deep;
     });
+    latest_before_deep = objects_before_deep;
 }
 
 void rebind_new_objects() {
+    // Another thread may have opened the plug-in that this one is about to use.
+    if (const size_t others = latest_before_deep; others != 0 && objects_before_deep == 0)
+        rebind_objects(others, false);
     const bool searches_all = has_opened_device && has_unsearched_objects.exchange(false);
-    if (objects_before_deep != 0 || searches_all)
-        rebind_objects(std::exchange(objects_before_deep, 0), searches_all);
+    if (objects_before_deep != 0 || searches_all) rebind_objects(take_own_deep(), searches_all);
 }
 
 bool has_second_copy() { return found_second_copy.load(std::memory_order_relaxed); }

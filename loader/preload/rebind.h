@@ -20,6 +20,8 @@ bool has_second_copy();
 // The function that a reference from this code would be bound to, without this library. Null if there is
 // none.
 void* bound_for(const void* caller, const char* name);
+// For a call whose return address is this library's: whose it really is.
+void set_asker(const void* caller);
 
 // What this library has in place of dlopen, dlsym or dlvsym. Null for any other name.
 void* loader_wrapper(const char* name);

@@ -7,20 +7,29 @@
 namespace verbstat::preload {
 namespace {
 
+uint64_t destination_of(const ibv_ah_attr& attributes) {
+    const vs_address address = address_of(attributes);
+    return vs_destination(&address, 0);
+}
+
 // What a second call must have in common with the first, besides the verb and the device.
 uint64_t subject_of(const Call& call) {
-    const uint32_t verb = call.verb.id & ~VS_EXTENDED;
-    if (verb == vs_verb_modify_qp) {
-        const bool has_state = (call.arguments[2] & IBV_QP_STATE) != 0;
-        return vs_mix(call.arguments[0],
-                      has_state ? call.argument<ibv_qp_attr>(1)->qp_state : IBV_QPS_UNKNOWN);
+    const Arguments& arguments = call.arguments;
+    switch (call.verb.id & ~VS_EXTENDED) {
+        case vs_verb_modify_qp: {
+            const auto& asked = *call.argument<ibv_qp_attr>(1);
+            const uint64_t step =
+                vs_mix(call.qp, (arguments[2] & IBV_QP_STATE) != 0 ? asked.qp_state : IBV_QPS_UNKNOWN);
+            return vs_mix(step, (arguments[2] & IBV_QP_DEST_QPN) != 0 ? asked.dest_qp_num : 0);
+        }
+        case vs_verb_create_ah: return destination_of(*call.argument<ibv_ah_attr>(1));
+        case vs_verb_create_qp: return call.argument<ibv_qp_init_attr>(1)->qp_type;
+        case vs_verb_reg_dmabuf_mr: return vs_mix(arguments[1], arguments[2]);
+        default: break;
     }
-    const MemoryArguments region = call.verb.region;
-    if (region == MemoryArguments::attributes)
-        return *call.argument<size_t>(1);  // they begin with the length
-    if (region != MemoryArguments::none || verb == vs_verb_reg_dmabuf_mr)
-        return vs_mix(call.arguments[1], call.arguments[2]);
-    return call.verb.does == Does::create ? 0 : call.arguments[0];
+    if (call.verb.region == MemoryArguments::attributes) return *call.argument<size_t>(1);  // the length
+    if (call.verb.region != MemoryArguments::none) return vs_mix(arguments[1], arguments[2]);
+    return call.verb.does == Does::create ? 0 : arguments[0];
 }
 
 }  // namespace
@@ -42,13 +51,15 @@ void remember_failure(const Call& call, uint64_t key) {
 
 void note_success(const Call& call, uint32_t row) {
     if (this_thread->failed_calls == nullptr) return;
+    const bool goes_on = call.verb.does == Does::create || call.verb.id == vs_verb_modify_qp;
     for (FailedCall& failed : *this_thread->failed_calls) {
-        if (failed.key == 0 || ((vs_key_a(failed.key) ^ call.verb.id) & ~VS_EXTENDED) != 0 ||
-            vs_key_row(failed.key) != row || failed.subject != subject_of(call))
-            continue;
+        if (failed.key == 0) continue;
+        const bool is_retry = ((vs_key_a(failed.key) ^ call.verb.id) & ~VS_EXTENDED) == 0 &&
+                              vs_key_row(failed.key) == row && failed.subject == subject_of(call);
         // The cell may have passed to another QP since.
-        if (failed.cell->key == failed.key) failed.cell->extra += failed.times;
-        failed = {};
+        if (is_retry && failed.cell->key == failed.key) failed.cell->extra += failed.times;
+        // A program that goes on to other work has given up, unless it was searching for a size.
+        if (is_retry || (goes_on && vs_key_b(failed.key) != EINVAL)) failed = {};
     }
 }
 

@@ -1,7 +1,7 @@
 // Lets a program that was built with AddressSanitizer start.
 //
 // The sanitizer refuses to run unless it is the first library in the loader's list, and passes over those
-// with no name. So this library, which replaces nothing that the sanitizer does, has no name until the
+// with no name. So this library, which passes every call on to the sanitizer, has no name until the
 // sanitizer has started. Setting the sanitizer's options would not do: they are read from the environment
 // that the process began with, or from a function that the program may define itself.
 #include "loader/preload/symbols.h"

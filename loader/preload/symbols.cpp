@@ -27,6 +27,15 @@ Definition first_definition(const link_map* start, const char* name, SymbolTable
     return {};
 }
 
+const link_map* object_at(const void* address) {
+    auto* describe = reinterpret_cast<decltype(&dladdr1)>(next_in_libc("dladdr1"));
+    Dl_info info{};
+    void* object = nullptr;
+    return describe != nullptr && describe(address, &info, &object, RTLD_DL_LINKMAP) != 0
+               ? static_cast<link_map*>(object)
+               : nullptr;
+}
+
 void* next_in_libc(const char* name) { return first_definition(own_object(), name).address; }
 
 void* next_loaded(const char* name) { return next_definition(name).address; }

@@ -12,6 +12,9 @@ namespace verbstat::preload {
 // This library's place in the loader's list.
 link_map* own_object();
 
+// Null if the address is in none. It takes the loader's lock.
+const link_map* object_at(const void* address);
+
 struct Definition {
     void* address = nullptr;
     const link_map* object = nullptr;

@@ -1,9 +1,11 @@
 #include "loader/preload/vendors.h"
 
+#include <bit>
 #include <utility>
 
 #include "loader/preload/cells.h"
 #include "loader/preload/effects.h"
+#include "loader/preload/rebind.h"
 #include "loader/preload/symbols.h"
 #include "loader/preload/wrappers.h"
 
@@ -43,6 +45,18 @@ void declare_direct(Word queue, vs_blind how) {
     declare(context_of(vs_on_object, queue), how, middleware_of(how));
 }
 
+ibv_context* context_of_bypass(Bypass bypass, const Arguments& arguments) {
+    const auto* words = reinterpret_cast<const Word*>(arguments[0]);
+    switch (bypass) {
+        case Bypass::mlx5_queue_memory:
+            return arguments[1] != 0 ? context_of(vs_on_object, words[2 * std::countr_zero(arguments[1])])
+                                     : nullptr;
+        case Bypass::devx_mkey: return context_of(vs_on_object, words[0]);
+        case Bypass::devx_command: return context_of(vs_on_context, arguments[0]);
+        default: return context_of(vs_on_object, arguments[0]);
+    }
+}
+
 void declare_effect(Bypass bypass, const Arguments& arguments) {
     const auto* words = reinterpret_cast<const Word*>(arguments[0]);
     switch (bypass) {
@@ -52,9 +66,9 @@ void declare_effect(Bypass bypass, const Arguments& arguments) {
             }
             return;
         case Bypass::efa_queue_memory: return declare_direct(arguments[0], vs_blind_efa_direct);
-        case Bypass::devx_mkey: return declare(context_of(vs_on_object, words[0]), vs_blind_devx);
+        case Bypass::devx_mkey: return declare(context_of_bypass(bypass, arguments), vs_blind_devx);
         case Bypass::devx_command: {
-            auto* context = reinterpret_cast<ibv_context*>(arguments[0]);
+            ibv_context* context = context_of_bypass(bypass, arguments);
             const auto* mailbox = reinterpret_cast<const uint8_t*>(arguments[1]);
             declare(context, vs_blind_devx);
             if (vs_devx_makes_queue(mailbox[0] << 8 | mailbox[1]) != 0)
@@ -65,7 +79,8 @@ void declare_effect(Bypass bypass, const Arguments& arguments) {
 
 }  // namespace
 
-Word call_bypass(Bypass bypass, void* original, const Arguments& arguments) {
+Word call_bypass(Bypass bypass, Export& symbol, const Arguments& arguments) {
+    void* original = symbol.original_for(has_second_copy() ? context_of_bypass(bypass, arguments) : nullptr);
     const bool gives_status = bypass == Bypass::mlx5_queue_memory || bypass == Bypass::efa_queue_memory;
     if (original == nullptr) {
         errno = EOPNOTSUPP;

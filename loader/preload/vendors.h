@@ -2,12 +2,13 @@
 #pragma once
 
 #include "loader/preload/control.h"
+#include "loader/preload/exports.h"
 #include "loader/preload/vendor_table.h"
 
 namespace verbstat::preload {
 
-// Makes the call, and declares what it puts out of sight. `original` may be null.
-Word call_bypass(Bypass bypass, void* original, const Arguments& arguments);
+// Makes the call, and declares what it puts out of sight.
+Word call_bypass(Bypass bypass, Export& symbol, const Arguments& arguments);
 
 // After mlx5dv_create_qp, with its result and its last argument.
 void made_mlx5_qp(Word qp, Word attributes);

@@ -22,6 +22,8 @@ constexpr std::chrono::seconds kMaxAnswerTime{1};
 // `pkill verbstat` must miss the witness as it misses the command, and `pkill -f app` must find both.
 void rename_witness(const std::optional<ProcessStat>& self, const std::string& title) {
     prctl(PR_SET_NAME, kWitnessName);
+    // This hides its executable, which `pidof` goes by, from all but root.
+    prctl(PR_SET_DUMPABLE, 0);
     if (!self || self->arguments_end <= self->arguments_start) return;
     char* arguments = reinterpret_cast<char*>(self->arguments_start);  // NOLINT(performance-no-int-to-ptr)
     const size_t size = self->arguments_end - self->arguments_start;

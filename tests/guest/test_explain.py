@@ -38,8 +38,9 @@ class TestLaunchedAndKilled(OnSoftRoce):
         os.kill(incidents.pid_of(facts), signal.SIGKILL)
         return incidents.Scene(facts, run.finish(137).total(), held, run.books())
 
-    def test_first_signalled_post_is_timed(self, scene):
-        assert set(scene.total.by("completion_ns", "opcode")) == {"send", "rdma_write"}
+    def test_no_request_is_timed_that_did_not_complete(self, scene):
+        timed, completed = (scene.total.by(name, "opcode") for name in ("completion_ns", "completions"))
+        assert [opcode for opcode, count in timed.items() if count > completed.get(opcode, 0)] == []
 
 
 class TestAttached(OnSoftRoce, NamesQpsInError):

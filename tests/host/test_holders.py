@@ -116,7 +116,7 @@ def test_progress_resets_idle_time(launch):
     assert idle(later) <= time.monotonic_ns() - start + 10**8
 
 
-@pytest.mark.parametrize("posts, fewest, most", [(1, 1, 1), (100_000, 2, 99_999)])
+@pytest.mark.parametrize("posts, fewest, most", [(258, 1, 3), (100_000, 2, 99_999)])
 def test_completion_latency_is_sampled(launch, posts, fewest, most):
     total = launch.stat(command=workload("write_loop", posts)).finish().total()
     histogram, = total.select("completion_ns")

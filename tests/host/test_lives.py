@@ -31,6 +31,10 @@ def test_child_that_runs_no_fork_handler_has_counters_of_its_own(launch, mlx5, w
     assert total.by("calls", "pid", verb="alloc_pd") == {parent: 1, child: 1}
 
 
+def test_object_that_a_child_destroys_is_not_silently_left_open(launch, mlx5):
+    assert "reaped" in habit(launch, "child_destroys").finish().total().unobserved
+
+
 def test_batch_may_move_between_threads(launch, mlx5):
     total = habit(launch, "batch_across_threads", 20).finish().total()
     assert total.by("send_bytes", "opcode") == {"rdma_write": 2000, "rdma_read": 600}

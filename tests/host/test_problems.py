@@ -33,6 +33,15 @@ def test_another_success_is_no_retry(launch, mlx5):
     assert problems(total) == ["create_qp: EINVAL", "reg_mr: EINVAL"]
 
 
+def test_another_peer_is_no_retry(launch, mlx5):
+    assert problems(habit(launch, "another_peer").finish().total()) == ["create_ah: EINVAL"]
+
+
+def test_disconnect_is_orderly_whichever_thread_polls(launch, mlx5):
+    total = habit(launch, "disconnect_while_polling", 50).finish().total()
+    assert (total.sum("completions", status="wr_flush_err"), problems(total)) == (300, [])
+
+
 def test_gate_fails_on_an_error_completion(launch, mlx5):
     total = launch.stat(*GATE, command=workload("incidents", "bad_rkey")).finish(3).total()
     assert (problems(total), total.sum("failures")) == (["rem_access_err"], 0)

@@ -72,7 +72,10 @@ def test_no_system_call_on_the_data_path(launch, fake, folder):
     # signals, may map memory twice, and unblocks them.
     histograms = report.select("call_ns", verb=books.DATA_PATH_VERBS) + report.select("completion_ns")
     buckets = sum(len(entry["buckets"]) for entry in histograms)
-    assert len(calls[start + 1:end]) <= 4 * (1 + buckets // 31)
+    # A timed call that was slow also asks whether it was preempted.
+    during = [call for call in calls[start + 1:end] if call != "getrusage"]
+    assert len(during) <= 4 * (1 + buckets // 31)
+    assert calls[start + 1:end].count("getrusage") < report.sum("call_ns", verb=books.DATA_PATH_VERBS) / 10
 
 
 def test_library_needs_only_an_old_libc():

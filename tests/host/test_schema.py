@@ -16,7 +16,7 @@ METRICS = [{"MetricName": "share", "MetricExpr": "failures / calls", "ScaleUnit"
             "MetricThreshold": "share > 0.1"}]
 # Their keys are data, so none is required.
 MAPS = ("labels", "details", "lost")
-OPTIONAL = ("unit", "past_threshold", "caveat", "spread")
+OPTIONAL = ("unit", "past_threshold", "caveat", "spread", "traffic", "unfinished_bytes")
 
 
 def lines_of(run):

@@ -36,6 +36,12 @@ def test_stuck_qp_clears(launch, mlx5, way_out):
     assert problems(next_interval(run)) == problems(run.finish().total()) == []
 
 
+@pytest.mark.parametrize("replaced", [0, 1], ids=["reset", "number used again"])
+def test_second_connection_is_watched_like_the_first(launch, mlx5, replaced):
+    held = interval_where(waiting(launch, "second_connection", replaced), problems, "a problem")
+    assert (problems(held), held.by("outstanding", "queue")) == (["stuck"], {"send": 3, "recv": 5})
+
+
 @pytest.mark.parametrize("confirmed_rounds", [0, 4])
 def test_unsignalled_requests_are_unconfirmed(launch, mlx5, confirmed_rounds):
     run = waiting(launch, "unsignaled", confirmed_rounds)

@@ -1,6 +1,12 @@
+#include <fcntl.h>
+
+#include <fstream>
+
 #include "loader/diagnosis/direct_queues.h"
 #include "loader/diagnosis/explain.h"
 #include "loader/diagnosis/hints.h"
+#include "loader/diagnosis/silence.h"
+#include "loader/host/fd.h"
 #include "loader/model/problems.h"
 #include "loader/sources/netlink/qp_states.h"
 #include "tests/unit/support.h"
@@ -104,22 +110,26 @@ TEST_F(Watch, OnEfaAQpIsStillWatchedAfterAnError) {
 }
 
 TEST_F(Watch, AFlushIsAProblemUnlessItsQpWasClosedInOrder) {
-    const auto is_problem = [&](vs_ending ending, uint64_t disconnects, __u8 restarted = 0) {
+    const auto is_problem = [&](vs_qp_facts facts, bool has_disconnected) {
         Reading reading{.sheets = {{kJob, {{failed(5), {4}}}}}};
-        if (disconnects != 0)
-            reading.sheets[kJob][vs_what(vs_kind_event, VS_CM_EVENT | 10, 0)].count = disconnects;
-        reading.add_qp(kJob,
-                       {.ending = static_cast<__u8>(ending), .number = vs_qp(17), .restarted = restarted});
+        if (has_disconnected) reading.sheets[kJob][vs_what(vs_kind_event, VS_CM_EVENT | 10, 0)].count = 1;
+        facts.number = vs_qp(17);
+        reading.add_qp(kJob, facts);
         watch.update(reading, {});
         Snapshot snapshot{.errors = explain_failures(reading, watch, {})};
         settle_problems(snapshot, false);
         return total(snapshot.series, "problems") != 0;
     };
-    EXPECT_TRUE(is_problem(vs_ending_none, 0));
-    EXPECT_TRUE(is_problem(vs_ending_failed, 1));
-    EXPECT_FALSE(is_problem(vs_ending_none, 1));
-    EXPECT_FALSE(is_problem(vs_ending_asked, 0));
-    EXPECT_FALSE(is_problem(vs_ending_none, 0, 1));
+    EXPECT_TRUE(is_problem({}, false));
+    EXPECT_FALSE(is_problem({}, true));
+    EXPECT_FALSE(is_problem({.closing = 1}, false));
+    EXPECT_FALSE(is_problem({.restarted = vs_restart_uncounted}, false));
+}
+
+TEST_F(Watch, AnArmIsSpentByACompletion) {
+    at(0, {{kSignaled, {1}}});
+    at(100, {{kSignaled, {5}}, {kCompleted, {1}}});
+    EXPECT_TRUE(at(2000, {{kSignaled, {5}}, {kCompleted, {1}}}).errors.empty());
 }
 
 TEST_F(Watch, AReusedNumberIsDeclaredRatherThanGuessed) {
@@ -243,6 +253,29 @@ TEST(Hints, GiveATimeoutInAFittingUnit) {
              {1, "(8.19 us)"}, {12, "(16.8 ms)"}, {17, "(537 ms)"}, {20, "(4.29 s)"}, {31, "(8796 s)"}}) {
         const vs_qp_facts facts{.set = VS_QP_TIMEOUT | VS_QP_RETRY_CNT, .timeout = timeout};
         EXPECT_THAT(hints::failed_completion(12, &facts, 0), HasSubstr(text));
+    }
+}
+
+// This process stands for one that was attached to, has a QP open, and makes no post or poll.
+TEST(DirectQueues, AreGuessedFromSilenceOnlyOnTheMiddlewaresOwnDevice) {
+    const std::string library = testing::TempDir() + "libfabric.so." + std::to_string(getpid());
+    std::ofstream(library) << ' ';
+    const Mapping mapped(Fd(open(library.c_str(), O_RDONLY)).get(), 1, MAP_PRIVATE);
+    std::filesystem::remove(library);
+    for (const auto driver : {DeviceKind::efa, DeviceKind::mlx5, DeviceKind::software}) {
+        const QueueWatch queues(false, [&](const std::string&) { return DeviceKind{driver}; });
+        Reading reading;
+        reading.add_qp({"rdma0", false, static_cast<uint32_t>(getpid())}, {.number = vs_qp(17), .open = 1});
+        SilenceWatch silence;
+        for (const int time : {0, 1000})
+            silence.update(
+                reading, queues, [](const Owner&) { return true; }, Report::Time(milliseconds(time)));
+        Health health;
+        silence.report(health);
+        const bool is_efa = driver == DeviceKind::efa;
+        EXPECT_EQ(health.lost.contains("direct_queues"), is_efa);
+        EXPECT_EQ(health.notes,
+                  is_efa ? std::vector{advice_for(vs_middleware_libfabric)} : std::vector<std::string>{});
     }
 }
 

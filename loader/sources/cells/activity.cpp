@@ -5,11 +5,14 @@
 namespace verbstat {
 namespace {
 
-constexpr uint32_t kLengthError = 1;
-
 bool is_traffic(uint64_t key) {
     const uint32_t kind = vs_key_kind(key);
     return kind == vs_kind_send || kind == vs_kind_recv || kind == vs_kind_completion;
+}
+
+bool is_write_off(uint64_t key) {
+    return vs_key_kind(key) == vs_kind_blind && vs_key_a(key) == vs_blind_written_off &&
+           vs_key_b(key) < vs_left_count;
 }
 
 uint32_t status_of(uint64_t key) { return vs_key_b(key) & ~VS_NO_LENGTH; }
@@ -22,11 +25,13 @@ void add_traffic(Traffic& traffic, uint64_t key, const Amount& gain, uint64_t ex
         if ((a & VS_SIGNALED) == 0) return;
         traffic.signaled += gain.count;
         traffic.followed += extra;
+    } else if (is_write_off(key)) {
+        traffic.written_off[vs_key_b(key)] += gain.count;
     } else if (vs_key_kind(key) == vs_kind_recv) {
         traffic.receives += gain.count;
     } else if (const uint32_t status = status_of(key); status != 0) {
         (status == VS_WC_FLUSHED ? traffic.flushes : traffic.errors) += gain.count;
-        if (status == kLengthError) traffic.length_errors += gain.count;
+        if (status == VS_WC_LENGTH_ERROR) traffic.length_errors += gain.count;
     } else if (vs_is_receive(a) != 0) {
         traffic.receive_completions += gain.count;
     } else if (vs_completes_send(a) != 0) {
@@ -42,10 +47,9 @@ void add_totals(Activity& activity, uint64_t key, uint64_t count) {
         activity.transfers += count;
 }
 
-void add_calls(Activity& activity, uint32_t verb, uint32_t tag, const Amount& gain) {
+void add_calls(Activity& activity, uint32_t verb, uint32_t tag, const Amount& gain, uint64_t solicited_only) {
     if (verb != vs_verb_poll_cq && verb != vs_verb_req_notify_cq) return;
-    if (tag >= activity.cqs.size()) activity.cqs.resize(tag + 1);
-    if (verb == vs_verb_req_notify_cq) return void(activity.cqs[tag].arms += gain.count);
+    if (verb == vs_verb_req_notify_cq) return void(activity.cqs[tag].arms += gain.count - solicited_only);
     activity.polls += gain.count;
     activity.cqs[tag].empty_polls += gain.sum;
 }
@@ -68,6 +72,7 @@ Traffic& Traffic::operator+=(const Traffic& other) {
     errors += other.errors;
     flushes += other.flushes;
     length_errors += other.length_errors;
+    for (size_t kind = 0; kind < written_off.size(); ++kind) written_off[kind] += other.written_off[kind];
     return *this;
 }
 
@@ -80,7 +85,9 @@ SharedReceives& SharedReceives::operator+=(const SharedReceives& other) {
 }
 
 uint32_t Activity::place_of(uint64_t key) {
-    return is_traffic(key) && vs_key_qp(key) >= VS_QP_NUMBERED ? qps.place_of(vs_key_qp(key)) : kNoPlace;
+    return (is_traffic(key) || is_write_off(key)) && vs_key_qp(key) >= VS_QP_NUMBERED
+               ? qps.place_of(vs_key_qp(key))
+               : kNoPlace;
 }
 
 void Activity::add(uint64_t key, uint32_t place, const Amount& gain, uint64_t extra) {
@@ -90,7 +97,7 @@ void Activity::add(uint64_t key, uint32_t place, const Amount& gain, uint64_t ex
     const uint32_t b = vs_key_b(key);
     switch (vs_key_kind(key)) {
         case vs_kind_completion: anonymous = true; break;
-        case vs_kind_calls: add_calls(*this, a & ~VS_EXTENDED, b, gain); break;
+        case vs_kind_calls: add_calls(*this, a & ~VS_EXTENDED, b, gain, extra); break;
         case vs_kind_recv:
             if (a == vs_verb_post_srq_recv) srqs.posted += gain.count;
             break;
@@ -99,7 +106,8 @@ void Activity::add(uint64_t key, uint32_t place, const Amount& gain, uint64_t ex
             break;
         case vs_kind_blind:
             if (a < blind.size()) blind[a] += gain.count;
-            if (b != 0 && b <= vs_middleware_other) middleware = static_cast<vs_middleware>(b);
+            if (a < blind.size() && b != 0 && b <= vs_middleware_other)
+                middleware = static_cast<vs_middleware>(b);
             break;
         default: break;
     }

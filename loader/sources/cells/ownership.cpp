@@ -53,6 +53,8 @@ Reading assign_owners(Reading preload, const Reading& kernel, const PreloadedPro
         for (auto& [owner, sheet] : *sheets) {
             sheet.erase_if([&, &device = owner.device](const auto& cell) {
                 const uint32_t type = object_of(cell.first);
+                // The kernel knows whose each object was.
+                if (cell.first == vs_what(vs_kind_blind, vs_blind_inherited, 0)) return true;
                 return type != vs_object_none && seen.contains({device, type});
             });
         }

@@ -158,6 +158,11 @@ void declare_blind_spots(const Owner& owner, uint64_t key, Health& health) {
     } else if (what == vs_what(vs_kind_blind, vs_blind_unrecorded_qp, 0)) {
         declare({"qps", "outstanding", "unconfirmed", "idle_ns"},
                 "the process made more QPs than its segment has records for");
+    } else if (what == vs_what(vs_kind_blind, vs_blind_inherited, 0)) {
+        health.unobserved.push_back(
+            {"reaped",
+             {{"device", owner.device}, {"origin", "user"}},
+             "a forked child destroyed objects that its parent seems to have left open"});
     } else if (what == vs_what(vs_kind_blind, vs_blind_vendor_cq, 0)) {
         declare({"completions", "empty_polls", "recv_bytes"},
                 "extended polls of a CQ whose creation was not seen are not counted");
@@ -166,8 +171,8 @@ void declare_blind_spots(const Owner& owner, uint64_t key, Health& health) {
 
 bool is_split_by_qp(uint64_t key) {
     const uint32_t kind = vs_key_kind(key);
-    return kind == vs_kind_completion ||
-           (vs_key_qp(key) != VS_QP_NONE && kind != vs_kind_object && kind != vs_kind_event);
+    return kind == vs_kind_completion || (vs_key_qp(key) != VS_QP_NONE && kind != vs_kind_object &&
+                                          kind != vs_kind_event && kind != vs_kind_blind);
 }
 
 std::string caller_label(const Owner& owner) {

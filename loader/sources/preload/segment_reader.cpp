@@ -7,7 +7,7 @@
 namespace verbstat {
 namespace {
 
-// A process that makes QPs without end has this many cells split by QP, in each of its threads.
+// A process that makes QPs without end has this many of its reused cells split by QP.
 constexpr size_t kMaxReusedCells = 1 << 16;
 
 uint32_t device_row(uint32_t row) { return std::min(row, VS_MAX_DEVICES); }
@@ -116,20 +116,17 @@ SegmentRecords SegmentReader::take_new_records(const vs_segment_header& header, 
     return added;
 }
 
-const vs_bases_record* SegmentReader::bases_of(const vs_cells_record& cells) const {
-    const size_t offset = load(cells.bases);
-    const bool fits =
-        offset != 0 && offset % VS_RECORD_ALIGN == 0 && offset + sizeof(vs_bases_record) <= bytes_.size();
-    return fits ? reinterpret_cast<const vs_bases_record*>(&bytes_[offset]) : nullptr;
-}
-
-// The key comes out 0 if the cell kept changing QP as it was read.
+// The key comes out 0 if the cell kept changing QP as it was read, or if its base lies past the records so
+// far.
 [[gnu::always_inline]] inline CellChange SegmentReader::read_cell(const vs_cells_record& record,
                                                                   size_t index) const {
     const vs_cell& cell = record.cells[index];
     for (int attempt = 0; attempt < 4; ++attempt) {
         CellChange now{.key = load(cell.key)};
-        if (const vs_bases_record* bases = bases_of(record)) now.base = load_words(bases->bases[index]);
+        if (const size_t offset = load(record.bases); offset != 0) {
+            if (offset % VS_RECORD_ALIGN != 0 || offset + sizeof(vs_bases_record) > parsed_) break;
+            now.base = load_words(reinterpret_cast<const vs_bases_record*>(&bytes_[offset])->bases[index]);
+        }
         now.extra = load(cell.extra);
         now.shown = {load(cell.count), load(cell.sum)};
         if (load(cell.key) == now.key) return now;
@@ -177,7 +174,7 @@ void SegmentReader::apply(const std::vector<CellChange>& changes) {
         const uint64_t extra = std::max(change.extra, slot.extra) - slot.extra;
         slot.extra += extra;
         (slot.sum != nullptr ? *slot.sum : additions[slot.sheet][sheet_key(block, index)]) += gain;
-        if (extra != 0 && vs_key_kind(slot.key) == vs_kind_failure)
+        if (extra != 0 && is_failed_operation(slot.key))
             additions[slot.sheet][retried_key(sheet_key(block, index))].count += extra;
         Activity& activity = reading_.queues[slot.queues].activity.edit();
         if (is_freed(slot.key)) {
@@ -215,12 +212,13 @@ void SegmentReader::bind(const CellChange& change, std::map<Sheet*, Tally>& addi
         reuse.base = {between(slot.amount.count, shown.count, change.shown.count),
                       between(slot.amount.sum, shown.sum, change.shown.sum),
                       std::max(slot.extra, std::min<uint64_t>(shown.extra, change.extra))};
-        reuse.is_unsplit =
-            slot.sheet->size() >= kMaxReusedCells && !slot.sheet->contains(key_in_sheet(change.key, by_qp_));
+        const uint64_t split = key_in_sheet(change.key, by_qp_);
+        reuse.is_unsplit = vs_key_qp(split) >= VS_QP_NUMBERED && !slot.sheet->contains(split) &&
+                           ++split_reuses_ > kMaxReusedCells;
         const Amount unseen{reuse.base.count - slot.amount.count, reuse.base.sum - slot.amount.sum};
         const uint64_t other = key_in_sheet(of_other_qps(change.key), true);
         if (unseen.count != 0) additions[slot.sheet][other] += unseen;
-        if (reuse.base.extra != slot.extra && vs_key_kind(change.key) == vs_kind_failure)
+        if (reuse.base.extra != slot.extra && is_failed_operation(change.key))
             additions[slot.sheet][retried_key(other)].count += reuse.base.extra - slot.extra;
         activity.add_forgotten(change.key, unseen);
         slot.amount = {reuse.base.count, reuse.base.sum};

@@ -66,7 +66,6 @@ private:
     void update(const vs_segment_header& header, Vetting::Clock::time_point now);
     SegmentRecords take_new_records(const vs_segment_header& header, size_t used);
     std::vector<CellChange> find_changes(const vs_segment_header& header, size_t used);
-    [[nodiscard]] const vs_bases_record* bases_of(const vs_cells_record& cells) const;
     [[nodiscard]] CellChange read_cell(const vs_cells_record& record, size_t index) const;
     void apply(const std::vector<CellChange>& changes);
     void bind(const CellChange& change, std::map<Sheet*, Tally>& additions);
@@ -90,6 +89,7 @@ private:
     std::unique_ptr<Vetting> vetting_;
 
     size_t parsed_ = 0;  // where the next record begins
+    size_t split_reuses_ = 0;
     bool is_damaged_ = false;
     Losses lost_{};
     std::map<uint32_t, std::string> devices_;

@@ -87,6 +87,13 @@ void cloned(ibv_context* context, int64_t count) {
     fact("child", child);
 }
 
+void child_destroys(ibv_context* context, int64_t /*unused*/) {
+    ibv_pd* pd = required(ibv_alloc_pd(context), "alloc_pd");
+    if (fork() == 0) _exit(ibv_dealloc_pd(pd));
+    int status = 1;
+    require(wait(&status) > 0 && status == 0, "running the child");
+}
+
 // Each step of each batch is on a thread of its own, which then ends.
 void batch_across_threads(ibv_context* context, int64_t count) {
     const Link link(context, {.extended_qp = true});
@@ -114,5 +121,6 @@ Habits life_habits() {
     return {{"churn", churn},
             {"clone", cloned<true>},
             {"_Fork", cloned<false>},
+            {"child_destroys", child_destroys},
             {"batch_across_threads", batch_across_threads}};
 }

@@ -70,6 +70,34 @@ void never_retried(ibv_context* context, int64_t /*unused*/) {
     require(!try_qp(link, 1 << 16), "asking for too much inline data");
 }
 
+// Another thread is polling as the program asks for the error state.
+void disconnect_while_polling(ibv_context* context, int64_t rounds) {
+    for (; rounds > 0; --rounds) {
+        Link link(context);
+        post_receives(link, link.receiver, 6);
+        std::thread poller([&] { reap(link.receives.cq, 6); });
+        set_state(link.receiver, IBV_QPS_ERR);
+        poller.join();
+        link.close();
+    }
+}
+
+// One peer's address is refused, and the next one's is not.
+void another_peer(ibv_context* context, int64_t /*unused*/) {
+    ibv_pd* pd = required(ibv_alloc_pd(context), "alloc_pd");
+    ibv_ah_attr address = own_address(context);
+    address.port_num = 9;
+    errno = EINVAL;
+    require(!ibv_create_ah(pd, &address), "naming a port that is not there");
+    address.port_num = 1;
+    required(ibv_create_ah(pd, &address), "create_ah");
+}
+
 }  // namespace
 
-Habits routine_habits() { return {{"healthy", healthy}, {"never_retried", never_retried}}; }
+Habits routine_habits() {
+    return {{"healthy", healthy},
+            {"never_retried", never_retried},
+            {"another_peer", another_peer},
+            {"disconnect_while_polling", disconnect_while_polling}};
+}

@@ -30,6 +30,32 @@ void blocked(ibv_context* context, int64_t count) {
     wait_for_line("done");
 }
 
+// A connection ends in order with receives posted, and its QP is reset or replaced by one that gets its
+// number. The next connection hangs.
+void second_connection(ibv_context* context, int64_t replaces) {
+    Link link(context);
+    post_receives(link, link.sender, 6);
+    post(link, IBV_WR_RDMA_WRITE, 4);
+    reap(link.sends.cq, 4);
+    post(link, IBV_WR_SEND, 2);
+    set_state(link.sender, IBV_QPS_ERR);
+    reap(link.sends.cq, 8);
+    const uint32_t number = link.sender->qp_num;
+    if (replaces == 0) set_state(link.sender, IBV_QPS_RESET);
+    for (bool is_first = replaces != 0; is_first || link.sender->qp_num != number; is_first = false) {
+        ibv_qp_init_attr attributes{.send_cq = link.sends.cq,
+                                    .recv_cq = link.sends.cq,
+                                    .cap = {8, 8, 1, 1, 0},
+                                    .qp_type = IBV_QPT_RC};
+        require(ibv_destroy_qp(link.sender) == 0, "destroy_qp");
+        link.sender = required(ibv_create_qp(link.pd, &attributes), "create_qp");
+    }
+    bring_up(link.sender, link.receiver->qp_num, own_address(context), link.options);
+    post_receives(link, link.sender, 5);
+    post(link, IBV_WR_SEND, 3);
+    poll_until_told(link.sends.cq, "waiting");
+}
+
 // After `confirmed` rounds of five unsignalled writes and a signalled one come three unsignalled SENDs, with
 // no receive.
 void unsignaled(ibv_context* context, int64_t confirmed) {
@@ -71,6 +97,7 @@ Habits waiting_habits() {
             {"blocked_until_receives", blocked<'p'>},
             {"blocked_until_reset", blocked<'r'>},
             {"blocked_until_destroy", blocked<'d'>},
+            {"second_connection", second_connection},
             {"unsignaled", unsignaled},
             {"shared_receives", shared_receives},
             {"stray_lid", stray_lid}};
