@@ -38,7 +38,6 @@ DEFAULT_RUN: dict[str, tuple[str, ...]] = {
     "guest/test_doctor.py::test_port_that_is_down": _ONLY_WITH_ALL,
     "guest/test_drivers.py": _ONLY_WITH_ALL,
     "guest/test_explain.py::TestAttached": _ONLY_WITH_ALL,
-    "guest/test_explain.py::test_attached_middleware": _ONLY_WITH_ALL,
     "guest/test_func_consumers.py::test_function_by_consumer": _ONLY_WITH_ALL,
     "guest/test_func_cpus.py::test_only_the_chosen_cpus": _ONLY_WITH_ALL,
     "guest/test_hotplug.py::test_a_device_is_added_renamed_and_deleted": _ONLY_WITH_ALL,

@@ -308,7 +308,7 @@ std::string without_formulas(std::string_view text) {
 }  // namespace
 
 std::string csv_field(std::string_view raw) {
-    const std::string field = without_formulas(text::printable(raw));
+    std::string field = without_formulas(text::printable(raw));
     // Where the comma is the decimal mark, spreadsheets split at semicolons.
     if (field.find_first_of("\",;") == std::string::npos) return field;
     std::string quoted = "\"";

@@ -31,7 +31,7 @@ std::string histogram_figure(Show how, const Histogram& histogram) {
     const std::string mark = histogram.sampled ? "~" : "";
     if (how == Show::mean_time || how == Show::mean_size) return mark + in_unit(histogram.mean());
     const double fraction = how == Show::largest_size ? 1 : how == Show::tail_time ? 0.99 : 0.5;
-    const std::string figure = mark + in_unit(static_cast<double>(histogram.quantile(fraction)));
+    std::string figure = mark + in_unit(static_cast<double>(histogram.quantile(fraction)));
     if (histogram.exact_quantile(fraction)) return figure;
     // Messages that share a bucket nearly always have one size, which is then their mean.
     if (how == Show::median_size && histogram.buckets.size() == 1) return "~" + in_unit(histogram.mean());

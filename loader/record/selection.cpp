@@ -151,7 +151,8 @@ std::vector<std::string> Filter::check_values(const Run& run, const LabelValues&
                 throw UsageError(cause, nearest);
             // It may be the key of a map that counted nothing.
             const std::string nearest = suggestion(label, present, "");
-            notes.push_back(nearest.empty() ? cause : cause + " (" + nearest + ")");
+            notes.push_back(cause);
+            if (!nearest.empty()) notes.back().append(" (").append(nearest).append(")");
             continue;
         }
         const std::set<std::string> values = found != seen.end() ? found->second : std::set<std::string>{};

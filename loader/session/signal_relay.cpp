@@ -93,7 +93,8 @@ std::vector<signalfd_siginfo> SignalRelay::receive() {
 void SignalRelay::hold_new_signals() {
     constexpr int kMaxRounds = 16;
     std::vector<signalfd_siginfo> received = receive();
-    // A witness may not have had its turn on a CPU yet, so it is also asked just before a signal is passed on.
+    // A witness may not have had its turn on a CPU yet, so it is also asked just before a signal is passed
+    // on.
     if (received.empty() && held_.next_due() > Clock::now() &&
         wait_for_input({in_group_.fd(), outside_group_.fd()}, {}).empty())
         return;

@@ -14,21 +14,22 @@ from support.process import wait_until
 @pytest.mark.parametrize("command", [
     workload("late_binding", "dlvsym"),
     workload("late_binding", "dlsym"),
-    workload("write_loop_asan", 100),
     workload("close_and_run", *workload("write_loop", 100)),
     workload("failures", "orphan"),
-], ids=["dlvsym", "dlsym", "asan", "closed_descriptors", "orphan"])
+], ids=["dlvsym", "dlsym", "closed_descriptors", "orphan"])
 def test_counted_exactly(launch, command):
     run = launch.stat("--by", "process", command=command).finish()
     books.assert_agrees(run.total(), run.books(), "pid")
 
 
-def test_old_abi(launch, fake):
-    run = launch.stat("--by", "process", command=workload("old_abi")).finish()
+@pytest.mark.parametrize("command", [workload("old_abi"), workload("write_loop_asan", 100)],
+                         ids=["old_abi", "asan"])
+def test_counted_exactly_on_the_fake_provider(launch, fake, command):
+    run = launch.stat("--by", "process", command=command).finish()
     books.assert_agrees(run.total(), run.books(), "pid")
 
 
-def test_users_asan_options_still_apply(launch):
+def test_users_asan_options_still_apply(launch, fake):
     run = launch.stat(command=workload("write_loop_asan", 1), env={"ASAN_OPTIONS": "atexit=1"}).finish()
     assert "AddressSanitizer exit stats" in run.stderr
     assert run.total().sum("send_wrs") == 1

@@ -10,7 +10,7 @@ namespace nic {
 
 // Each does what is due on one QP or CQ, and returns whether there was anything.
 bool serve_mlx5(Fabric& fabric, Object& object);
-bool serve_efa(Fabric& fabric, Object& object);
+bool serve_efa(Fabric& fabric, Object& qp);
 
 constexpr uint8_t kRetryForEver = 7;
 constexpr uint64_t kMaxMessage = 1 << 30;

@@ -1,7 +1,7 @@
 // What verbstat assumes of libmlx5, against that library's own header.
 #include <infiniband/mlx5dv.h>
 
-#include <ranges>
+#include <span>
 
 #include "bpf/mlx5_wqe.h"
 #include "loader/preload/vendor_table.h"
@@ -45,7 +45,7 @@ PROPERTY(Mlx5, ARawWqeGivesBackWhatItWasBuiltFrom,
     }
     if (writes) wqe.resize(wqe.size() + sizeof(mlx5_wqe_raddr_seg), 0xff);
     uint64_t bytes = 0;
-    for (const uint32_t length : lengths | std::views::take(3)) {
+    for (const uint32_t length : std::span(lengths).first(std::min<size_t>(lengths.size(), 3))) {
         const bool is_inline = length % 2 == 0;
         const uint32_t word = htobe32(is_inline ? length | MLX5_INLINE_SEG : length);
         const size_t start = wqe.size();

@@ -32,7 +32,9 @@ std::optional<uint64_t> added_constant(MachineCode code) {
 
 std::optional<uint64_t> loaded_slot(MachineCode code, uint64_t address) {
     constexpr std::array<uint8_t, 3> kLoadRelativeToRax{0x48, 0x8b, 0x05};
-    const size_t operand = std::ranges::search(code, kLoadRelativeToRax).end() - code.begin();
+    const auto found =
+        std::search(code.begin(), code.end(), kLoadRelativeToRax.begin(), kLoadRelativeToRax.end());
+    const size_t operand = found - code.begin() + kLoadRelativeToRax.size();
     const size_t next = operand + sizeof(int32_t);
     if (next > code.size()) return std::nullopt;
     return address + next + static_cast<int32_t>(word_at(code, operand));

@@ -94,31 +94,29 @@ int start_child(void* start) {
 
 NIC_EXPORT pid_t _Fork() noexcept { return nic::with_handlers(NIC_NEXT(_Fork)); }
 
-NIC_EXPORT int clone(int (*function)(void*), void* stack, int flags, void* argument, ...) noexcept {
+NIC_EXPORT int clone(int (*fn)(void*), void* stack, int flags, void* arg, ...) noexcept {
     va_list rest;
-    va_start(rest, argument);
+    va_start(rest, arg);
     const std::array more{va_arg(rest, void*), va_arg(rest, void*), va_arg(rest, void*)};
     va_end(rest);
     const auto next = NIC_NEXT(clone);
-    if ((flags & CLONE_VM) != 0) return next(function, stack, flags, argument, more[0], more[1], more[2]);
-    nic::Start start{function, argument};
+    if ((flags & CLONE_VM) != 0) return next(fn, stack, flags, arg, more[0], more[1], more[2]);
+    nic::Start start{fn, arg};
     return nic::with_handlers(
         [&] { return next(nic::start_child, stack, flags, &start, more[0], more[1], more[2]); });
 }
 
-NIC_EXPORT long syscall(long number, ...) noexcept {
+NIC_EXPORT long syscall(long sysno, ...) noexcept {
     va_list rest;
-    va_start(rest, number);
+    va_start(rest, sysno);
     std::array<long, 6> words;
     for (long& word : words) word = va_arg(rest, long);
     va_end(rest);
     const auto next = NIC_NEXT(syscall);
-    const auto call = [&] {
-        return next(number, words[0], words[1], words[2], words[3], words[4], words[5]);
-    };
-    bool forks = number == SYS_clone && (words[0] & CLONE_VM) == 0;
+    const auto call = [&] { return next(sysno, words[0], words[1], words[2], words[3], words[4], words[5]); };
+    bool forks = sysno == SYS_clone && (words[0] & CLONE_VM) == 0;
 #ifdef SYS_fork
-    forks |= number == SYS_fork;
+    forks |= sysno == SYS_fork;
 #endif
     return forks ? nic::with_handlers(call) : call();
 }

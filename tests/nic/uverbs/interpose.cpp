@@ -102,38 +102,39 @@ State* mapped_state() { return state; }
 
 }  // namespace nic
 
-NIC_EXPORT int open(const char* path, int flags, ...) {
+NIC_EXPORT int open(const char* file, int oflag, ...) {
     va_list arguments;
-    va_start(arguments, flags);
-    const int file = nic::open_path(path, flags, arguments);
+    va_start(arguments, oflag);
+    const int opened = nic::open_path(file, oflag, arguments);
     va_end(arguments);
-    return file;
+    return opened;
 }
-NIC_EXPORT [[gnu::alias("open")]] int open64(const char* path, int flags, ...);
+NIC_EXPORT [[gnu::alias("open")]] int open64(const char* file, int oflag, ...);
 
-NIC_EXPORT FILE* fopen(const char* path, const char* mode) {
-    return nic::is_own_status(path) ? fdopen(nic::open_status(), mode) : NIC_NEXT(fopen)(path, mode);
+NIC_EXPORT FILE* fopen(const char* filename, const char* modes) {
+    return nic::is_own_status(filename) ? fdopen(nic::open_status(), modes)
+                                        : NIC_NEXT(fopen)(filename, modes);
 }
-NIC_EXPORT [[gnu::alias("fopen")]] FILE* fopen64(const char* path, const char* mode);
+NIC_EXPORT [[gnu::alias("fopen")]] FILE* fopen64(const char* filename, const char* modes);
 
-NIC_EXPORT int stat(const char* path, struct stat* status) noexcept {
-    return NIC_NEXT(stat)(nic::existing(path), status);
-}
-
-NIC_EXPORT int stat64(const char* path, struct stat64* status) noexcept {
-    return NIC_NEXT(stat64)(nic::existing(path), status);
+NIC_EXPORT int stat(const char* file, struct stat* buf) noexcept {
+    return NIC_NEXT(stat)(nic::existing(file), buf);
 }
 
-NIC_EXPORT int access(const char* path, int mode) noexcept {
-    return NIC_NEXT(access)(nic::existing(path), mode);
+NIC_EXPORT int stat64(const char* file, struct stat64* buf) noexcept {
+    return NIC_NEXT(stat64)(nic::existing(file), buf);
 }
 
-NIC_EXPORT int fstat(int file, struct stat* status) noexcept {
-    return nic::as_device(NIC_NEXT(fstat)(file, status), status);
+NIC_EXPORT int access(const char* name, int type) noexcept {
+    return NIC_NEXT(access)(nic::existing(name), type);
 }
 
-NIC_EXPORT int fstat64(int file, struct stat64* status) noexcept {
-    return nic::as_device(NIC_NEXT(fstat64)(file, status), status);
+NIC_EXPORT int fstat(int fd, struct stat* buf) noexcept {
+    return nic::as_device(NIC_NEXT(fstat)(fd, buf), buf);
+}
+
+NIC_EXPORT int fstat64(int fd, struct stat64* buf) noexcept {
+    return nic::as_device(NIC_NEXT(fstat64)(fd, buf), buf);
 }
 
 // Without RDMA netlink, libibverbs looks for devices in $SYSFS_PATH, and never finds the machine's own.
@@ -143,18 +144,18 @@ NIC_EXPORT int socket(int domain, int type, int protocol) noexcept {
     return -1;
 }
 
-NIC_EXPORT int ioctl(int file, unsigned long request, ...) noexcept {
+NIC_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
     va_list arguments;
     va_start(arguments, request);
     void* argument = va_arg(arguments, void*);
     va_end(arguments);
     struct stat status;
-    if (static_cast<uint32_t>(request) != RDMA_VERBS_IOCTL || fstat(file, &status) != 0 ||
+    if (static_cast<uint32_t>(request) != RDMA_VERBS_IOCTL || fstat(fd, &status) != 0 ||
         !nic::is_fabric(status))
-        return NIC_NEXT(ioctl)(file, request, argument);
+        return NIC_NEXT(ioctl)(fd, request, argument);
 
     const int before = errno;
-    const int error = nic::run_command(file, *static_cast<ib_uverbs_ioctl_hdr*>(argument));
+    const int error = nic::run_command(fd, *static_cast<ib_uverbs_ioctl_hdr*>(argument));
     errno = error != 0 ? error : before;
     return error != 0 ? -1 : 0;
 }

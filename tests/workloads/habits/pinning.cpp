@@ -20,7 +20,7 @@ ibv_pd* pd_of(ibv_context* context) { return required(ibv_alloc_pd(context), "al
 // Memory that cannot be read stands for a GPU's.
 template <int protection>
 void region(ibv_context* context, int64_t bytes) {
-    refused(ibv_reg_mr(pd_of(context), map(bytes, protection), bytes, IBV_ACCESS_LOCAL_WRITE));
+    refused(ibv_reg_mr(pd_of(context), map(bytes, protection), bytes, unsigned{IBV_ACCESS_LOCAL_WRITE}));
 }
 
 void queue_pair(ibv_context* context, int64_t depth) {

@@ -65,8 +65,9 @@ void healthy(ibv_context* context, int64_t status) {
 // Successes that are no retries: they come earlier, or are of other memory.
 void never_retried(ibv_context* context, int64_t /*unused*/) {
     Link link(context);
-    require(!ibv_reg_mr(link.pd, link.buffer.data(), 4096, IBV_ACCESS_REMOTE_WRITE), "asking for bad access");
-    required(ibv_reg_mr(link.pd, link.buffer.data() + 512, 4096, IBV_ACCESS_LOCAL_WRITE), "reg_mr");
+    require(!ibv_reg_mr(link.pd, link.buffer.data(), 4096, unsigned{IBV_ACCESS_REMOTE_WRITE}),
+            "asking for bad access");
+    required(ibv_reg_mr(link.pd, link.buffer.data() + 512, 4096, unsigned{IBV_ACCESS_LOCAL_WRITE}), "reg_mr");
     require(!try_qp(link, 1 << 16), "asking for too much inline data");
 }
 
