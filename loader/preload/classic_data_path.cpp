@@ -149,6 +149,11 @@ void* post_entry() {
     return quick_entry<path, verb, post_chain<Handle, Request>, post_one<Handle, Request>>();
 }
 
+// One comparison settles it for a send.
+[[gnu::always_inline]] inline bool has_received(uint32_t opcode) {
+    return __builtin_expect(opcode >= IBV_WC_RECV, 0) && vs_is_receive(opcode) != 0;
+}
+
 // Counts successes for as long as their cells are at hand, and returns the first entry that needs more.
 [[gnu::always_inline]] inline const ibv_wc* count_familiar(const Queue& queue, const ibv_wc* entry,
                                                            const ibv_wc* end) {
@@ -167,7 +172,7 @@ void* post_entry() {
             bytes += entry->byte_len;
         } while (++entry != end && entry->status == IBV_WC_SUCCESS && entry->qp_num == number &&
                  entry->opcode == opcode);
-        add(counted, count, vs_is_receive(opcode) != 0 ? bytes : 0);
+        add(counted, count, has_received(opcode) ? bytes : 0);
     }
     return entry;
 }
@@ -210,7 +215,7 @@ void* post_entry() {
     if (!queue.completions.find(qp, opcode, counted) || __builtin_expect(qp == timed_qp(queue.object), 0))
         return count_polled(queue, entries, result);
     ++queue.calls->count;
-    if (__builtin_expect(opcode >= IBV_WC_RECV, 0) && vs_is_receive(opcode) != 0) {
+    if (has_received(opcode)) {
         add(counted, 1, entries->byte_len);
     } else {
         ++counted->count;
