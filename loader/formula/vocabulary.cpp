@@ -215,10 +215,18 @@ std::optional<Mistake> misspelt_value(const std::string& series, const Selector&
     if (are_all_known) return Mistake{cause, suggestion(pattern, values, where_to_look(label, values))};
 
     // A name that the total lacks is taken for a slip only if it is very like one that is there.
-    if (is_number || is_glob(pattern) || label == "what" || label.starts_with("peer_") || label == "pod")
+    // The kernel's own names are that close to one another, as nvme_rdma and nvmet_rdma are.
+    if (is_number || is_glob(pattern) || label.starts_with("peer_") ||
+        is_among(label, {"pod", "consumer", "module"}) || (selector.negated && !names_machine))
         return std::nullopt;
+    if (label == "what") {
+        values = values_of("completions", "status", run);
+        values.insert(values.end(), {"stuck", "qp_in_error"});
+        if (is_among(pattern, values)) return std::nullopt;
+    }
     std::erase_if(values, [&](const std::string& value) {
-        return edit_distance(pattern, value) > (pattern.size() < 8 ? 1U : 2U) ||
+        return edit_distance(pattern, value) >
+                   (pattern.size() < 8 || is_among(label, {"comm", "what"}) ? 1U : 2U) ||
                ((label != "device" || selector.negated) && differ_in_digits_alone(pattern, value));
     });
     const std::string nearest = suggestion(pattern, values, "");

@@ -44,6 +44,13 @@ std::optional<JobMember> torch_worker() {
     return member_of("RANK", number_variable({"WORLD_SIZE"}), id);
 }
 
+// RANK alone is too plain a name to trust. Where Slurm starts as many tasks, it may be a batch script's.
+bool has_plain_rank() {
+    const auto size = number_variable({"WORLD_SIZE"});
+    const auto task = slurm_task();
+    return size && !(task && task->job.size == *size);
+}
+
 // PMIx has the size only behind its API. Where srun is the launcher, Slurm's variables give it.
 std::optional<JobMember> pmix_process() {
     const auto task = slurm_task();
@@ -63,8 +70,7 @@ std::optional<JobMember> job_member() {
              pmix_process(),
              member_of("PMI_RANK", number_variable({"PMI_SIZE"}), variable({"PMI_JOBID"})),
              member_of("MV2_COMM_WORLD_RANK", number_variable({"MV2_COMM_WORLD_SIZE"}), ""),
-             // RANK alone is too plain a name to trust.
-             number_variable({"WORLD_SIZE"}) ? torch_worker() : std::nullopt,
+             has_plain_rank() ? torch_worker() : std::nullopt,
              slurm_task(),
          }) {
         if (member) return member;

@@ -53,7 +53,8 @@ inline constexpr auto kKnownLosses = std::to_array<KnownLoss>({
     {"unreached_processes", "processes were out of the preload library's reach"},
     {"unreadable_memory", "requests or completions could not be read",
      "calls' stacks or arguments could not be read"},
-    {"unreadable_recordings", "recordings could not be read, in whole or in part; a note names each"},
+    {"unreadable_recordings",
+     "recordings could not be read, in whole or in part; notes name the first of them"},
     {"unreadable_segments", "processes' counters could not be read"},
     {"unsettled_census", "the census kept meeting changes, so `live` may be short of older objects"},
 });

@@ -71,14 +71,22 @@ std::string describe_launch(const Launch& launch) {
                        first_few(names, kMaxNamedFiles, " and "));
 }
 
+// As a server's and a client's do, when each has a launcher of its own.
+bool overlaps(const Launch& earlier, const Launch& newest) {
+    return std::ranges::any_of(earlier, [&](const RankFile* file) { return file->end > newest[0]->start; });
+}
+
 void declare_mixed_runs(const std::vector<Launch>& launches, Health& health) {
     const bool any_known =
         std::ranges::any_of(launches, [](const Launch& launch) { return launch[0]->job.has_value(); });
     health.notes.push_back(fmt::format("{} different runs are added up here; the newest is {}",
                                        launches.size(), describe_launch(launches[0])));
     for (size_t i = 1; i < launches.size(); ++i) {
-        if (any_known) health.lose("mixed_runs", launches[i].size());
-        if (i <= kMaxNamedRuns) health.notes.push_back("an earlier run left " + describe_launch(launches[i]));
+        const bool is_stale = !overlaps(launches[i], launches[0]);
+        if (any_known && is_stale) health.lose("mixed_runs", launches[i].size());
+        if (i <= kMaxNamedRuns)
+            health.notes.push_back((is_stale ? "an earlier run left " : "at the same time ran ") +
+                                   describe_launch(launches[i]));
     }
 }
 
@@ -106,7 +114,10 @@ Health check_ranks(std::span<const RankFile> files, const Filter& filter) {
     Health health;
     const std::vector<Launch> launches = launches_of(files);
     if (launches.size() > 1) declare_mixed_runs(launches, health);
-    if (!launches.empty()) declare_missing_ranks(launches[0], filter, health);
+    for (const Launch& launch : launches) {
+        if (&launch == launches.data() || overlaps(launch, launches[0]))
+            declare_missing_ranks(launch, filter, health);
+    }
     return health;
 }
 

@@ -15,7 +15,11 @@ void Track::read_ahead() {
         damage_ = error.what();
     }
     cut_ = !next;
-    if (next && next->type == Report::total) end_ = end_of(*next);
+    // A run that was killed went on for a while after its last line.
+    constexpr std::chrono::minutes kUnrecorded{1};
+    if (next) read_until_ = end_of(*next);
+    if (next && next->type == Report::total) end_ = read_until_;
+    if (!next) end_ = read_until_.value_or(header().created) + kUnrecorded;
     ended_ = !next || next->type == Report::total;
     (ended_ ? total_ : ahead_) = std::move(next);
 }

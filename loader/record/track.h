@@ -32,7 +32,7 @@ public:
     // Takes the remaining intervals. Nothing if a window holds none.
     std::optional<Report> total();
     void expect_end();
-    // When the run ended, once its total has been read.
+    // When the run ended, once its total or its last line has been read.
     [[nodiscard]] std::optional<Report::Time> end() const { return end_; }
 
     // Gives a report what the header holds for it.
@@ -48,7 +48,7 @@ private:
     std::optional<Report> ahead_, total_;
     IntervalSum so_far_;
     std::string damage_;  // why the rest could not be read
-    std::optional<Report::Time> end_;
+    std::optional<Report::Time> read_until_, end_;
     bool ended_ = false;
     bool cut_ = false;
 };

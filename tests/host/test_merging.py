@@ -22,6 +22,8 @@ LAUNCHERS = {
     "hydra": ({"PMI_RANK": 1, "PMI_SIZE": 3}, {"size": 3}),
     "torchrun under srun": ({"RANK": 1, "WORLD_SIZE": 3, "TORCHELASTIC_RUN_ID": "a1", "SLURM_PROCID": 0},
                             {"id": "a1", "size": 3}),
+    "rank left by a batch script": ({"RANK": 0, "WORLD_SIZE": 3, "SLURM_PROCID": 1, "SLURM_NTASKS": 3},
+                                    {"size": 3}),
     "bad size": ({"PMI_RANK": 1, "PMI_SIZE": "3x"}, None)}
 
 
@@ -46,8 +48,8 @@ class TestJobs:
         assert (total.sum("send_wrs"), total.lost, notes(total)) == (111, {}, "")
 
     @pytest.mark.parametrize("old, new, age", [
-        ({"id": "a", "size": 4}, {"id": "b", "size": 2}, 0.5), ({"size": 4}, {"size": 2}, 0.5),
-        (None, {"id": "b", "size": 2}, 0.5)], ids=["ids", "sizes", "older release"])
+        ({"id": "a", "size": 4}, {"id": "b", "size": 2}, 1.5), ({"size": 4}, {"size": 2}, 1.5),
+        (None, {"id": "b", "size": 2}, 1.5)], ids=["ids", "sizes", "older release"])
     def test_an_earlier_runs_files_are_named(self, folder, old, new, age):
         paths = [rank_file(folder, rank, *((new, age) if rank < 2 else (old,))) for rank in range(4)]
         total = total_of(*paths)
@@ -56,6 +58,17 @@ class TestJobs:
         assert [str(path) in stale for path in paths] == [False, False, True, True]
         output("report", "--strict", "-i", *paths, status=4)
         assert total_of(*paths, "--where", "rank=[01]").lost == {}
+
+    def test_a_server_and_a_client_may_be_launched_apart(self, folder):
+        paths = [write(folder / name, span([counter("send_wrs", 1)], start=start), rank=0,
+                       job={"id": name, "size": 1}) for name, start in (("server", 0), ("client", 0.5))]
+        assert total_of(*paths).lost == {}
+
+    def test_an_earlier_run_that_was_killed_is_named(self, folder):
+        stale = rank_file(folder, 1, {"size": 2})
+        stale.write_text(stale.read_text().splitlines(keepends=True)[0])
+        total = total_of(rank_file(folder, 0, {"size": 2}, start=86400), stale)
+        assert (total.lost["mixed_runs"], total.lost["missing_ranks"]) == (1, 1)
 
     def test_without_an_id_time_tells_runs_apart(self, folder):
         paths = [rank_file(folder, rank, {"size": 3}, 0 if rank == 1 else 10) for rank in range(3)]

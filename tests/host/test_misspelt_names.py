@@ -45,6 +45,7 @@ def test_what_only_the_total_shows_does_not_cost_the_report(launch):
     (["--where", "device=mlx5_9"], "mlx5_0 or mlx5_1"), (["-d", "mxl5_0"], "mlx5_0"),
     (["--where", "opcode=rdma_wirte"], "rdma_write"), (["--where", "status!=sucess"], "success"),
     (["--where", "comm=wroker1"], "worker1"),
+    (["--fail-if", "problems{what=stuk} > 0"], "stuck"),
     (["--where", "host=node1", "--where", "host=noed1"], "node1"),
     (["--fail-if", "send_wrs{device=mlx5_9} > 0"], "mlx5_0 or mlx5_1"),
     (["--by", "host", "--fail-if", "send_wrs{host=node2} > 9"], "node1")])
@@ -55,7 +56,8 @@ def test_in_a_recording(recording, options, right):
 
 @pytest.mark.parametrize("options", [
     ["-d", "mlx5_1"], ["--where", "comm=worker2"], ["--where", "pid=8"], ["--where", "device!=rxe*"],
-    ["--fail-if", "send_wrs{device=mlx5_1} + send_wrs{comm=other_job} > 0"], ["--series", "recv_*"]])
+    ["--fail-if", "send_wrs{device=mlx5_1} + send_wrs{comm=other_job} > 0"], ["--series", "recv_*"],
+    ["--where", "comm!=wroker1"], ["--fail-if", "problems{what=stuck} + problems{what=port_err} > 0"]])
 def test_right_in_a_recording(recording, options):
     assert total_of(recording, *options).lost == {}
 
