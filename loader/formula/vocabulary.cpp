@@ -199,7 +199,10 @@ std::optional<Mistake> misspelt_value(const std::string& series, const Selector&
     const bool are_all_known =
         (!values.empty() || (seen != nullptr && names_machine && (label != "device" || !series.empty()))) &&
         !(names_machine && selector.negated);
-    if (seen != nullptr) values.insert(values.end(), seen->begin(), seen->end());
+    if (seen != nullptr) {
+        for (const std::string& value : *seen)
+            if (!is_among(value, values)) values.push_back(value);
+    }
     if (pattern.empty() || pattern == "other" || std::ranges::any_of(values, [&](const std::string& value) {
             return selector.accepts(value) != selector.negated;
         }))

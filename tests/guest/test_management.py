@@ -135,5 +135,7 @@ def test_the_summary_of_a_device(launch, folder, vs0):
     assert (rows["live QPs"], rows["live contexts"]) == (["3", "0"], ["1"])
     assert re.search(rf"cq_err on vs0, in \S+ \(pid {holder.pid}\)", page)
     assert re.search(rf"qp_access_err on vs0 QP {qps[1]}, in \S+ \(pid {holder.pid}\)", page)
-    for narrower in (("-d", "typo"), ("--where", "origin=user")):
-        assert "Summary" not in launch.command(VERBSTAT, "report", folder / "run", *narrower).finish().stdout
+    for narrower, status in ((("-d", "typo"), 2), (("--where", "origin=user"), 0)):
+        report = launch.command(VERBSTAT, "report", folder / "run", *narrower).finish(status)
+        assert "Summary" not in report.stdout
+        assert ("there are rxe0, vs0\n" in report.stderr) == (status == 2)

@@ -66,8 +66,9 @@ def test_promql_returns_the_true_counts(launch, folder):
     server.await_value("up")
 
     hoarder = launch.command(*workload("hoarder"), env=PRELOADED)
+    # The dashboard shows times, which take enough writes to be sampled.
     jobs = [launch.command(*workload(*words), env=PRELOADED).finish()
-            for words in (("write_loop", 200), ("random_verbs", "--steps", 40), ("failures", "bad_rkey"))]
+            for words in (("write_loop", 5000), ("random_verbs", "--steps", 40), ("failures", "bad_rkey"))]
     hoard.order(hoarder, "ah 1 9", "drop 1 2", "mr 4096 1", f"rc {hoard.ERR} 2")
     kept = books.joined(hoarder.books(running=[hoarder.pid]), *(job.books() for job in jobs))
     done = exporter.scrape().sum("elapsed_seconds")
