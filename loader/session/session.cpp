@@ -97,7 +97,8 @@ private:
     }
 
     bool report_total() {
-        const Clock::time_point end = ending_ ? std::max(ending_->time, last_report_) : Clock::now();
+        // A command may end while an interval is being read. The last interval must still have a length.
+        const Clock::time_point end = ending_ && ending_->time > last_report_ ? ending_->time : Clock::now();
         const std::vector<ProcessStat> survivors = wait_for_survivors();
         observer_->stop();
         Snapshot total = since_start();

@@ -37,6 +37,15 @@ def test_intervals_add_up_to_the_total(launch):
         assert deltas.histograms(name, "pid", "verb") == total.histograms(name, "pid", "verb")
 
 
+def test_last_interval_has_a_length_though_the_command_ends_during_a_reading(launch):
+    # A reading of 200 events fills much of each interval, and the commands end at each phase of one.
+    events = ",".join(f"software/config=2,name=e{number}/" for number in range(200))
+    for step in range(30):
+        run = launch.stat("-I", 10, "-e", events, command=["sleep", f"{0.02 + step / 3000:.4f}"])
+        *intervals, total = (report.json["elapsed_ns"] for report in run.finish().reports())
+        assert min(intervals) > 0 and sum(intervals) == total
+
+
 def test_intervals_hold_deltas_of_counters_and_levels_of_gauges(launch):
     run = launch.stat("-I", 20, command=workload("write_loop"))
     for number, count in enumerate((11, 22), start=1):
