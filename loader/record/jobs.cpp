@@ -85,7 +85,7 @@ void declare_mixed_runs(const std::vector<Launch>& launches, Health& health) {
         const bool is_stale = !overlaps(launches[i], launches[0]);
         if (any_known && is_stale) health.lose("mixed_runs", launches[i].size());
         if (i <= kMaxNamedRuns)
-            health.notes.push_back((is_stale ? "an earlier run left " : "at the same time ran ") +
+            health.notes.push_back((is_stale ? "an earlier run left " : "a run at the same time left ") +
                                    describe_launch(launches[i]));
     }
 }

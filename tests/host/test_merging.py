@@ -62,7 +62,9 @@ class TestJobs:
     def test_a_server_and_a_client_may_be_launched_apart(self, folder):
         paths = [write(folder / name, span([counter("send_wrs", 1)], start=start), rank=0,
                        job={"id": name, "size": 1}) for name, start in (("server", 0), ("client", 0.5))]
-        assert total_of(*paths).lost == {}
+        total = total_of(*paths)
+        assert total.lost == {}
+        assert "a run at the same time left rank 0 of job server" in notes(total)
 
     def test_an_earlier_run_that_was_killed_is_named(self, folder):
         stale = rank_file(folder, 1, {"size": 2})
